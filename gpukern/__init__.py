@@ -1,0 +1,1 @@
+"""A GPU kernel workbench in Jupyter that needs no GPU."""

@@ -1,0 +1,66 @@
+"""The contract between compiled code and a launch: what lies where when a wave starts.
+
+It follows Catalyst's (CLRX's `AmdAbi.md`): `cb0` holds the launch geometry and `cb1` the arguments.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+
+GEOMETRY_BUFFER = 0
+ARGUMENT_BUFFER = 1
+GEOMETRY_BYTES = 112
+
+CONSTANT_DATA_ADDRESS = 0x1_0000
+"""The device address of a program's own constants. Nothing lies below it, so that a null pointer
+faults, and so that no valid pointer is smaller than an instruction's offset field."""
+MAX_CONSTANT_DATA = 0x40_0000
+
+
+class Geometry(IntEnum):
+    """Byte offsets in `cb0`. All but `DIMENSIONS` are three words: x, y and z."""
+
+    GLOBAL_SIZE = 0
+    DIMENSIONS = 12
+    LOCAL_SIZE = 16
+    GROUP_COUNT = 32
+    GLOBAL_OFFSET = 96
+
+
+class Preload(Enum):
+    """What a GCN launch can put in scalar registers. Local ids are always in v0, v1 and v2."""
+
+    GEOMETRY = "geometry"
+    """The buffer descriptor of `cb0`."""
+    ARGUMENTS = "arguments"
+    """The buffer descriptor of `cb1`."""
+    MEMORY = "memory"
+    """A buffer descriptor with base 0 that spans device memory; pointers are offsets in it."""
+    RESOURCE = "resource"
+    """The descriptor of the array bound to parameter number `index`."""
+    RESOURCE_TABLE = "resource_table"
+    """The 64-bit address of a table with the descriptor of every parameter, 32 bytes each."""
+    SCRATCH = "scratch"
+    """The swizzled buffer descriptor of private memory."""
+    GROUP_ID = "group_id"
+    """The group's id in dimension `index`."""
+    SCRATCH_OFFSET = "scratch_offset"
+    """Where this wave's part of private memory starts."""
+
+    @property
+    def words(self) -> int:
+        if self in (Preload.GROUP_ID, Preload.SCRATCH_OFFSET):
+            return 1
+        return 2 if self is Preload.RESOURCE_TABLE else 4
+
+
+RESOURCE_TABLE_STRIDE = 32
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    what: Preload
+    register: int
+    """The first scalar register that it fills."""
+    index: int = 0

@@ -1,0 +1,1 @@
+"""SSA to machine code: a folder per chip family, and what the families share."""

@@ -1,0 +1,1 @@
+"""The GCN back end."""

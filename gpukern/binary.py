@@ -1,0 +1,72 @@
+"""A compiled kernel: machine code, and all that a launch or a view needs to know about it.
+
+This is the only thing that passes from the compiler to the emulator.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from gpukern.abi import Preloaded
+from gpukern.chips import Chip
+from gpukern.diagnostics import Location
+from gpukern.signature import Signature
+
+
+class Space(Enum):
+    """Address spaces. `__constant` memory is global memory that no one writes."""
+
+    GLOBAL = "global"
+    LOCAL = "local"
+    PRIVATE = "private"
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named stretch of memory that the kernel itself declares."""
+
+    name: str
+    space: Space
+    address: int
+    size: int
+    element_size: int = 1
+    """Of the innermost array element, so that a fault can give an index."""
+    data: bytes = field(default=b"", repr=False)
+    """The contents of a constant in global memory."""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where an instruction came from."""
+
+    location: Location | None = None
+    il_index: int = -1
+    """The position of its IL instruction in `il.Module.instructions()`."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    chip: Chip
+    signature: Signature
+    code: bytes = field(repr=False)
+    gprs: int
+    sgprs: int = 0
+    """With VCC, which the hardware takes from the same file."""
+    lds_bytes: int = 0
+    """Per group. `__local` arguments are laid out after these."""
+    scratch_bytes: int = 0
+    """Per work-item."""
+    preloads: tuple[Preloaded, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    written: frozenset[str] = frozenset()
+    """The parameters whose arrays the kernel may write."""
+    sees_groups: bool = True
+    """Whether the kernel can tell how the grid is cut into groups. If it cannot, a launch may
+    choose a size that does not divide the grid, and start the overhanging lanes switched off."""
+    origins: Mapping[int, Origin] = field(default_factory=dict, repr=False)
+    """By byte address in `code`. Debug information: results never depend on it."""
+    intended: Mapping[int, int | Variable] = field(default_factory=dict, repr=False)
+    """By byte address in `code`: the parameter (by number) or variable that a memory instruction
+    is meant to stay inside. Without an entry, any valid address is accepted."""

@@ -1,0 +1,107 @@
+"""The chips, one row each. Code tells chips apart by these fields, never by their names.
+
+Sources. Unit counts, clocks and bandwidths are the published figures of each chip's first card in
+`cards`. GCN's register files, allocation steps and double rates are from CLRX's `GcnTimings.md`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from types import MappingProxyType
+
+from gpukern.diagnostics import CompileError, did_you_mean
+
+
+class Generation(Enum):
+    """Chips of one generation share their encodings."""
+
+    SOUTHERN_ISLANDS = "GCN 1.0"
+
+
+@dataclass(frozen=True)
+class Chip:
+    """One GPU."""
+
+    name: str
+    generation: Generation
+    cards: tuple[str, ...]
+    llvm_name: str
+    compute_units: int
+    clock_mhz: int
+    bandwidth_gbs: float
+    double_rate: float
+    """Double-precision multiply-adds per single-precision one."""
+    wave_size: int = 64
+    simds_per_unit: int = 4
+    max_waves: int = 10
+    """Waves that one SIMD can hold."""
+    max_group_size: int = 1024
+    lds_per_unit: int = 65536
+    lds_per_group: int = 32768
+    lds_step: int = 256
+    gpr_file: int = 256
+    """Vector registers in one lane of a SIMD, shared by its waves."""
+    max_gprs: int = 256
+    gpr_step: int = 4
+    sgpr_file: int = 512
+    max_sgprs: int = 104
+    sgpr_step: int = 8
+
+    def waves_by_registers(self, gprs: int, sgprs: int = 0) -> int:
+        """How many waves fit in one SIMD's register files."""
+        waves = min(self.max_waves, self.gpr_file // round_up(max(gprs, 1), self.gpr_step))
+        if sgprs:
+            waves = min(waves, self.sgpr_file // round_up(sgprs, self.sgpr_step))
+        return waves
+
+    def waves_by_lds(self, lds_bytes: int, group_size: int) -> int:
+        """How many waves the fullest SIMD holds when groups fill the unit's LDS."""
+        if not lds_bytes:
+            return self.max_waves
+        groups = self.lds_per_unit // round_up(lds_bytes, self.lds_step)
+        waves = groups * divide_up(group_size, self.wave_size)
+        return min(self.max_waves, divide_up(waves, self.simds_per_unit))
+
+    def gprs_for_waves(self, waves: int) -> int:
+        """The most registers that a kernel can use and still have `waves` resident."""
+        return min(self.max_gprs, self.gpr_file // waves // self.gpr_step * self.gpr_step)
+
+
+def divide_up(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
+def round_up(value: int, step: int) -> int:
+    return divide_up(value, step) * step
+
+
+_GCN = Generation.SOUTHERN_ISLANDS
+_CHIPS = (
+    Chip("capeverde", _GCN, ("HD 7770", "HD 7750"), "verde", 10, 1000, 72.0, 1 / 16),
+    Chip("pitcairn", _GCN, ("HD 7870", "HD 7850"), "pitcairn", 20, 1000, 153.6, 1 / 16),
+    Chip("tahiti", _GCN, ("HD 7970", "HD 7950"), "tahiti", 32, 925, 264.0, 1 / 4),
+)
+
+targets: Mapping[str, Chip] = MappingProxyType({chip.name: chip for chip in _CHIPS})
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]|amd|ati|radeon", "", name.lower())
+
+
+_BY_ANY_NAME = {_plain(name): chip for chip in _CHIPS for name in (chip.name, *chip.cards)}
+
+
+def find_chip(name: str | Chip) -> Chip:
+    """The chip with this name, or on this card, in any letter case."""
+    if isinstance(name, Chip):
+        return name
+    plain = _plain(str(name))
+    if plain in _BY_ANY_NAME:
+        return _BY_ANY_NAME[plain]
+    known = f"the chips are {', '.join(targets)}"
+    hint = f"{did_you_mean(plain, _BY_ANY_NAME)} {known}".strip()
+    raise CompileError(f"unknown chip '{name}'", hint=hint)

@@ -1,0 +1,1 @@
+"""Source languages. Each produces AMD IL."""

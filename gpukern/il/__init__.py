@@ -1,0 +1,1 @@
+"""AMD IL, the meeting point of all front ends: model, parser, validator and printer."""

@@ -1,0 +1,143 @@
+"""An IL program as a value. Front ends build it; the parser and printer turn it from and to text.
+
+As in the text, code is a flat list in which `if_logicalnz`, `else` and `endif` are instructions.
+Registers are four 32-bit components wide, and all functions share them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from types import MappingProxyType
+from typing import Literal
+
+from gpukern.binary import Variable
+from gpukern.diagnostics import Location
+from gpukern.il.opcodes import Opcode
+from gpukern.signature import Signature
+
+COMPONENTS = "xyzw"
+
+PRIVATE_UAV = 8
+"""Where compiled kernels keep private variables, as Catalyst's did."""
+ANY_UAV = 11
+"""The id for an address that may lie in any global or constant buffer."""
+FIRST_POINTER_UAV = 12
+"""Each pointer parameter has an id of its own, from here on."""
+
+
+class File(Enum):
+    """The kinds of register, by the name that they have in text."""
+
+    TEMP = "r"
+    LITERAL = "l"
+    CONSTANTS = "cb"
+    ARRAY = "x"
+    GLOBAL = "g"
+    MEMORY = "mem"
+    """Only a store's write mask."""
+    GLOBAL_ID = "vAbsTid"
+    GLOBAL_ID_FLAT = "vAbsTidFlat"
+    LOCAL_ID = "vTidInGrp"
+    LOCAL_ID_FLAT = "vTidInGrpFlat"
+    GROUP_ID = "vThreadGrpId"
+    GROUP_ID_FLAT = "vThreadGrpIdFlat"
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    file: File
+    number: int = 0
+    index: Index | None = None
+    """For `cb`, `x` and `g`, whose elements are 16 bytes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    """`[r1.x + 3]`: the x of `source`, if there is one, plus `offset`."""
+
+    offset: int = 0
+    source: Source | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    register: Register
+    swizzle: str = COMPONENTS
+    """Four of `xyzw01`. `1` is the float 1.0, whatever the instruction."""
+    negate: str = ""
+    """The components to negate, after the swizzle. A 64-bit value goes by its high half."""
+    modifiers: tuple[str, ...] = ()
+    """Any of `invert`, `bias`, `x2`, `sign` and `abs`. They apply in that order, before negate."""
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    register: Register
+    mask: str = COMPONENTS
+    """For each component its letter, `_` to leave it alone, or `0` or `1` to force it."""
+
+
+NO_CONTROLS: Mapping[str, str] = MappingProxyType({})
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    opcode: Opcode
+    destination: Destination | None = None
+    sources: tuple[Source, ...] = ()
+    controls: Mapping[str, str] = field(default_factory=lambda: NO_CONTROLS)
+    """The suffixes: `div_zeroop(infinity)_sat` has `{"zeroop": "infinity", "sat": ""}`."""
+    number: int = 0
+    """The function of a `call`, or the value of a `case`."""
+    location: Location | None = None
+    """In the text that the user wrote, be it IL or not."""
+    volatile: bool = False
+    """On a load or store: it happens exactly as written. In text, the comment `;volatile`."""
+    unroll: int | None = None
+    """On `whileloop`: unroll this many times, 0 for fully. In text, the comment `;unroll:N`."""
+
+
+@dataclass(eq=False)
+class Function:
+    number: int
+    body: list[Instruction] = field(default_factory=list)
+    name: str = ""
+    inlining: Literal["", "noinline", "always_inline"] = ""
+    location: Location | None = None
+
+
+@dataclass(eq=False)
+class Module:
+    """One kernel. All but `main` and `functions` are its declarations."""
+
+    main: list[Instruction] = field(default_factory=list)
+    functions: dict[int, Function] = field(default_factory=dict)
+    literals: dict[int, tuple[int, int, int, int]] = field(default_factory=dict)
+    """Unsigned 32-bit words."""
+    constant_buffers: dict[int, int] = field(default_factory=dict)
+    """Sizes, in 16-byte elements."""
+    arrays: dict[int, int] = field(default_factory=dict)
+    """The sizes of indexed temporaries, in 16-byte elements."""
+    uavs: set[int] = field(default_factory=set)
+    private_uavs: dict[int, int] = field(default_factory=dict)
+    """UAVs of which each work-item has a copy of its own, with their sizes in bytes."""
+    lds: dict[int, int] = field(default_factory=dict)
+    """Sizes, in bytes."""
+    group_size: tuple[int, int, int] | None = None
+    signature: Signature | None = None
+    """From the metadata comments. Plain IL has none."""
+    variables: dict[int, Variable] = field(default_factory=dict)
+    """By the number of a literal whose every component is the variable's address.
+
+    An address computed from that literal stays inside the variable. That lets the optimiser tell
+    variables apart, keep them in registers or move them, and lets a fault name them.
+    """
+    location: Location | None = None
+
+    def instructions(self) -> Iterator[Instruction]:
+        """All the code, in the order of the text."""
+        yield from self.main
+        for function in self.functions.values():
+            yield from function.body

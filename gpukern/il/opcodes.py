@@ -1,0 +1,160 @@
+"""IL's instructions, one row each: what they take and how components map to components.
+
+Names and meanings are from AMD's IL Reference Guide v2.4. The few that it lists only by token
+(`i64mul`, `uav_ubyte_load`, `dtoi` and their kin) are spelled as Catalyst's own IL spells them.
+What an instruction computes is in `ir/construct/`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Type(Enum):
+    """How an operand's bits are read, which decides what its modifiers mean."""
+
+    FLOAT = "f"
+    INT = "i"
+    DOUBLE = "d"
+    LONG = "l"
+
+    @property
+    def is_pair(self) -> bool:
+        """Whether one value takes two components: xy, or zw."""
+        return self in (Type.DOUBLE, Type.LONG)
+
+
+class Form(Enum):
+    EACH = "each component, or pair of components, on its own"
+    FROM_W = "one result from the sources' w, written to every component"
+    WHOLE = "reads whole vectors"
+    MEMORY = "loads, stores or updates memory"
+    FLOW = "control flow"
+
+
+@dataclass(frozen=True, eq=False)
+class Opcode:
+    name: str
+    form: Form
+    result: Type | None
+    sources: tuple[Type, ...]
+    controls: frozenset[str] = frozenset()
+    """The suffixes it takes: `id` in `uav_raw_load_id(0)`."""
+    numbered: bool = False
+    """Whether a plain number ends its operands, as in `call 3`."""
+
+
+OPCODES: dict[str, Opcode] = {}
+
+
+def _define(form: Form, types: str, names: str, controls: str = "", numbered: bool = False) -> None:
+    """`types` reads "result=sources", one letter each."""
+    result, _, sources = types.partition("=")
+    for name in names.split():
+        OPCODES[name] = Opcode(
+            name,
+            form,
+            Type(result) if result else None,
+            tuple(map(Type, sources)),
+            frozenset(controls.split()),
+            numbered,
+        )
+
+
+_EACH, _FROM_W, _WHOLE, _MEMORY, _FLOW = Form
+
+# Integers. A comparison gives all ones or zero. A shift counts modulo the width.
+_define(_EACH, "i=i", "inot inegate icbits ubit_reverse ffb_lo ffb_hi ffb_shi")
+_define(_EACH, "i=ii", "iadd icarry iborrow and iand ior ixor ishl ishr ushr bfm")
+_define(_EACH, "i=ii", "imul umul imul_high umul_high udiv umod")
+_define(_EACH, "i=ii", "imul24 umul24 imul24_high umul24_high")
+_define(_EACH, "i=ii", "imin imax umin umax ieq ine ilt ige ult uge")
+_define(_EACH, "i=iii", "imad umad imad24 umad24")
+_define(_EACH, "i=iii", "bitalign bytealign")  # high, low, count
+_define(_EACH, "i=iii", "bfi")  # mask, bits where it is set, bits where it is clear
+_define(_EACH, "i=iii", "ibit_extract ubit_extract")  # width, offset, value
+_define(_EACH, "i=iiii", "ubit_insert")  # width, offset, bits, base
+
+# 64-bit integers
+_define(_EACH, "l=l", "i64negate")
+_define(_EACH, "l=ll", "i64add i64sub i64mul u64mul i64div u64div i64mod u64mod")
+_define(_EACH, "l=ll", "i64min i64max u64min u64max")
+_define(_EACH, "l=li", "i64shl i64shr u64shr")
+_define(_EACH, "i=ll", "i64eq i64ne i64lt i64ge u64lt u64ge")
+
+# Floats. Without `_ieee`, zero times anything is zero. Without `_zeroop(infinity)`, dividing by
+# zero gives the largest float. `_precise` asks for a correctly rounded result.
+_define(_EACH, "f=f", "mov abs sgn frc flr rnd trc pireduce")
+_define(_EACH, "f=f", "round_nearest round_neginf round_plusinf round_z")
+_define(_EACH, "f=f", "exp_vec log_vec rcp_vec rsq_vec sin_vec cos_vec frexp_mant")
+_define(_EACH, "f=f", "sqrt_vec", "precise")
+_define(_EACH, "f=ff", "add sub mod cmov")
+_define(_EACH, "f=ff", "mul min max", "ieee")
+_define(_EACH, "f=ff", "div", "zeroop precise")
+_define(_EACH, "f=ff", "set", "relop")
+_define(_EACH, "i=ff", "eq ne lt ge")
+_define(_EACH, "f=fff", "mad", "ieee")
+_define(_EACH, "f=fff", "fma clamp lrp")
+_define(_EACH, "f=fff", "cmp", "relop cmpval")
+_define(_EACH, "f=iff", "cmov_logical")
+_define(_EACH, "f=fi", "ldexp")
+_define(_EACH, "i=f", "frexp_exp")
+_define(_FROM_W, "f=f", "sqrt exp exn sin cos tan")
+_define(_FROM_W, "f=f", "rcp rsq log ln", "zeroop")
+_define(_FROM_W, "f=ff", "pow")
+_define(_WHOLE, "f=f", "sincos")
+_define(_WHOLE, "f=ff", "dp2 dp3 dp4", "ieee")
+_define(_WHOLE, "f=ff", "crs")
+
+# Doubles. `dmad` is fused; `ddiv` and `dsqrt` round correctly.
+_define(_EACH, "d=d", "dmov dfrac dsqrt dfrexp_mant")
+_define(_EACH, "d=d", "drcp drsq", "zeroop")
+_define(_EACH, "d=dd", "dadd dmul ddiv dmin dmax")
+_define(_EACH, "d=ddd", "dmad")
+_define(_EACH, "d=idd", "dmovc")
+_define(_EACH, "d=di", "dldexp")
+_define(_EACH, "i=d", "dfrexp_exp")
+_define(_EACH, "i=dd", "deq dne dlt dge")
+_define(_WHOLE, "i=d", "dfrexp")
+
+# Conversions. To an integer they truncate and saturate, and NaN gives 0. To a float they round to
+# nearest, but for `f2f16`, which rounds toward zero.
+_define(_EACH, "i=f", "ftoi ftou f2f16 f2f16_near")
+_define(_EACH, "f=i", "itof utof f162f")
+_define(_EACH, "i=d", "dtoi dtou")
+_define(_EACH, "d=i", "itod utod")
+_define(_EACH, "f=d", "d2f")
+_define(_EACH, "d=f", "f2d")
+
+# Memory. Addresses count bytes. Component c of a vector access is the word at address + 4c.
+_UAV = "id cached uncached aligned"
+_define(_MEMORY, "i=i", "uav_raw_load", _UAV)
+_define(_MEMORY, "i=i", "uav_byte_load uav_ubyte_load uav_short_load uav_ushort_load", _UAV)
+_define(_MEMORY, "i=ii", "uav_raw_store uav_byte_store uav_short_store", _UAV)  # mem, address, data
+_define(_MEMORY, "i=i", "lds_load", "id")
+_define(_MEMORY, "i=i", "lds_load_byte lds_load_ubyte lds_load_short lds_load_ushort", "id")
+_define(_MEMORY, "=ii", "lds_store lds_store_byte lds_store_short", "id")  # address, data
+_define(_MEMORY, "i=ii", "lds_load_vec", "id")  # address, unused
+_define(_MEMORY, "i=iii", "lds_store_vec", "id")  # mem, address, unused, data
+_define(_MEMORY, "=", "fence", "threads lds memory mem_read_only mem_write_only sr gds")
+
+# Atomics take an address and a value; the `read` forms return the old value. Compare-and-swap
+# takes (address, new, expected) on a UAV but (address, expected, new) in LDS.
+for _memory, _wrapping in (("uav", "uinc udec"), ("lds", "inc dec")):
+    for _name in f"add sub rsub min max umin umax and or xor {_wrapping}".split():
+        _define(_MEMORY, "=ii", f"{_memory}_{_name}", "id")
+        _define(_MEMORY, "i=ii", f"{_memory}_read_{_name}", "id")
+    _define(_MEMORY, "=iii", f"{_memory}_cmp", "id")
+    _define(_MEMORY, "i=ii", f"{_memory}_read_xchg", "id")
+    _define(_MEMORY, "i=iii", f"{_memory}_read_cmp_xchg", "id")
+
+# Control flow. A condition is the source's x. `break` leaves the nearest loop or switch.
+_define(_FLOW, "=", "else endif whileloop endloop default endswitch nop")
+_define(_FLOW, "=", "break continue ret ret_dyn")
+_define(_FLOW, "=i", "if_logicalz if_logicalnz ifnz switch")
+_define(_FLOW, "=i", "break_logicalz break_logicalnz continue_logicalz continue_logicalnz")
+_define(_FLOW, "=i", "ret_logicalz ret_logicalnz")
+_define(_FLOW, "=ff", "ifc breakc continuec", "relop")
+_define(_FLOW, "=", "call case", numbered=True)
+_define(_FLOW, "=i", "callz callnz call_logicalz call_logicalnz", numbered=True)

@@ -1,0 +1,1 @@
+"""Passes. Each takes a function and returns a new one."""

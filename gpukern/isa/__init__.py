@@ -1,0 +1,1 @@
+"""The instruction sets: a folder per chip family."""

@@ -1,0 +1,1 @@
+"""GCN 1.0 machine code."""

@@ -1,0 +1,1 @@
+"""Programs, kernels and launches: what users hold in their hands."""

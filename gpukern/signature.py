@@ -1,0 +1,87 @@
+"""What a kernel takes. Front ends write it, IL carries it, and launches bind arguments to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+SCALAR_SIZES = {
+    "void": 1,
+    "char": 1,
+    "uchar": 1,
+    "short": 2,
+    "ushort": 2,
+    "half": 2,
+    "int": 4,
+    "uint": 4,
+    "float": 4,
+    "long": 8,
+    "ulong": 8,
+    "double": 8,
+}
+
+
+@dataclass(frozen=True)
+class DataType:
+    """A type as the host sees it: a scalar, a vector of scalars, or a struct or union."""
+
+    name: str
+    """A key of `SCALAR_SIZES`, or the struct's name."""
+    size: int
+    """In bytes, with padding: a `float3` takes 16."""
+    lanes: int = 1
+    fields: tuple[Field, ...] = ()
+
+    @classmethod
+    def of(cls, scalar: str, lanes: int = 1) -> DataType:
+        return cls(scalar, SCALAR_SIZES[scalar] * (4 if lanes == 3 else lanes), lanes)
+
+    def __str__(self) -> str:
+        return self.name if self.lanes == 1 else f"{self.name}{self.lanes}"
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: DataType
+    offset: int
+    shape: tuple[int, ...] = ()
+
+
+class Kind(Enum):
+    """How an argument reaches the kernel."""
+
+    # OpenCL's: the value, or a 32-bit address, lies in the argument buffer (cb1).
+    VALUE = "value"
+    GLOBAL = "__global"
+    CONSTANT = "__constant"
+    LOCAL = "__local"
+    # Plain IL's: the array is bound to a resource of its own, and addresses count from its start.
+    UAV = "uav"
+    GLOBAL_BUFFER = "g"
+    CONSTANT_BUFFER = "cb"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    kind: Kind
+    type: DataType
+    """The value's type, or what the pointer points to."""
+    offset: int = 0
+    """Its place in the argument buffer, in bytes: a multiple of 16. A value lies there as it would
+    in memory, except that a scalar narrower than 32 bits is extended to 32."""
+    resource: int = 0
+    """A pointer's logical UAV id, or the number in a resource's name."""
+    const: bool = False
+    restrict: bool = False
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...] = ()
+    group_size: tuple[int, int, int] | None = None
+    """The work-group size that the kernel requires."""
+    plain: bool = False
+    """Plain IL: the parameters are the resources that the kernel uses, and go by name only."""
