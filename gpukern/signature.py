@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 
@@ -46,6 +47,10 @@ class Field:
     type: DataType
     offset: int
     shape: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.type.size * math.prod(self.shape)
 
 
 class Kind(Enum):

@@ -1,0 +1,84 @@
+"""Takes a mnemonic such as `div_zeroop(infinity)_sat` apart into its opcode and controls."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from gpukern.diagnostics import did_you_mean
+from gpukern.il.opcodes import OPCODES, Form, Opcode, Type
+from gpukern.il.syntax import Line
+
+SCALES = {"x2": 2.0, "x4": 4.0, "x8": 8.0, "d2": 0.5, "d4": 0.25, "d8": 0.125}
+"""Controls that multiply a float result. `sat` then clamps it to [0, 1]."""
+
+_CHOICES = {
+    "relop": ("eq", "ne", "lt", "le", "gt", "ge"),
+    "zeroop": ("zero", "fltmax", "infinity", "inf_else_max"),
+    "cmpval": ("0.0", "0.5", "1.0", "-0.5", "-1.0"),
+}
+_REQUIRED = {"id": "0", "relop": "lt"}
+_SPELLINGS = (
+    (re.compile(r"^ffb\((\w+)\)"), r"ffb_\1"),
+    (re.compile(r"^(lds_\w+)_resource\("), r"\1_id("),
+    (re.compile(r"^(add|sub)_ieee"), r"\1"),
+    (re.compile(r"^(ifc|breakc|continuec)_(eq|ne|lt|le|gt|ge)$"), r"\1_relop(\2)"),
+)
+_CONTROL = re.compile(r"_(mem_read_only|mem_write_only|[a-z0-9]+)(?:\(([^()]*)\))?")
+
+# Real IL that this compiler does not take, told apart from typing mistakes.
+_UNSUPPORTED = re.compile(
+    r"(dcl_)?(struct|arena|srv|raw_srv|gds|append|uav|resource|output|shared|persistent)"
+    r"|lds_(read|write)_vec|dcl_lds_s|sample|load|fetch4|resinfo|bufinfo|discard|kill|emit|cut"
+    r"|m(def|call|end)|loop$|def|ds[xy]|tex|unpack|sad|u4lerp|f_2_u4|a(sin|cos|tan)|dcl(p|v)"
+)
+
+
+def split_mnemonic(line: Line, names: Collection[str]) -> tuple[str, dict[str, str]]:
+    """The longest of `names` that starts the line's mnemonic, and the controls after it."""
+    text = line.mnemonic
+    for pattern, spelling in _SPELLINGS:
+        text = pattern.sub(spelling, text)
+    written = name = text.partition("(")[0]
+    while name and name not in names:
+        name = name.rpartition("_")[0]
+    suffix = text[len(name) :]
+    if not name or _CONTROL.sub("", suffix):
+        if _UNSUPPORTED.match(written):
+            hint = "docs/il.md lists the instructions that are"
+            raise line.error(f"'{written.removesuffix('_id')}' is not supported", hint)
+        hint = did_you_mean(written, names, "docs/il.md lists the instructions")
+        raise line.error(f"unknown instruction '{written}'", hint)
+    return name, {control: value.strip() for control, value in _CONTROL.findall(suffix)}
+
+
+def read_opcode(line: Line) -> tuple[Opcode, dict[str, str]]:
+    name, controls = split_mnemonic(line, OPCODES)
+    opcode = OPCODES[name]
+    allowed = set(opcode.controls)
+    if opcode.result in (Type.FLOAT, Type.DOUBLE) and opcode.form is not Form.MEMORY:
+        allowed |= {"sat", *SCALES}
+    check_controls(line, name, controls, allowed)
+    if name == "fence" and not controls:
+        raise line.error("a fence must say what it orders", "write fence_threads_lds_memory")
+    return opcode, controls
+
+
+def check_controls(
+    line: Line, name: str, controls: dict[str, str], allowed: Collection[str]
+) -> None:
+    for control, value in controls.items():
+        if control not in allowed:
+            takes = ", ".join(f"_{each}" for each in sorted(allowed)) or "no suffix"
+            hint = did_you_mean(control, allowed, f"it takes {takes}")
+            raise line.error(f"'{name}' does not take '_{control}'", hint)
+        if control in _CHOICES and value not in _CHOICES[control]:
+            hint = f"it is one of {', '.join(_CHOICES[control])}"
+            raise line.error(f"_{control} cannot be '{value}'", hint)
+        if control in ("id", "length") and not re.fullmatch(r"[0-9]{1,9}", value):
+            raise line.error(f"_{control} needs a number", f"write {name}_{control}(0)")
+    for control, example in _REQUIRED.items():
+        if control in allowed and control not in controls:
+            raise line.error(
+                f"'{name}' needs _{control}(...)", f"write {name}_{control}({example})"
+            )

@@ -1,0 +1,244 @@
+"""Checks what the parser cannot see in one line: declarations, operand kinds, calls and jumps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Flag, auto
+
+from gpukern.diagnostics import CompileError, Diagnostic, warning
+from gpukern.il.model import COMPONENTS, File, Instruction, Module, Register, Source
+from gpukern.il.opcodes import Form, Type
+from gpukern.il.parser import MAX_ELEMENTS, MAX_ERRORS
+from gpukern.il.structure import Construct, Node, nest
+
+MAX_CALL_DEPTH = 200
+
+
+class Jumps(Flag):
+    """The ways in which code can be left early."""
+
+    NONE = 0
+    BREAK = auto()
+    CONTINUE = auto()
+    RETURN = auto()
+
+
+_JUMPS = {"break": Jumps.BREAK, "continue": Jumps.CONTINUE, "ret": Jumps.RETURN}
+_CAUGHT = {"endif": Jumps.NONE, "endloop": Jumps.BREAK | Jumps.CONTINUE, "endswitch": Jumps.BREAK}
+
+
+def jump_of(instruction: Instruction) -> Jumps:
+    if instruction.opcode.form is Form.FLOW:
+        for prefix, jump in _JUMPS.items():
+            if instruction.opcode.name.startswith(prefix):
+                return jump
+    return Jumps.NONE
+
+
+def is_call(instruction: Instruction) -> bool:
+    return instruction.opcode.numbered and instruction.opcode.name != "case"
+
+
+@dataclass
+class Checked:
+    """A valid module, with what checking found out about it."""
+
+    module: Module
+    main: list[Node]
+    functions: dict[int, list[Node]]
+    """Those that `main` reaches, callees first."""
+    escapes: dict[Node, Jumps]
+    """For the nodes that a jump can leave. A call passes on its function's stray `break`."""
+    warnings: list[Diagnostic]
+
+
+def validate(module: Module) -> Checked:
+    operands = _OperandChecker(module)
+    errors = []
+    for instruction in module.instructions():
+        for message, hint in operands.problems(instruction):
+            errors.append(Diagnostic(message, instruction.location, hint))
+    if errors:
+        raise CompileError.of(errors[:MAX_ERRORS])
+    checked = Checked(module, nest(module.main), {}, {}, operands.warnings)
+    _FlowChecker(checked).check()
+    return checked
+
+
+def registers_read(instruction: Instruction) -> Iterator[Source]:
+    """The sources, and the registers in every operand's index."""
+    pending = list(instruction.sources)
+    written = instruction.destination
+    if written and written.register.index and written.register.index.source:
+        pending.append(written.register.index.source)
+    while pending:
+        source = pending.pop()
+        yield source
+        if source.register.index and source.register.index.source:
+            pending.append(source.register.index.source)
+
+
+Problem = tuple[str, str]
+"""A message and its hint."""
+
+
+class _OperandChecker:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.warnings: list[Diagnostic] = []
+        written = (each.destination for each in module.instructions())
+        self.temps = {d.register.number for d in written if d and d.register.file is File.TEMP}
+
+    def problems(self, instruction: Instruction) -> Iterator[Problem]:
+        if instruction.destination:
+            yield from self._destination(instruction)
+        for source in registers_read(instruction):
+            if source.swizzle.strip("01"):
+                yield from self._read(instruction, source.register)
+        for source, kind in zip(instruction.sources, instruction.opcode.sources, strict=True):
+            allowed = {Type.FLOAT: source.modifiers, Type.DOUBLE: ("abs",)}.get(kind, ())
+            for modifier in set(source.modifiers) - set(allowed):
+                yield f"'_{modifier}' needs a float operand", "integers take only _neg"
+        if instruction.opcode.form is Form.MEMORY and "id" in instruction.controls:
+            yield from self._resource(instruction)
+        if is_call(instruction) and instruction.number not in self.module.functions:
+            hint = f"define it after 'endmain', with 'func {instruction.number}'"
+            yield f"there is no function {instruction.number}", hint
+
+    def _destination(self, instruction: Instruction) -> Iterator[Problem]:
+        assert instruction.destination and instruction.opcode.result
+        register, mask = instruction.destination.register, instruction.destination.mask
+        name = instruction.opcode.name
+        if instruction.opcode.form is Form.MEMORY and "store" in name:
+            if register.file is not File.MEMORY or set(mask) & set("01"):
+                hint = "write mem.x to store one word, or mem to store four"
+                yield f"the first operand of '{name}' is 'mem', with a write mask", hint
+        elif register.file not in (File.TEMP, File.ARRAY, File.GLOBAL):
+            yield f"'{register.file.value}' cannot be written", "write to r#, x#[] or g[]"
+        else:
+            yield from self._declared(instruction, register)
+        halves = [letter in COMPONENTS for letter in mask]
+        if instruction.opcode.result.is_pair and (halves[0], halves[2]) != (halves[1], halves[3]):
+            yield f"'{name}' writes 64 bits", "its write mask is .xy or .zw"
+
+    def _read(self, instruction: Instruction, register: Register) -> Iterator[Problem]:
+        if register.file is File.MEMORY:
+            yield "'mem' cannot be read", "it is only the write mask of a store"
+        if register.file is File.TEMP and register.number not in self.temps:
+            self.temps.add(register.number)
+            message = f"r{register.number} is read but never written"
+            hint = "it reads as 0 here, but as anything on a real chip"
+            self.warnings.append(warning(message, instruction.location, hint))
+        yield from self._declared(instruction, register)
+
+    def _declared(self, instruction: Instruction, register: Register) -> Iterator[Problem]:
+        module, number = self.module, register.number
+        name = f"{register.file.value}{number}"
+        if register.file is File.LITERAL and number not in module.literals:
+            yield f"{name} is not declared", f"add 'dcl_literal {name}, X, Y, Z, W'"
+        elif register.file is File.ARRAY and number not in module.arrays:
+            module.arrays[number] = MAX_ELEMENTS
+            message = f"{name} is not declared, so it gets {MAX_ELEMENTS} elements"
+            hint = f"add 'dcl_indexed_temp_array {name}[SIZE]'"
+            self.warnings.append(warning(message, instruction.location, hint))
+        elif register.file is File.CONSTANTS:
+            yield from self._constant_buffer(register)
+        elif register.file is File.GLOBAL and module.signature:
+            yield "a kernel with argument metadata has no g[]", "use a pointer argument"
+
+    def _constant_buffer(self, register: Register) -> Iterator[Problem]:
+        name, index = f"cb{register.number}", register.index
+        size = self.module.constant_buffers.get(register.number)
+        assert index
+        if size is None:
+            yield f"{name} is not declared", f"add 'dcl_cb {name}[{max(index.offset, 0) + 1}]'"
+        elif index.source is None and not 0 <= index.offset < size:
+            yield f"{name}[{index.offset}] is out of range", f"it is declared as {name}[{size}]"
+        elif self.module.signature and (register.number > 1 or index.source):
+            hint = "cb0 is the launch geometry and cb1 the arguments; both take constant indices"
+            yield f"a kernel with argument metadata cannot read {name} like this", hint
+
+    def _resource(self, instruction: Instruction) -> Iterator[Problem]:
+        module, number = self.module, int(instruction.controls["id"])
+        opcode = instruction.opcode
+        if opcode.name.startswith("lds"):
+            if number not in module.lds:
+                yield f"LDS {number} is not declared", f"add 'dcl_lds_id({number}) BYTES'"
+        elif number in module.private_uavs:
+            if "load" not in opcode.name and "store" not in opcode.name:
+                yield "private memory has no atomics", "use a load and a store"
+        elif number not in module.uavs:
+            yield f"UAV {number} is not declared", f"add 'dcl_raw_uav_id({number})'"
+
+
+class _FlowChecker:
+    def __init__(self, checked: Checked) -> None:
+        self.checked = checked
+        self.active: list[int] = []
+        self.function_jumps: dict[int, Jumps] = {}
+
+    def check(self) -> None:
+        checked = self.checked
+        for function in checked.module.functions.values():
+            nest(function.body)  # Also those that nothing calls.
+        self._jumps(checked.main)
+        if stray := self._find_stray(checked.main):
+            message = f"this '{stray.opcode.name}' is in no loop"
+            raise CompileError(message, stray.location, "'ret_dyn' leaves a function")
+
+    def _jumps(self, nodes: list[Node]) -> Jumps:
+        total = Jumps.NONE
+        for node in nodes:
+            if isinstance(node, Construct):
+                jumps = Jumps.NONE
+                for arm in node.arms:
+                    jumps |= self._jumps(arm.nodes)
+                jumps &= ~_CAUGHT[node.closer]
+            elif node.opcode.form is Form.FLOW:
+                jumps = self._call(node) if is_call(node) else jump_of(node)
+            else:
+                continue
+            if jumps:
+                self.checked.escapes[node] = jumps
+                total |= jumps
+        return total
+
+    def _call(self, call: Instruction) -> Jumps:
+        number = call.number
+        if number in self.active:
+            cycle = [*self.active[self.active.index(number) :], number]
+            names = (self.checked.module.functions[n].name or f"func {n}" for n in cycle)
+            message = f"recursion is not supported: {' -> '.join(names)}"
+            raise CompileError(message, call.location, "write it as a loop")
+        if len(self.active) >= MAX_CALL_DEPTH:
+            raise CompileError(f"calls nest over {MAX_CALL_DEPTH} deep", call.location)
+        if number not in self.function_jumps:
+            self.active.append(number)
+            nodes = nest(self.checked.module.functions[number].body)
+            self.function_jumps[number] = self._jumps(nodes) & ~Jumps.RETURN
+            self.checked.functions[self.active.pop()] = nodes
+            self._warn_of_stray(nodes)
+        return self.function_jumps[number]
+
+    def _warn_of_stray(self, nodes: list[Node]) -> None:
+        if stray := self._find_stray(nodes):
+            message = f"this '{stray.opcode.name}' acts on the loop of whoever calls its function"
+            found = warning(message, stray.location, "'ret_dyn' leaves only the function")
+            if found not in self.checked.warnings:
+                self.checked.warnings.append(found)
+
+    def _find_stray(
+        self, nodes: list[Node], wanted: Jumps = Jumps.BREAK | Jumps.CONTINUE
+    ) -> Instruction | None:
+        """A `break` or `continue` that nothing in `nodes` catches."""
+        for node in nodes:
+            jumps = self.checked.escapes.get(node, Jumps.NONE) & wanted
+            if not jumps:
+                continue
+            if isinstance(node, Construct):
+                return self._find_stray([n for arm in node.arms for n in arm.nodes], jumps)
+            if is_call(node):
+                return self._find_stray(self.checked.functions[node.number], jumps)
+            return node
+        return None
