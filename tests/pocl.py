@@ -1,0 +1,59 @@
+"""Runs OpenCL C on PoCL, the judge of what a kernel should compute. Skips where it is missing."""
+
+import functools
+import warnings
+
+import numpy as np
+import pytest
+
+
+@functools.cache
+def _queue():
+    cl = pytest.importorskip("pyopencl", reason="pyopencl is not installed (extra: judges)")
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        platforms = []
+    for platform in platforms:
+        if "Portable Computing Language" in platform.name:
+            return cl.CommandQueue(cl.Context(platform.get_devices()[:1]))
+    pytest.skip("PoCL is not installed (Debian: pocl-opencl-icd)")
+
+
+@functools.lru_cache(maxsize=16)
+def _build(source, options):
+    context = _queue().context
+    import pyopencl as cl
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        return cl.Program(context, source).build(options)
+
+
+def _sizes(size):
+    return (size,) if isinstance(size, int) else size
+
+
+def run(source, name, *args, global_size, local_size=None, global_offset=None, options=""):
+    """Launch kernel `name`, and update the arrays in `args` in place.
+
+    Scalars must be NumPy scalars. For a `__local` pointer give `gpukern.Local(nbytes)`.
+    """
+    queue = _queue()
+    import pyopencl as cl
+
+    def bind(arg):
+        if isinstance(arg, np.ndarray):
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            return cl.Buffer(queue.context, flags, hostbuf=arg)
+        return arg if isinstance(arg, np.generic) else cl.LocalMemory(arg.nbytes)
+
+    bound = [bind(arg) for arg in args]
+    kernel = cl.Kernel(_build(source, options), name)
+    kernel.set_args(*bound)
+    sizes = map(_sizes, (global_size, local_size, global_offset))
+    cl.enqueue_nd_range_kernel(queue, kernel, *sizes)
+    for arg, buffer in zip(args, bound, strict=True):
+        if isinstance(arg, np.ndarray) and arg.flags.writeable:
+            cl.enqueue_copy(queue, arg, buffer)
+    queue.finish()
