@@ -1,0 +1,65 @@
+"""Bit fields, declared once by name for both packing and unpacking."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Bits:
+    """Bits `low` to `high` of a word, both included, as the manuals write them."""
+
+    low: int
+    high: int
+    signed: bool = False
+
+    @property
+    def width(self) -> int:
+        return self.high - self.low + 1
+
+    @property
+    def ones(self) -> int:
+        return (1 << self.width) - 1
+
+    def holds(self, value: int) -> bool:
+        smallest = -(1 << self.width - 1) if self.signed else 0
+        return smallest <= value <= smallest + self.ones
+
+    def get(self, word: int) -> int:
+        value = word >> self.low & self.ones
+        return value if self.holds(value) else value - (1 << self.width)
+
+    def put(self, value: int) -> int:
+        return (value & self.ones) << self.low
+
+
+def bit(position: int) -> Bits:
+    return Bits(position, position)
+
+
+class Layout:
+    """The named fields of a word of `size` bytes."""
+
+    def __init__(self, size: int, **fields: Bits) -> None:
+        self.size = size
+        self.fields = fields
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.fields
+
+    def __getitem__(self, name: str) -> Bits:
+        return self.fields[name]
+
+    def pack(self, values: Mapping[str, int]) -> int:
+        """The word with these fields, and zeros elsewhere."""
+        word = 0
+        for name, value in values.items():
+            bits = self.fields[name]
+            if not bits.holds(value):
+                raise ValueError(f"{value} does not fit the {bits.width}-bit field '{name}'")
+            word |= bits.put(value)
+        return word
+
+    def unpack(self, word: int) -> dict[str, int]:
+        return {name: bits.get(word) for name, bits in self.fields.items()}

@@ -1,0 +1,134 @@
+"""Prints machine code: in AMD's style with addresses and hex, or as LLVM's assembler takes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpukern.isa.bitfields import bit
+from gpukern.isa.gcn.formats import DATA_FORMATS, NUMBER_FORMATS, Encoding
+from gpukern.isa.gcn.instruction import Instruction, awaited_counts, waitcnt
+from gpukern.isa.gcn.opcodes import Opcode, Slot, Unit
+from gpukern.isa.gcn.operands import INLINE_FLOATS, INLINE_INTEGERS, Operand, Register
+from gpukern.isa.gcn.program import decode
+
+_OUTPUT_MODIFIERS = ("", "mul:2", "mul:4", "div:2")
+_COMMENT_COLUMN = 60
+
+
+@dataclass(frozen=True)
+class Line:
+    """One instruction of a listing."""
+
+    address: int
+    label: str
+    """The label that stands before it, if any."""
+    text: str
+    hex: str
+    instruction: Instruction
+
+    @property
+    def opcode(self) -> Opcode:
+        return self.instruction.opcode
+
+    def __str__(self) -> str:
+        mnemonic, _, operands = self.text.partition(" ")
+        text = f"  {mnemonic:<13} {operands}"
+        label = f"{self.label}:\n" if self.label else ""
+        return f"{label}{text:<{_COMMENT_COLUMN}} // {self.address:08X}: {self.hex}"
+
+
+def listing_lines(code: bytes) -> list[Line]:
+    program = decode(code)
+    labels = {index: label.name for label, index in program.labels.items()}
+    lines = []
+    for index, instruction in enumerate(program.instructions):
+        start, end = program.addresses[index : index + 2]
+        words = (code[at : at + 4][::-1].hex().upper() for at in range(start, end, 4))
+        text = amd_text(instruction)
+        lines.append(Line(start, labels.get(index, ""), text, " ".join(words), instruction))
+    return lines
+
+
+def listing(code: bytes) -> str:
+    return "".join(f"{line}\n" for line in listing_lines(code))
+
+
+def llvm_listing(code: bytes, label_prefix: str = "") -> str:
+    """The prefix keeps the labels of several kernels in one file apart."""
+    program = decode(code)
+    lines = [f"  {llvm_text(each, label_prefix)}\n" for each in program.instructions] + [""]
+    for label, index in program.labels.items():
+        lines[index] = f"{label_prefix}{label.name}:\n{lines[index]}"
+    return "".join(lines)
+
+
+def amd_text(instruction: Instruction) -> str:
+    operands = ", ".join(_operands(instruction, "abs({})"))
+    words = (instruction.opcode.name, operands, *_modifiers(instruction), _format(instruction))
+    return " ".join(filter(None, words))
+
+
+def llvm_text(instruction: Instruction, label_prefix: str = "") -> str:
+    opcode = instruction.opcode
+    name = opcode.name
+    if opcode.short_layout and opcode.long_layout:
+        name += "_e64" if instruction.long else "_e32"
+    operands = ", ".join(_operands(instruction, "|{}|"))
+    if opcode.is_branch and instruction.target:
+        operands = label_prefix + operands
+    elif name == "s_waitcnt" and waitcnt(**awaited_counts(instruction)) != instruction:
+        operands = _immediate(instruction)  # It has bits set that the names would lose.
+    return " ".join(filter(None, (name, operands, _format(instruction), *_modifiers(instruction))))
+
+
+def _operands(instruction: Instruction, absolute: str) -> Iterator[str]:
+    opcode = instruction.opcode
+    yield from map(str, instruction.dsts)
+    for position, (slot, operand) in enumerate(zip(opcode.srcs, instruction.srcs, strict=True)):
+        text = _operand(opcode, slot, operand)
+        if bit(position).get(instruction.abs):
+            text = absolute.format(text)
+        if bit(position).get(instruction.neg):
+            text = f"-{text}" if isinstance(operand, Register) else f"neg({text})"
+        yield text
+    if opcode.is_branch and instruction.target:
+        yield instruction.target.name
+    elif opcode.name == "s_waitcnt" and (counts := awaited_counts(instruction)):
+        yield " & ".join(f"{counter}({count})" for counter, count in counts.items())
+    elif opcode.has_immediate:
+        yield _immediate(instruction)
+
+
+def _immediate(instruction: Instruction) -> str:
+    return f"0x{instruction.immediate % (1 << 16):04x}"
+
+
+def _operand(opcode: Opcode, slot: Slot, operand: Operand) -> str:
+    if isinstance(operand, Register):
+        return str(operand)
+    if opcode.unit is Unit.SMEM:
+        return f"0x{operand.bits:02x}"
+    code = None if slot.field == "literal" else operand.inline_code(slot.type)
+    if code is None:
+        return f"0x{operand.literal_word(slot.type) or 0:08x}"
+    return str(INLINE_INTEGERS[code] if code in INLINE_INTEGERS else INLINE_FLOATS[code])
+
+
+def _modifiers(instruction: Instruction) -> Iterator[str]:
+    yield from (name for name in ("idxen", "offen", "addr64") if getattr(instruction, name))
+    if instruction.offset:
+        name = "offset0" if "offset1" in instruction.layout else "offset"
+        yield f"{name}:{instruction.offset}"
+    if instruction.offset1:
+        yield f"offset1:{instruction.offset1}"
+    flags = ("glc", "slc", "lds", "tfe", "gds", "clamp")
+    yield from (name for name in flags if getattr(instruction, name))
+    yield _OUTPUT_MODIFIERS[instruction.omod]
+
+
+def _format(instruction: Instruction) -> str:
+    if instruction.opcode.encoding is not Encoding.MTBUF:
+        return ""
+    data, number = DATA_FORMATS[instruction.dfmt], NUMBER_FORMATS[instruction.nfmt]
+    return f"format:[BUF_DATA_FORMAT_{data},BUF_NUM_FORMAT_{number}]"
