@@ -1,0 +1,112 @@
+"""Atomics for thousands of lanes at once, with the results of doing them one after another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern.emulator.lanes.ir import AtomicOp
+
+Array = NDArray[Any]
+
+_ASSOCIATIVE: dict[AtomicOp, np.ufunc] = {
+    AtomicOp.ADD: np.add,
+    AtomicOp.SMIN: np.minimum,
+    AtomicOp.UMIN: np.minimum,
+    AtomicOp.SMAX: np.maximum,
+    AtomicOp.UMAX: np.maximum,
+    AtomicOp.AND: np.bitwise_and,
+    AtomicOp.OR: np.bitwise_or,
+    AtomicOp.XOR: np.bitwise_xor,
+}
+_IRREGULAR: dict[AtomicOp, Callable[..., int]] = {
+    AtomicOp.RSUB: lambda old, operand: operand - old,
+    AtomicOp.INC: lambda old, limit: 0 if old >= limit else old + 1,
+    AtomicOp.DEC: lambda old, limit: limit if old == 0 or old > limit else old - 1,
+    AtomicOp.CMPSWAP: lambda old, expected, new: new if old == expected else old,
+}
+_SWAP_ROUNDS = 4
+
+
+def apply(
+    op: AtomicOp, memory: Array, index: Array, operands: list[Array], wants_old: bool
+) -> Array | None:
+    """Updates `memory`. All arrays have one axis, and the data is unsigned."""
+    unsigned = memory.dtype
+    if op is AtomicOp.CMPSWAP:
+        return _compare_and_swap(memory, index, *operands)
+    operand = operands[0]
+    if op in (AtomicOp.INC, AtomicOp.DEC) and operand.min() == np.iinfo(unsigned).max:
+        op, operand = AtomicOp.ADD if op is AtomicOp.INC else AtomicOp.SUB, np.ones_like(operand)
+    if op is AtomicOp.SUB:
+        op, operand = AtomicOp.ADD, -operand
+    if op in (AtomicOp.SMIN, AtomicOp.SMAX):
+        memory, operand = (each.view(f"i{unsigned.itemsize}") for each in (memory, operand))
+    if op in _IRREGULAR:
+        return _one_by_one(op, memory, index, operands)
+    if op is AtomicOp.SWAP or wants_old:
+        return _scan(_ASSOCIATIVE.get(op), memory, index, operand).view(unsigned)
+    _ASSOCIATIVE[op].at(memory, index, operand)
+    return None
+
+
+def _scan(combine: np.ufunc | None, memory: Array, index: Array, operand: Array) -> Array:
+    """Sorts the lanes by address, and runs a prefix scan within each address. None swaps."""
+    keys = index - index.min()
+    is_narrow = keys.max() < 1 << 16  # NumPy sorts 16-bit keys by radix.
+    order = np.argsort(keys.astype(np.uint16) if is_narrow else keys, kind="stable")
+    index, after = index[order], operand[order]
+    changes = index[1:] != index[:-1]
+    is_first, is_last = np.append(True, changes), np.append(changes, True)
+    initial = memory[index]
+    if combine is not None:
+        after = combine(initial, _running(combine, after, index, is_first))
+    memory[index[is_last]] = after[is_last]
+    old = np.empty_like(after)
+    old[order] = np.where(is_first, initial, np.roll(after, 1))
+    return old
+
+
+def _running(combine: np.ufunc, values: Array, index: Array, is_first: Array) -> Array:
+    if combine is np.add:
+        totals = np.cumsum(values, dtype=values.dtype)
+        run = np.cumsum(is_first) - 1
+        return np.asarray(totals - (totals - values)[is_first][run])
+    distance = 1
+    while (same := index[distance:] == index[:-distance]).any():  # Hillis and Steele.
+        later = values[distance:]
+        later[...] = np.where(same, combine(values[:-distance], later), later)
+        distance *= 2
+    return values
+
+
+def _compare_and_swap(memory: Array, index: Array, expected: Array, new: Array) -> Array:
+    """In each round one lane per address swaps, and those that lose to it go again."""
+    old = np.empty_like(new)
+    lanes = np.arange(index.size)
+    for _ in range(_SWAP_ROUNDS):
+        old[lanes] = found = memory[index]
+        swaps = np.flatnonzero((found == expected) & (found != new))
+        if not swaps.size:
+            return old
+        places, firsts = np.unique(index[swaps], return_index=True)
+        memory[places] = new[swaps[firsts]]
+        again = memory[index] != found
+        again[swaps[firsts]] = False
+        lanes, index, expected, new = (each[again] for each in (lanes, index, expected, new))
+    old[lanes] = _one_by_one(AtomicOp.CMPSWAP, memory, index, [expected, new])
+    return old
+
+
+def _one_by_one(op: AtomicOp, memory: Array, index: Array, operands: list[Array]) -> Array:
+    update, modulus = _IRREGULAR[op], 1 << 8 * memory.itemsize
+    cells = dict(zip(index.tolist(), memory[index].tolist(), strict=True))
+    old = []
+    for place, *values in zip(index.tolist(), *(each.tolist() for each in operands), strict=True):
+        old.append(cells[place])
+        cells[place] = update(cells[place], *values) % modulus
+    memory[list(cells)] = np.array(list(cells.values()), memory.dtype)
+    return np.array(old, memory.dtype)

@@ -1,0 +1,203 @@
+"""Work-groups that run together: their ids, their LDS and private memory, and checked accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gpukern.binary import Space
+from gpukern.chips import divide_up, round_up
+from gpukern.emulator import faults
+from gpukern.emulator.engines.numpy import atomics
+from gpukern.emulator.engines.numpy.cohort import Cohort, spread
+from gpukern.emulator.engines.numpy.values import DTYPES, Lanes, Wave, anywhere, is_uniform, select
+from gpukern.emulator.engines.numpy.windows import Index, Window
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.ir import Access, Given, Type
+from gpukern.emulator.launch import Launch
+
+
+class Layout:
+    """What all the batches of a launch have in common."""
+
+    def __init__(self, launch: Launch, wave: Wave) -> None:
+        self.launch = launch
+        self.wave = wave
+        self.waves_per_group = divide_up(launch.grid.group_size, wave.size)
+        self.slot = np.arange(self.waves_per_group).reshape(1, -1, 1)
+        items = np.arange(self.waves_per_group * wave.size, dtype=np.uint32)
+        self.item = items.reshape(1, -1, wave.size)
+        self.local_ids = _coordinates(self.item, launch.grid.local_size)
+        self.lds_bytes = round_up(launch.lds_bytes, 8)
+        self.scratch_bytes = round_up(launch.binary.scratch_bytes, 8)
+        self.global_windows: dict[Access, list[Window]] = {}
+
+    @property
+    def bytes_per_group(self) -> int:
+        return self.lds_bytes + self.scratch_bytes * self.item.size
+
+
+def _coordinates(flat: Lanes, sizes: Sequence[int]) -> list[Lanes]:
+    coordinates = []
+    for size in sizes:
+        coordinate = np.uint32(0)
+        if size > 1:
+            flat, coordinate = np.divmod(flat, size)
+        coordinates.append(coordinate.astype(np.uint32))
+    return coordinates
+
+
+class Batch:
+    """Generated code calls its methods, on behalf of `cohort`."""
+
+    def __init__(self, layout: Layout, groups: range, registers: dict[int, Lanes]) -> None:
+        self.layout = layout
+        self.launch = layout.launch
+        self.groups = groups
+        self._all_groups = np.arange(len(groups)).reshape(-1, 1, 1)
+        self.cohort = Cohort(self._all_groups, layout.slot, registers)
+        numbers = self._all_groups + groups.start if len(groups) > 1 else np.int64(groups.start)
+        self._group_ids = _coordinates(numbers, self.launch.grid.group_counts)
+        self._rows = {
+            Space.LOCAL: np.zeros((len(groups), layout.lds_bytes), np.uint8),
+            Space.PRIVATE: np.zeros(
+                (len(groups) * layout.item.size, layout.scratch_bytes), np.uint8
+            ),
+        }
+        self._own_windows: dict[Access, list[Window]] = {}
+
+    def given(self, statement: ir.Input) -> Lanes:
+        index = statement.index
+        match statement.given:
+            case Given.LANE:
+                return self.layout.wave.lane
+            case Given.ACTIVE:
+                return self._active()
+            case Given.LOCAL_ID:
+                return self.layout.local_ids[index]
+            case Given.GROUP_ID:
+                return self._group_ids[index]
+            case Given.ADDRESS:
+                return np.uint32(self.launch.memory.address(index))
+            case Given.SIZE:
+                return np.uint32(self.launch.memory.size(index))
+
+    def _active(self) -> Lanes:
+        grid = self.launch.grid
+        active = self.layout.item < grid.group_size
+        for axis, (size, local_size) in enumerate(
+            zip(grid.global_size, grid.local_size, strict=True)
+        ):
+            last_group, rest = divmod(size, local_size)
+            if rest:
+                inside = active & (self.layout.local_ids[axis] < rest)
+                active = select(self._group_ids[axis] == last_group, inside, active)
+        return active
+
+    def _shape(self) -> tuple[int, int, int]:
+        return (*self.cohort.shape, self.layout.wave.size)
+
+    def first_item(self, lanes: Lanes) -> tuple[int, faults.WorkItem]:
+        """Of the cohort's lanes for which this holds, the lowest: its position and its id."""
+        cohort, shape = self.cohort, self._shape()
+        item = cohort.slot * shape[2] + self.layout.wave.lane
+        rank = spread(cohort.group * self.layout.item.size + item, shape)
+        position = int(np.where(lanes, rank, rank.max() + 1).argmin())
+        group, item = divmod(rank.item(position), self.layout.item.size)
+        return position, self.launch.grid.work_item(self.groups[group], item)
+
+    def trap(self, statement: ir.Trap, condition: Lanes) -> None:
+        if anywhere(condition):
+            _, item = self.first_item(condition)
+            raise faults.fault(self.launch, statement.instruction, item, statement.message)
+
+    def load(self, statement: ir.Load, mask: Lanes, base: Lanes, offset: Lanes) -> Sequence[Lanes]:
+        access = statement.access
+        row = self._row(access)
+        values: Sequence[Lanes] = ()
+        for window, index, lanes in self._resolve(statement, mask, base, offset):
+            loaded = window.read(index, row)
+            pairs = zip(loaded, values, strict=False)
+            values = [select(lanes, new, old) for new, old in pairs] if values else loaded
+        values = values or [DTYPES[access.element].type(0)] * access.count
+        if access.element.width < Type.U32.width:
+            return [value.astype(np.uint32) for value in values]
+        return values
+
+    def store(
+        self, statement: ir.Store, mask: Lanes, base: Lanes, offset: Lanes, *data: Lanes
+    ) -> None:
+        access = statement.access
+        if access.element.width < Type.U32.width:
+            data = tuple(value.astype(DTYPES[access.element]) for value in data)
+        for window, index, lanes in self._resolve(statement, mask, base, offset):
+            window.write(index, self._row(access), lanes, data)
+
+    def atomic(
+        self, statement: ir.Atomic, mask: Lanes, base: Lanes, offset: Lanes, *data: Lanes
+    ) -> Lanes:
+        access, shape = statement.access, self._shape()
+        wants_old = bool(statement.results)
+        result = np.zeros(shape, DTYPES[access.element]) if wants_old else None
+        for window, index, lanes in self._resolve(statement, mask, base, offset):
+            flat = np.asarray(
+                window.flat_index(index, window.every_row(self._row(access))), np.intp
+            )
+            chosen = slice(None) if is_uniform(lanes) else spread(lanes, shape).reshape(-1)
+            flat, *operands = (spread(each, shape).reshape(-1)[chosen] for each in (flat, *data))
+            old = atomics.apply(statement.op, window.flat, flat, operands, wants_old)
+            if result is not None:
+                result.reshape(-1)[chosen] = old
+        return result
+
+    def _row(self, access: Access) -> Lanes | None:
+        """Each lane's row of memory; None if the cohort's groups are just all the rows."""
+        cohort = self.cohort
+        if access.space is Space.PRIVATE:
+            wave = cohort.group * self.layout.waves_per_group + cohort.slot
+            return wave * self.layout.wave.size + self.layout.wave.lane
+        if access.space is Space.GLOBAL or cohort.group is self._all_groups:
+            return None
+        return cohort.group
+
+    def _windows(self, statement: ir.MemoryStatement) -> list[Window]:
+        """Those that the statement may use, the latest to be hit first."""
+        access = statement.access
+        known = self.layout.global_windows if access.space is Space.GLOBAL else self._own_windows
+        if access not in known:
+            regions = self.launch.allowed(access)
+            usable = (each for each in regions if each.writable or isinstance(statement, ir.Load))
+            known[access] = [Window(each, access, self._rows.get(access.space)) for each in usable]
+        return known[access]
+
+    def _resolve(
+        self, statement: ir.MemoryStatement, mask: Lanes, base: Lanes, offset: Lanes
+    ) -> Sequence[tuple[Window, Index, Lanes]]:
+        """The windows that the lanes go to, each with its index and its share of the mask."""
+        wanted = np.True_ if statement.access.scalar else mask
+        if not anywhere(wanted):
+            return ()
+        windows = self._windows(statement)
+        for position, window in enumerate(windows):
+            index = window.checked_index(wanted, base, offset)
+            if index is not None:
+                if position:
+                    windows.insert(0, windows.pop(position))
+                return ((window, index, wanted),)
+        return list(self._resolve_each(statement, wanted, mask, base, offset))
+
+    def _resolve_each(
+        self, statement: ir.MemoryStatement, wanted: Lanes, mask: Lanes, base: Lanes, offset: Lanes
+    ) -> Iterator[tuple[Window, Index, Lanes]]:
+        for window in self._windows(statement):
+            index = window.index(base, offset)
+            hits = wanted & (index.astype(np.int64) <= window.last)
+            if anywhere(hits):
+                yield window, index * hits, hits
+                wanted = wanted & ~hits
+        if anywhere(wanted & mask):
+            position, item = self.first_item(wanted & mask)
+            address = spread(base + offset, self._shape()).item(position)
+            writes = not isinstance(statement, ir.Load)
+            raise faults.bad_access(self.launch, statement.access, writes, address, item)

@@ -1,0 +1,111 @@
+"""Cuts a launch into batches of groups, and decides which runs when.
+
+Ordinarily one batch runs to its end before the next starts, which keeps the working memory small
+and in the cache. Two things change once a batch has run for suspiciously long:
+
+- It may be waiting for a later group, so as many start as the chip could hold at once.
+- It may never end. One of its groups goes ahead as a scout, which reaches the step limit as soon as
+  a small launch would. If the scout ends instead, the scheduler learns to be more patient.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from gpukern.emulator.engines.numpy.arithmetic import quiet_errors
+from gpukern.emulator.engines.numpy.batch import Batch, Layout
+from gpukern.emulator.engines.numpy.codegen import Generator
+from gpukern.emulator.engines.numpy.team import Stage, Team
+from gpukern.emulator.engines.numpy.values import DTYPES, Wave
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.launch import Launch
+
+BATCH_LANES = 32768
+"""Enough to dwarf the cost of a NumPy call, and few enough for the cache."""
+_BATCH_BYTES = 8 << 20
+"""For LDS and private memory."""
+_PATIENCE = 1 << 16
+"""In steps."""
+_SCOUT_TURNS = 32
+
+
+class NumpyEngine:
+    def __init__(self, function: ir.Function) -> None:
+        self.wave = Wave(function.wave_size)
+        generator = Generator(self.wave)
+        self.stages = [Stage(function, block, generator) for block in function.blocks]
+        unset = function.blocks[0].live
+        self.zeros = {generator.key(each): DTYPES[each.type].type(0) for each in unset}
+        statements = (each for block in function.blocks for each in block.statements)
+        readers = (each for each in statements if isinstance(each, ir.Load | ir.Atomic))
+        self.may_wait_for_groups = any(reader.access.shared for reader in readers)
+        # glibc returns freed memory to the system, to fault it in again for the next array, until
+        # it has seen a large block freed. This one is never touched, so it costs nothing.
+        np.empty(16 << 20, np.uint8)
+
+    def run(self, launch: Launch) -> None:
+        with quiet_errors():
+            _Scheduler(self, launch).run()
+
+
+class _Scheduler:
+    def __init__(self, engine: NumpyEngine, launch: Launch) -> None:
+        self.engine = engine
+        self.launch = launch
+        self.layout = Layout(launch, engine.wave)
+        by_lanes = BATCH_LANES // self.layout.item.size
+        by_bytes = _BATCH_BYTES // max(1, self.layout.bytes_per_group)
+        self.batch_groups = max(1, min(by_lanes, by_bytes))
+        self.total = launch.grid.groups
+        self.started = self.done = 0
+        self.teams: deque[Team] = deque()
+        self.scout: Team | None = None
+        self.patience = min(_PATIENCE, launch.max_steps // _SCOUT_TURNS)
+
+    def run(self) -> None:
+        while self.done < self.total:
+            if self._may_start():
+                self._start_batch()
+            if self.teams:
+                self._run_team(self.teams.popleft())
+            if self.scout:
+                self._run_scout(self.scout)
+
+    def _may_start(self) -> bool:
+        if self.started == self.total:
+            return False
+        if self.scout and self.engine.may_wait_for_groups:
+            chip = self.launch.binary.chip
+            room = chip.compute_units * chip.simds_per_unit * chip.max_waves
+            return (self.started - self.done) * self.layout.waves_per_group < room
+        return self.started == self.done
+
+    def _start_batch(self) -> None:
+        groups = range(self.started, min(self.started + self.batch_groups, self.total))
+        self.started = groups.stop
+        batch = Batch(self.layout, groups, dict(self.engine.zeros))
+        self.teams.append(Team(self.engine.stages, batch, len(groups), {0: [batch.cohort]}))
+
+    def _run_team(self, team: Team) -> None:
+        team.take_turn()
+        if team.resting and team.steps > self.patience and not self.scout:
+            self.scout = team.detach_one_group()
+        if team.resting:
+            self.teams.append(team)
+        self._report(0 if team.resting else team.groups)
+
+    def _run_scout(self, scout: Team) -> None:
+        for _ in range(_SCOUT_TURNS):
+            scout.take_turn()
+            if not scout.resting:
+                self.scout, self.patience = None, 2 * scout.steps
+                self._report(scout.groups)
+                return
+        self._report(0)
+
+    def _report(self, newly_done: int) -> None:
+        self.done += newly_done
+        if self.launch.progress:
+            self.launch.progress(self.done, self.total)

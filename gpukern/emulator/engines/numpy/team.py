@@ -1,0 +1,149 @@
+"""Moves the waves of some whole groups through the code.
+
+The cohort at the earliest block goes first, so that those that branched apart meet again. One that
+loops for long rests until all others have had their turn, so that spin-waits make progress.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gpukern.emulator import faults
+from gpukern.emulator.engines.numpy.batch import Batch
+from gpukern.emulator.engines.numpy.codegen import BlockFunction, Generator
+from gpukern.emulator.engines.numpy.cohort import Cohort, merged
+from gpukern.emulator.engines.numpy.values import Lanes, is_uniform
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.ir import Exit
+
+_TURN = 4096
+"""How many instructions a cohort may execute before it rests."""
+_ATOMIC_FUEL = 256
+"""A loop around an atomic whose result it uses is probably waiting for another wave."""
+
+Places = dict[int, list[Cohort]]
+"""Cohorts, by the block that they will run next."""
+
+
+class Stage:
+    """A block, ready to run. Its code is generated when a wave first gets there."""
+
+    def __init__(self, function: ir.Function, block: ir.Block, generator: Generator) -> None:
+        self.block = block
+        self.live = sorted(map(generator.key, block.live))
+        self.active = generator.key(function.active) if function.active in block.live else None
+        polls = (each for each in block.statements if isinstance(each, ir.Atomic) and each.results)
+        self.fuel = block.steps + _ATOMIC_FUEL * any(polls)
+        self._generator = generator
+
+    @cached_property
+    def run(self) -> BlockFunction:
+        return self._generator.function(self.block)
+
+
+@dataclass(eq=False)
+class Team:
+    stages: list[Stage]
+    batch: Batch
+    groups: int
+    """How many it started with."""
+    resting: Places
+    at_barrier: Places = field(default_factory=dict)
+    steps: int = 0
+    """The most that any of its waves has executed, as of the last loop's end."""
+
+    def take_turn(self) -> None:
+        """Runs until every wave has ended, rests, or waits for one that rests."""
+        ready, self.resting = self.resting, {}
+        for _, cohort in _each(ready):
+            cohort.fuel = _TURN
+        while ready or (ready := self._pass_barriers()):
+            number = min(ready)
+            stage, cohorts = self.stages[number], ready.pop(number)
+            cohort = cohorts[0] if len(cohorts) == 1 else merged(cohorts, stage.live)
+            self.batch.cohort = cohort
+            selector = stage.run(cohort.registers, self.batch)
+            cohort.steps += stage.block.steps
+            cohort.fuel -= stage.fuel
+            for target, part in self._successors(stage.block, cohort, selector):
+                places = self.at_barrier if stage.block.exit is Exit.BARRIER else ready
+                if target <= number and self._must_rest(stage.block, part, target):
+                    places = self.resting
+                places.setdefault(target, []).append(part)
+
+    def _must_rest(self, block: ir.Block, cohort: Cohort, target: int) -> bool:
+        self.steps = max(self.steps, cohort.steps)
+        if cohort.steps > self.batch.launch.max_steps:
+            self.batch.cohort = cohort
+            _, item = self.batch.first_item(self._running_lanes(cohort, target))
+            raise faults.runaway(self.batch.launch, block.last_address, item)
+        return cohort.fuel <= 0
+
+    def _running_lanes(self, cohort: Cohort, target: int) -> Lanes:
+        key = self.stages[target].active
+        return np.True_ if key is None else self.batch.layout.wave.lanes(cohort.registers[key])
+
+    def _successors(
+        self, block: ir.Block, cohort: Cohort, selector: Lanes
+    ) -> list[tuple[int, Cohort]]:
+        if block.exit is Exit.BRANCH:
+            taken, otherwise = block.successors
+            count = int(selector) if is_uniform(selector) else np.count_nonzero(selector)
+            if count in (0, selector.size):
+                return [(taken if count else otherwise, cohort)]
+            ways = [(taken, selector), (otherwise, ~selector)]
+        elif block.exit is Exit.INDIRECT:
+            ways = self._indirect_ways(block, selector)
+            if len(ways) == 1:
+                return [(ways[0][0], cohort)]
+        else:
+            return [(target, cohort) for target in block.successors]
+        return [(target, cohort.where(waves, self.stages[target].live)) for target, waves in ways]
+
+    def _indirect_ways(self, block: ir.Block, address: Lanes) -> list[tuple[int, Lanes]]:
+        targets = {self.stages[target].block.address: target for target in block.successors}
+        ways = []
+        for each in dict.fromkeys(address.ravel().tolist()):
+            if each not in targets:
+                _, item = self.batch.first_item(address == each)
+                what = f"jumps to {each:#x}, which neither starts a function nor follows a call"
+                raise faults.fault(self.batch.launch, block.last_address, item, what)
+            ways.append((targets[each], address == each))
+        return ways
+
+    def _pass_barriers(self) -> Places:
+        """Lets go the groups with no wave still on its way. Ended waves count as arrived."""
+        if not self.at_barrier or not self.resting:
+            passed, self.at_barrier = self.at_barrier, {}
+            return passed
+        late = np.concatenate([cohort.group.ravel() for _, cohort in _each(self.resting)])
+        self.at_barrier, passed = self._part(self.at_barrier, late)
+        return passed
+
+    def _part(self, places: Places, groups: Lanes) -> tuple[Places, Places]:
+        """The waves of these groups, and the others."""
+        sides: tuple[Places, Places] = ({}, {})
+        for number, cohort in _each(places):
+            among = np.isin(cohort.group, groups)
+            for side, waves in zip(sides, (among, ~among), strict=True):
+                if waves.any():
+                    part = cohort if waves.all() else cohort.where(waves, self.stages[number].live)
+                    side.setdefault(number, []).append(part)
+        return sides
+
+    def detach_one_group(self) -> Team:
+        """Takes the group that has run longest out, as a team of its own."""
+        longest = max((cohort for _, cohort in _each(self.resting)), key=lambda each: each.steps)
+        group = longest.group.min()
+        resting, self.resting = self._part(self.resting, group)
+        at_barrier, self.at_barrier = self._part(self.at_barrier, group)
+        self.groups -= 1
+        return Team(self.stages, self.batch, 1, resting, at_barrier, self.steps)
+
+
+def _each(places: Places) -> Iterator[tuple[int, Cohort]]:
+    return ((number, cohort) for number, cohorts in places.items() for cohort in cohorts)

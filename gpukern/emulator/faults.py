@@ -1,0 +1,101 @@
+"""The words of every fault, so that all engines say the same."""
+
+from __future__ import annotations
+
+from gpukern import abi
+from gpukern.binary import Binary, Space
+from gpukern.diagnostics import KernelFault, Location
+from gpukern.emulator.lanes.ir import Access
+from gpukern.emulator.launch import Launch
+from gpukern.emulator.memory import Region
+
+WorkItem = tuple[int, ...]
+_ADDRESSES = 1 << 32
+_NEARBY = 1 << 19
+_BOUNDS_HINTS = {
+    Space.GLOBAL: "check the index, or guard it as in `if (i < n)`; does the global size fit the "
+    "array?",
+    Space.LOCAL: "check the index; is the local array large enough for the work-group size?",
+    Space.PRIVATE: "check the index against the array's declared length",
+}
+
+
+def location_of(binary: Binary, instruction: int) -> Location | None:
+    """The source of the instruction at this address, or else of the nearest one before it."""
+    known = (at for at, origin in binary.origins.items() if at <= instruction and origin.location)
+    nearest = max(known, default=None)
+    return None if nearest is None else binary.origins[nearest].location
+
+
+def fault(
+    launch: Launch, instruction: int, item: WorkItem, what: str, hint: str = ""
+) -> KernelFault:
+    location = location_of(launch.binary, instruction)
+    who = f"work-item {item[0] if len(item) == 1 else item}"
+    where = "" if location else f" (instruction at {instruction:#x})"
+    return KernelFault(f"{who} {what}{where}", location, hint, item)
+
+
+def runaway(launch: Launch, instruction: int, item: WorkItem) -> KernelFault:
+    what = f"is still in this loop after {launch.max_steps:,} instructions, the limit (max_steps)"
+    hint = (
+        "check the loop's exit condition; if it is meant to run that long, launch with a larger "
+        "max_steps=, or set gpukern.config.max_steps"
+    )
+    return fault(launch, instruction, item, what, hint)
+
+
+def bad_access(
+    launch: Launch, access: Access, writes: bool, address: int, item: WorkItem
+) -> KernelFault:
+    what, hint = _explain(launch, access, writes, address)
+    return fault(
+        launch, access.instruction, item, f"{'writes' if writes else 'reads'} {what}", hint
+    )
+
+
+def _explain(launch: Launch, access: Access, writes: bool, address: int) -> tuple[str, str]:
+    regions = launch.allowed(access)
+    if not regions and isinstance(access.intended, int):
+        name = launch.binary.signature.parameters[access.intended].name
+        return f"through '{name}', which is a null pointer", f"pass an array for '{name}'"
+    region = min(regions, key=lambda each: _distance(each, address))
+    if access.space is Space.GLOBAL and access.intended is None:
+        if address < abi.CONSTANT_DATA_ADDRESS:
+            return f"through a null pointer (address {address:#x})", "was None passed for it?"
+        if _distance(region, address) > _NEARBY:
+            return f"address {address:#x}, which is in no array", "check the pointer and its index"
+    return _explain_in(region, access, writes, _offset(region, address))
+
+
+def _explain_in(region: Region, access: Access, writes: bool, offset: int) -> tuple[str, str]:
+    size = access.element.size * access.count
+    unit = max(1, region.element_size)
+    length = region.size // unit
+    if region.name.isidentifier():
+        name, place = f"'{region.name}'", f"{region.name}[{offset // unit}]"
+        extent = f"{length} element{'s' * (length != 1)}"
+    else:
+        name, place, extent = region.name, f"byte {offset} of {region.name}", f"{region.size} bytes"
+    if not 0 <= offset <= region.size - size:
+        if 0 <= offset < length * unit:
+            place = f"{size} bytes from {place} on"
+        return f"{place}, out of bounds: {name} has {extent}", _BOUNDS_HINTS[access.space]
+    if writes and not region.writable:
+        return f"{place}, but {name} is read-only", "write through a pointer to a writable array"
+    step = access.element.size
+    hint = (
+        f"it must be a multiple of {step}: check casts between pointer types, or use vload/vstore"
+    )
+    return f"{size} bytes at byte {offset} of {name}, a misaligned address", hint
+
+
+def _offset(region: Region, address: int) -> int:
+    """Addresses wrap, so far beyond the end is just before the start."""
+    offset = (address - region.address) % _ADDRESSES
+    return offset - _ADDRESSES if offset >= (_ADDRESSES + region.size) // 2 else offset
+
+
+def _distance(region: Region, address: int) -> int:
+    offset = _offset(region, address)
+    return max(0, -offset, offset - region.size + 1)

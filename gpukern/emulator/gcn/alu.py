@@ -1,0 +1,132 @@
+"""Lifts the instructions whose action is a formula, and the indexed moves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from types import CodeType
+from typing import Any
+
+from gpukern.emulator import approximations, formulas
+from gpukern.emulator.formulas import clamp, flush
+from gpukern.emulator.gcn.context import Context
+from gpukern.emulator.lanes import masks
+from gpukern.emulator.lanes.builder import Term
+from gpukern.emulator.lanes.ir import Given, Op, Type
+from gpukern.isa import gcn
+from gpukern.isa.bitfields import bit
+from gpukern.isa.gcn import EXEC, M0, SCC, VCC, Instruction, Register
+
+_WORDS = {
+    **vars(formulas),
+    **vars(approximations),
+    "min": formulas.minimum,
+    "max": formulas.maximum,
+}
+_TYPES = {each: Type[each.name] for each in gcn.Type if each.name in Type.__members__}
+_OUTPUT_FACTORS = (1.0, 2.0, 4.0, 0.5)
+_CONTEXT_WORDS: dict[str, Callable[[Context, Instruction], object]] = {
+    "scc": lambda context, _: context.file.read(SCC),
+    "vcc": lambda context, _: context.file.read(VCC),
+    "exec": lambda context, _: context.file.read(EXEC),
+    "k": lambda context, instruction: context.builder.constant(Type.I32, instruction.immediate),
+    "pc": lambda context, _: context.builder.constant(Type.U64, context.address + 4),
+    "lane": lambda context, _: context.builder.given(Given.LANE),
+    "lanes": lambda context, _: lambda bits: masks.lanes_under(context.file.read(EXEC), bits),
+}
+
+
+@cache
+def _formula(opcode: gcn.Opcode) -> tuple[CodeType, list[str]]:
+    """Its action, compiled, and the context words that it reads."""
+    return compile(opcode.action, opcode.name, "exec"), list(filter(opcode.uses, _CONTEXT_WORDS))
+
+
+def lift_formula(context: Context, instruction: Instruction) -> None:
+    opcode = instruction.opcode
+    code, context_words = _formula(opcode)
+    mask = context.file.exec_lanes if opcode.obeys_exec else None
+    names: dict[str, Any] = {w: _CONTEXT_WORDS[w](context, instruction) for w in context_words}
+    for position in range(len(opcode.srcs)):
+        names["abc"[position]] = _source(context, instruction, position, mask)
+    if opcode.reads_destination:
+        names["old"] = _typed(context.bits(instruction.dsts[0], mask), opcode.dsts[0].type)
+
+    exec(code, _WORDS, names)  # Only ever our own table's text.
+
+    results = [
+        (register, _result(context, instruction, slot.type, names[name]))
+        for name, slot, register in zip("de", opcode.dsts, instruction.dsts, strict=False)
+    ]
+    if EXEC in opcode.implicit_writes:
+        results.append((EXEC, results[0][1] if opcode.obeys_exec else names["exec"]))
+    if SCC in opcode.implicit_writes:
+        results.append((SCC, names["scc"]))
+    for register, term in results:
+        context.file.write(register, term, mask if register.is_vector else None)
+    if isinstance(names.get("taken"), Term):
+        context.block.selector = names["taken"].value
+
+
+def _typed(bits: Term, type: gcn.Type) -> Term:
+    term = bits.view(_TYPES[type])
+    return flush(term) if term.type is Type.F32 else term
+
+
+def _source(context: Context, instruction: Instruction, position: int, mask: Term | None) -> Term:
+    type = instruction.opcode.srcs[position].type
+    bits = context.bits(instruction.srcs[position], mask, type.words)
+    if type is gcn.Type.MASK:
+        return masks.lanes_under(context.file.read(EXEC), bits)
+    term = _typed(bits, type)
+    if not instruction.abs | instruction.neg:
+        return term
+    number = term.view(term.type.of_kind("f"))  # The modifiers act on the top bit of any type.
+    if bit(position).get(instruction.abs):
+        number = abs(number)
+    if bit(position).get(instruction.neg):
+        number = -number
+    return number.view(term.type)
+
+
+def _result(context: Context, instruction: Instruction, type: gcn.Type, term: Term | bool) -> Term:
+    if not isinstance(term, Term):
+        term = context.builder.constant(Type.BOOL, term)
+    if type is gcn.Type.MASK:
+        return term.apply(Op.BALLOT, type=Type.U64) & context.file.read(EXEC)
+    assert term.type is _TYPES[type], f"the action of {instruction.opcode} gives {term.type}"
+    if term.type is Type.F32:
+        term = flush(term)
+        if instruction.omod:  # The hardware ignores it where denormals are kept, so for doubles.
+            term = flush(term * _OUTPUT_FACTORS[instruction.omod])
+    if instruction.clamp and type.is_float:
+        term = clamp(term, 0, 1)
+    return term.view(Type.U64 if type.words == 2 else Type.U32)
+
+
+def lift_indexed_move(context: Context, instruction: Instruction) -> None:
+    opcode, file = instruction.opcode, context.file
+    source, destination = instruction.srcs[0], instruction.dsts[0]
+    mask = file.exec_lanes if opcode.obeys_exec else context.builder.constant(Type.BOOL, True)
+    index = file.read(M0)
+    if opcode.routine == "move_to":
+        whole = context.bits(source, mask, destination.count)
+        words = [formulas.low(whole), formulas.high(whole)] if destination.count == 2 else [whole]
+    else:
+        assert isinstance(source, Register)
+        spans = [_span(context, source.part(n), index) for n in range(source.count)]
+        words = [file.read_indexed(span, index) for span in spans]
+    for n, word in enumerate(words):
+        if opcode.routine == "move_from":
+            file.write(destination.part(n), word, mask)
+        else:
+            file.write_indexed(_span(context, destination.part(n), index), index, mask, word)
+
+
+def _span(context: Context, first: Register, index: Term) -> Register:
+    """The registers that an index can reach from `first`. Going further faults."""
+    binary = context.binary
+    count = max(1, (binary.gprs if first.is_vector else binary.sgprs) - first.index)
+    message = f"indexes beyond the kernel's registers, from {first} on"
+    context.trap((index >= count) & context.any_lane_on, message)
+    return first.part(0, count)

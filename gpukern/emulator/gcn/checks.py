@@ -1,0 +1,64 @@
+"""Decodes a binary, and refuses it if the hardware would run it wrongly."""
+
+from __future__ import annotations
+
+from gpukern.binary import Binary
+from gpukern.diagnostics import CompileError
+from gpukern.emulator.faults import location_of
+from gpukern.isa import gcn
+from gpukern.isa.gcn.operands import SGPR_COUNT
+from gpukern.isa.gcn.waits import LDS_CONTENTS
+
+
+def checked_program(binary: Binary) -> gcn.Program:
+    try:
+        program = gcn.decode(binary.code)
+    except gcn.IllegalCode as error:
+        raise CompileError(error.args[0], location_of(binary, error.address or 0)) from None
+    for instruction, address in zip(program.instructions, program.addresses, strict=False):
+        if reason := _unsupported(instruction) or _unallocated(binary, instruction):
+            raise refusal(binary, instruction, address, reason)
+    for index, need in gcn.missing_waits(program).items():
+        cure = " and ".join(f"'{gcn.amd_text(each)}'" for each in need.instructions())
+        reason = _too_early(program, need.hazards[0])
+        instruction, address = program.instructions[index], program.addresses[index]
+        raise refusal(binary, instruction, address, reason, f"put {cure} before it")
+    return program
+
+
+def refusal(
+    binary: Binary, instruction: gcn.Instruction, address: int, reason: str, hint: str = ""
+) -> CompileError:
+    message = f"'{gcn.amd_text(instruction)}' at {address:#x} {reason}"
+    return CompileError(message, location_of(binary, address), hint)
+
+
+def _unsupported(instruction: gcn.Instruction) -> str | None:
+    if not instruction.opcode.action:
+        return "is not emulated"
+    flags = (name for name in ("gds", "lds", "tfe") if getattr(instruction, name))
+    return next((f"uses {name}, which is not emulated" for name in flags), None)
+
+
+def _unallocated(binary: Binary, instruction: gcn.Instruction) -> str | None:
+    for register in (*instruction.dsts, *instruction.srcs):
+        if not isinstance(register, gcn.Register):
+            continue
+        count = binary.gprs if register.is_vector else binary.sgprs
+        is_special = not register.is_vector and register.code >= SGPR_COUNT
+        if not is_special and register.index + register.count > count:
+            return f"uses {register}, but the kernel has only {count} such registers"
+    return None
+
+
+def _too_early(program: gcn.Program, hazard: gcn.Hazard) -> str:
+    cause = (
+        f"{program.instructions[hazard.cause].opcode.name} at {program.addresses[hazard.cause]:#x}"
+    )
+    if hazard.event is None:
+        return f"reads {hazard.register} too soon after {cause} wrote it"
+    if hazard.register == LDS_CONTENTS:
+        return f"does not wait for {cause} to finish"
+    if hazard.event is gcn.Event.STORE_DATA:
+        return f"overwrites {hazard.register} before {cause} has read it"
+    return f"uses {hazard.register} before {cause} has loaded it"

@@ -1,0 +1,52 @@
+"""The machine's state as the lifter goes through one block."""
+
+from __future__ import annotations
+
+from gpukern.binary import Binary
+from gpukern.diagnostics import CompileError
+from gpukern.emulator.formulas import u32
+from gpukern.emulator.gcn.checks import refusal
+from gpukern.emulator.gcn.registers import RegisterFile, RegisterSet
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.builder import Builder, Term
+from gpukern.emulator.lanes.ir import Type
+from gpukern.isa import gcn
+from gpukern.isa.gcn.operands import EXECZ, VCCZ
+
+_ZERO_FLAGS = {VCCZ: gcn.VCC, EXECZ: gcn.EXEC}
+
+
+class Context:
+    def __init__(self, binary: Binary, registers: RegisterSet, block: ir.Block) -> None:
+        self.binary = binary
+        self.block = block
+        self.builder = Builder(block.statements)
+        self.file = RegisterFile(self.builder, registers)
+        self.address = block.address
+        """Of the instruction being lifted."""
+        self._traps: set[ir.Value] = set()
+
+    def word(self, number: int) -> Term:
+        return self.builder.constant(Type.U32, number)
+
+    @property
+    def any_lane_on(self) -> Term:
+        return self.file.read(gcn.EXEC) != 0
+
+    def bits(self, operand: gcn.Operand, mask: Term | None = None, words: int = 1) -> Term:
+        """An operand of one or two words, unsigned. `words` gives a constant's width."""
+        if isinstance(operand, gcn.Constant):
+            return self.builder.constant(Type.U64 if words == 2 else Type.U32, operand.bits)
+        if operand == gcn.SCC:
+            return u32(self.file.read(operand))
+        if operand in _ZERO_FLAGS:
+            return u32(self.file.read(_ZERO_FLAGS[operand]) == 0)
+        return self.file.read(operand, mask if operand.is_vector else None)
+
+    def trap(self, condition: Term, message: str) -> None:
+        if condition.value.number != 0 and condition.value not in self._traps:
+            self._traps.add(condition.value)
+            self.block.statements.append(ir.Trap((), (condition.value,), message, self.address))
+
+    def refusal(self, instruction: gcn.Instruction, reason: str) -> CompileError:
+        return refusal(self.binary, instruction, self.address, reason)

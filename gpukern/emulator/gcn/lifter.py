@@ -1,0 +1,95 @@
+"""Lifts GCN machine code to the lane IR, block by block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from gpukern.binary import Binary
+from gpukern.emulator.gcn import accesses, alu, startup
+from gpukern.emulator.gcn.checks import checked_program
+from gpukern.emulator.gcn.context import Context
+from gpukern.emulator.gcn.registers import RegisterSet
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.ir import Exit, Type
+from gpukern.isa.gcn import EXEC, Instruction
+
+
+def lift(binary: Binary) -> ir.Function:
+    program = checked_program(binary)
+    registers = RegisterSet(program)
+    starts = (*program.blocks, len(program.instructions))
+    numbers = {start: number for number, start in enumerate(starts, start=1)}
+
+    blocks = []
+    for source in program.blocks.values():
+        addresses = program.addresses[source.start : source.end]
+        block = ir.Block(addresses[0], addresses[-1], len(addresses), exit=Exit.JUMP)
+        block.successors = tuple(numbers[start] for start in source.successors)
+        context = Context(binary, registers, block)
+        for index, context.address in enumerate(addresses, source.start):
+            instruction = program.instructions[index]
+            _ROUTINES[instruction.opcode.routine](context, instruction)
+        context.file.commit()
+        if block.exit is Exit.JUMP and block.selector:
+            block.exit = Exit.BRANCH
+        blocks.append(block)
+
+    end = len(binary.code)
+    overrun, finish = ir.Block(end, end, 0), ir.Block(end, end, 0)
+    _fault(Context(binary, registers, overrun), "runs past the end of the code")
+    entry = _entry(binary, registers, finish_number=len(blocks) + 2)
+    name, wave_size = binary.signature.name, binary.chip.wave_size
+    return ir.Function(name, wave_size, [entry, *blocks, overrun, finish], registers[EXEC])
+
+
+def _entry(binary: Binary, registers: RegisterSet, finish_number: int) -> ir.Block:
+    """Sets a wave up. One that lies wholly beyond the grid never starts."""
+    block = ir.Block(0, 0, 0, exit=Exit.BRANCH, successors=(1, finish_number))
+    context = Context(binary, registers, block)
+    startup.fill_registers(binary, context.builder, context.file)
+    block.selector = context.any_lane_on.value
+    context.file.commit()
+    return block
+
+
+def _fault(context: Context, message: str) -> None:
+    context.trap(context.builder.constant(Type.BOOL, True), message)
+    context.block.exit = Exit.END
+
+
+def _jump(context: Context, instruction: Instruction) -> None:
+    context.block.exit = Exit.INDIRECT
+    context.block.selector = context.bits(instruction.srcs[0], words=2).value
+
+
+def _call(context: Context, instruction: Instruction) -> None:
+    _jump(context, instruction)
+    way_back = context.builder.constant(Type.U64, context.address + instruction.size)
+    context.file.write(instruction.dsts[0], way_back)
+
+
+_Routine = Callable[[Context, Instruction], None]
+
+
+def _exit(exit: Exit) -> _Routine:
+    return lambda context, _: setattr(context.block, "exit", exit)
+
+
+_ROUTINES: dict[str, _Routine] = {
+    "": alu.lift_formula,
+    "move_from": alu.lift_indexed_move,
+    "move_to": alu.lift_indexed_move,
+    "move_between": alu.lift_indexed_move,
+    "scalar_load": accesses.lift_scalar_load,
+    "load": accesses.lift_load,
+    "load_two": accesses.lift_load_two,
+    "store": accesses.lift_store,
+    "store_two": accesses.lift_store_two,
+    "atomic": accesses.lift_atomic,
+    "jump": _jump,
+    "call": _call,
+    "barrier": _exit(Exit.BARRIER),
+    "end": _exit(Exit.END),
+    "trap": lambda context, _: _fault(context, "executes s_trap"),
+    "nothing": lambda context, _: None,
+}

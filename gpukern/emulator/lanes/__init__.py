@@ -1,0 +1,1 @@
+"""The lane IR: what every family of chips is lifted to, and all that an engine knows."""

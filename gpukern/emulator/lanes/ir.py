@@ -1,0 +1,268 @@
+"""The lane IR: a control-flow graph that each wave walks with a program counter of its own.
+
+A value is either one number for the wave or, if `varying`, one for each lane. Values are assigned
+once and live within their block; `Register`s carry them between blocks, and start as zero. Nothing
+is masked implicitly: a masked write is a `SELECT`, and an access takes its mask as an argument.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from gpukern.binary import Space, Variable
+
+
+class Type(Enum):
+    """The narrow integers exist only in memory."""
+
+    BOOL = "b", 1
+    U8 = "u", 8
+    I8 = "i", 8
+    U16 = "u", 16
+    I16 = "i", 16
+    U32 = "u", 32
+    I32 = "i", 32
+    U64 = "u", 64
+    I64 = "i", 64
+    F32 = "f", 32
+    F64 = "f", 64
+
+    def __init__(self, kind: str, width: int) -> None:
+        self.kind = kind
+        self.width = width
+        self.size = max(1, width // 8)
+        self.is_float = kind == "f"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and these are hot keys.
+
+    def of_kind(self, kind: str) -> Type:
+        return Type[f"{kind.upper()}{self.width}"]
+
+
+class Op(Enum):
+    """Pure operations. Arguments have the result's type unless a comment says otherwise.
+
+    Integers wrap. Floats follow IEEE 754, rounding to nearest, and keep denormals.
+    """
+
+    ADD = auto()
+    SUB = auto()
+    MUL = auto()
+    MIN = auto()  # For floats, a number beats a NaN, and -0 is less than +0.
+    MAX = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    NOT = auto()
+    SHL = auto()  # The count is less than the width.
+    SHR = auto()
+    POPCOUNT = auto()  # Of either unsigned type; gives U32.
+
+    EQ = auto()  # These four give BOOL. With a NaN, only NE holds.
+    NE = auto()
+    LT = auto()
+    LE = auto()
+    SELECT = auto()  # (condition, if true, if false)
+
+    DIV = auto()
+    SQRT = auto()
+    NEG = auto()
+    ABS = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    TRUNC = auto()
+    RINT = auto()
+    FLUSH = auto()  # An F32 denormal becomes a zero of the same sign.
+    MAD = auto()  # flush(flush(a * b) + c), where c is no denormal.
+    FMA = auto()  # (a * b + c) * 2**n for an I32 n, rounded once. Flushed, if F32.
+    LDEXP = auto()  # a * 2**n for an I32 n.
+
+    CONVERT = auto()  # By value. Floats go to 32-bit integers toward zero, saturating; NaN to 0.
+    BITCAST = auto()
+    PACK = auto()  # Two U32, the low one first, to a U64.
+    LOW = auto()
+    HIGH = auto()
+    TO_HALF = auto()  # F32 to the bits of a half, in a U32.
+    FROM_HALF = auto()
+
+    BALLOT = auto()  # A BOOL of each lane to the wave's mask, an integer with a bit a lane.
+    LANES = auto()  # The reverse.
+    READ_LANE = auto()  # (value, the wave's choice of lane as a U32)
+
+    __hash__ = object.__hash__
+
+
+class AtomicOp(Enum):
+    ADD = "add"
+    SUB = "sub"
+    RSUB = "rsub"  # operand - old
+    INC = "inc"  # 0 if old >= operand, else old + 1
+    DEC = "dec"  # operand if old is 0 or old > operand, else old - 1
+    SMIN = "smin"
+    SMAX = "smax"
+    UMIN = "umin"
+    UMAX = "umax"
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+    SWAP = "swap"
+    CMPSWAP = "cmpswap"  # Its operands are the expected value and the new one.
+
+
+class Given(Enum):
+    """What a launch tells a wave. All but `LANE` can be had only in the first block."""
+
+    LANE = auto()
+    ACTIVE = auto()  # Whether the lane holds a work-item.
+    LOCAL_ID = auto()  # By dimension.
+    GROUP_ID = auto()
+    ADDRESS = auto()  # Of a parameter's array, by number.
+    SIZE = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    type: Type
+    varying: bool
+    source: Compute | None = field(default=None, repr=False)
+    number: int | float | None = None
+    """The value of a constant. No statement defines those."""
+
+
+@dataclass(frozen=True, eq=False)
+class Register:
+    name: str
+    type: Type
+    varying: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """`count` consecutive elements, each at a multiple of its size."""
+
+    space: Space
+    element: Type
+    count: int
+    instruction: int
+    """Its byte address in the code."""
+    intended: int | Variable | None = None
+    scalar: bool = False
+    """The wave loads once, whatever its mask. The mask tells only whether it may fault."""
+    shared: bool = False
+    """Whether another group might write what it reads."""
+
+
+@dataclass(eq=False, slots=True)
+class Statement:
+    results: tuple[Value, ...]
+    args: tuple[Value, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Compute(Statement):
+    op: Op
+
+
+@dataclass(eq=False, slots=True)
+class Input(Statement):
+    given: Given
+    index: int
+
+
+@dataclass(eq=False, slots=True)
+class Read(Statement):
+    register: Register
+
+
+@dataclass(eq=False, slots=True)
+class Write(Statement):
+    register: Register
+
+
+@dataclass(eq=False, slots=True)
+class ReadIndexed(Statement):
+    """Takes the wave's index into `registers`. An index beyond them means the last."""
+
+    registers: tuple[Register, ...]
+
+
+@dataclass(eq=False, slots=True)
+class WriteIndexed(Statement):
+    """Takes an index as `ReadIndexed` does, a mask and a value."""
+
+    registers: tuple[Register, ...]
+
+
+@dataclass(eq=False, slots=True)
+class MemoryStatement(Statement):
+    """Takes a mask, the wave's base address, each lane's offset from it, and then any data.
+
+    Addresses are U32 and wrap. Narrow elements are U32 in registers, extended by their kind.
+    """
+
+    access: Access
+
+
+class Load(MemoryStatement):
+    """Lanes that are off get any value."""
+
+
+class Store(MemoryStatement):
+    pass
+
+
+@dataclass(eq=False, slots=True)
+class Atomic(MemoryStatement):
+    """Its result, if it has one, is the old value."""
+
+    op: AtomicOp
+
+
+@dataclass(eq=False, slots=True)
+class Trap(Statement):
+    """Faults if its argument holds for the wave."""
+
+    message: str
+    instruction: int
+
+
+class Exit(Enum):
+    """How a block ends, and what its `successors` and `selector` then mean."""
+
+    JUMP = auto()
+    BRANCH = auto()  # To the first if the selector holds, else to the second.
+    INDIRECT = auto()  # To the one whose address is the selector. Any other address faults.
+    BARRIER = auto()  # On to the successor, once the group's other waves wait too or have ended.
+    END = auto()
+
+
+@dataclass(eq=False)
+class Block:
+    address: int
+    """Of its first machine instruction."""
+    last_address: int
+    steps: int
+    """How many machine instructions it stands for."""
+    statements: list[Statement] = field(default_factory=list)
+    exit: Exit = Exit.END
+    successors: tuple[int, ...] = ()
+    """Indices in `Function.blocks`."""
+    selector: Value | None = None
+    live: frozenset[Register] = frozenset()
+    """The registers whose values on entry matter. `prune` fills it in."""
+
+
+@dataclass(eq=False)
+class Function:
+    """A whole kernel. Waves start in the first block; the rest are in the order of the code."""
+
+    name: str
+    wave_size: int
+    blocks: list[Block]
+    active: Register
+    """The mask of the lanes that are on. Engines read it only to name a work-item."""
+
+    @property
+    def mask_type(self) -> Type:
+        return Type[f"U{self.wave_size}"]

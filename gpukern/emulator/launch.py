@@ -1,0 +1,138 @@
+"""One launch as an engine sees it: the grid, and the regions of each address space."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gpukern import abi
+from gpukern.abi import Geometry
+from gpukern.binary import Binary, Space, Variable
+from gpukern.chips import divide_up, round_up
+from gpukern.emulator.lanes.ir import Access
+from gpukern.emulator.memory import (
+    ARGUMENTS_ADDRESS,
+    GEOMETRY_ADDRESS,
+    AddressSpace,
+    Region,
+    constant_region,
+)
+
+DEFAULT_MAX_STEPS = 3_000_000
+"""Machine instructions that one wave may execute before its loop counts as a runaway."""
+
+_WIDEST_LOAD = 64
+Progress = Callable[[int, int], object]
+"""Takes the groups done and the groups in all."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each tuple is x, y and z."""
+
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+    offset: tuple[int, ...]
+    dimensions: int
+
+    @classmethod
+    def of(
+        cls, size: Sequence[int], local: Sequence[int], offset: Sequence[int], dimensions: int
+    ) -> Grid:
+        return cls((*size, 1, 1)[:3], (*local, 1, 1)[:3], (*offset, 0, 0, 0)[:3], dimensions)
+
+    @cached_property
+    def group_counts(self) -> tuple[int, ...]:
+        return tuple(map(divide_up, self.global_size, self.local_size))
+
+    @property
+    def groups(self) -> int:
+        return math.prod(self.group_counts)
+
+    @property
+    def group_size(self) -> int:
+        return math.prod(self.local_size)
+
+    def work_item(self, group: int, item: int) -> tuple[int, ...]:
+        """The global id of a group's item; both are counted with x running fastest."""
+        ids = []
+        for count, size, offset in zip(
+            self.group_counts, self.local_size, self.offset, strict=True
+        ):
+            group, group_id = divmod(group, count)
+            item, local_id = divmod(item, size)
+            ids.append(offset + group_id * size + local_id)
+        return tuple(ids[: self.dimensions])
+
+    def constant_buffer(self) -> bytes:
+        data = bytearray(abi.GEOMETRY_BYTES)
+        for place, words in (
+            (Geometry.GLOBAL_SIZE, self.global_size),
+            (Geometry.DIMENSIONS, (self.dimensions,)),
+            (Geometry.LOCAL_SIZE, self.local_size),
+            (Geometry.GROUP_COUNT, self.group_counts),
+            (Geometry.GLOBAL_OFFSET, self.offset),
+        ):
+            struct.pack_into(f"<{len(words)}I", data, place, *words)
+        return bytes(data)
+
+
+@dataclass
+class Launch:
+    binary: Binary
+    grid: Grid
+    memory: AddressSpace
+    arguments: bytes
+    local_arguments: Mapping[int, Region]
+    tables: Sequence[Region]
+    """What the family's ABI adds to global memory."""
+    max_steps: int
+    progress: Progress | None
+    _variables: dict[Variable, Region] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._variables = {variable: _region_of(variable) for variable in self.binary.variables}
+
+    @cached_property
+    def lds_bytes(self) -> int:
+        return max([self.binary.lds_bytes, *(each.end for each in self.local_arguments.values())])
+
+    @cached_property
+    def mapped(self) -> dict[Space, list[Region]]:
+        """Where an access with no stated intent may go."""
+        # A wide scalar load may take in padding after the last word that it needs.
+        geometry, arguments = (
+            data.ljust(round_up(len(data), 4) + _WIDEST_LOAD, b"\0")
+            for data in (self.grid.constant_buffer(), self.arguments)
+        )
+        return {
+            Space.GLOBAL: [
+                constant_region("the launch geometry", GEOMETRY_ADDRESS, geometry),
+                constant_region("the arguments", ARGUMENTS_ADDRESS, arguments),
+                *self.memory.regions.values(),
+                *(region for region in self._variables.values() if region.data is not None),
+                *self.tables,
+            ],
+            Space.LOCAL: [Region("local memory", 0, self.lds_bytes)],
+            Space.PRIVATE: [Region("private memory", 0, self.binary.scratch_bytes)],
+        }
+
+    def allowed(self, access: Access) -> list[Region]:
+        """The regions that this access may touch: none, if it is meant for a null pointer."""
+        intended = access.intended
+        if isinstance(intended, Variable) and intended.space is access.space:
+            return [self._variables.get(intended) or _region_of(intended)]
+        if isinstance(intended, int) and access.space is not Space.PRIVATE:
+            regions = self.local_arguments if access.space is Space.LOCAL else self.memory.regions
+            return [regions[intended]] if intended in regions else []
+        return self.mapped[access.space]
+
+
+def _region_of(variable: Variable) -> Region:
+    if variable.space is Space.GLOBAL:
+        data = variable.data.ljust(variable.size, b"\0")
+        return constant_region(variable.name, variable.address, data, variable.element_size)
+    return Region(variable.name, variable.address, variable.size, variable.element_size)

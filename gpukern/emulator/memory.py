@@ -1,0 +1,94 @@
+"""Device memory: the user's arrays, uncopied, at 32-bit addresses with gaps between them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern import abi
+from gpukern.chips import round_up
+from gpukern.diagnostics import LaunchError
+
+_GAP = 0x10_0000
+GEOMETRY_ADDRESS = abi.CONSTANT_DATA_ADDRESS + abi.MAX_CONSTANT_DATA + _GAP
+ARGUMENTS_ADDRESS = GEOMETRY_ADDRESS + _GAP
+RESOURCE_TABLE_ADDRESS = ARGUMENTS_ADDRESS + _GAP
+_FIRST_BUFFER = 0x100_0000
+_END = (1 << 32) - _GAP
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """An array to map. It must be C-contiguous."""
+
+    name: str
+    array: NDArray[Any]
+    element_size: int = 1
+    """The unit in which faults count."""
+    writable: bool = True
+
+
+@dataclass(frozen=True)
+class Region:
+    """A named range of one address space."""
+
+    name: str
+    address: int
+    size: int
+    element_size: int = 1
+    writable: bool = True
+    data: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
+    """Its bytes, in global memory. Each group or work-item has its own in the other spaces."""
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+
+def constant_region(name: str, address: int, data: bytes, element_size: int = 4) -> Region:
+    return Region(name, address, len(data), element_size, False, np.frombuffer(data, np.uint8))
+
+
+class AddressSpace:
+    """Maps buffers, by parameter number. Arrays that overlap on the host overlap here too."""
+
+    def __init__(self, buffers: Mapping[int, Buffer]) -> None:
+        self.regions: dict[int, Region] = {}
+        host_end = shift = 0
+        free = _FIRST_BUFFER
+        for start, number in sorted((_host_address(b.array), n) for n, b in buffers.items()):
+            buffer = buffers[number]
+            data = _bytes_of(buffer)
+            if start >= host_end:
+                shift = free - start
+            host_end = max(host_end, start + data.size)
+            free = round_up(host_end + shift, _GAP) + _GAP
+            if free > _END:
+                message = f"'{buffer.name}' does not fit: the arrays must total less than 4 GiB"
+                raise LaunchError(message, hint="pointers have 32 bits; launch on slices")
+            writable = buffer.writable and data.flags.writeable
+            self.regions[number] = Region(
+                buffer.name, start + shift, data.size, buffer.element_size, writable, data
+            )
+
+    def address(self, parameter: int) -> int:
+        """The pointer to pass for this parameter: null, if it has no buffer."""
+        return self.regions[parameter].address if parameter in self.regions else 0
+
+    def size(self, parameter: int) -> int:
+        return self.regions[parameter].size if parameter in self.regions else 0
+
+
+def _host_address(array: NDArray[Any]) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+def _bytes_of(buffer: Buffer) -> NDArray[np.uint8]:
+    if not buffer.array.flags.c_contiguous:
+        raise LaunchError(f"'{buffer.name}' is not C-contiguous")
+    return np.asarray(buffer.array).reshape(-1).view(np.uint8)
