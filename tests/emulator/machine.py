@@ -63,9 +63,9 @@ def instruction(text, labels):
 
 
 def parse(text):
-    """Instructions are parted by lines or semicolons, and tagged with their line numbers."""
+    """Instructions are parted by lines or semicolons, and tagged with their lines, from 0."""
     items, labels = [], {}
-    for number, line in enumerate(text.split("\n"), start=1):
+    for number, line in enumerate(text.split("\n")):
         for part in filter(None, map(str.strip, line.split(";"))):
             if part.endswith(":"):
                 items.append(labels.setdefault(part[:-1], gcn.Label()))
@@ -77,11 +77,11 @@ def parse(text):
 
 def build(text, names=(), *, add_waits=True, intended=None, end="s_endpgm", **fields):
     """`intended` maps line numbers to what that line's accesses are meant for."""
-    program = parse(f"{PROLOGUE};{text};{end}")
+    program = parse(f"{PROLOGUE}\n{text};{end}")
     program = gcn.with_waits(program) if add_waits else program
     file = SourceFile("test", text)
     places = zip(program.addresses, program.instructions, strict=False)
-    lines = {address: each.tag for address, each in places if isinstance(each.tag, int)}
+    lines = {address: each.tag for address, each in places if type(each.tag) is int}
     parameters = tuple(Parameter(name, Kind.GLOBAL, DataType.of("uint")) for name in names)
     return Binary(
         targets["tahiti"],

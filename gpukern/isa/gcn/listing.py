@@ -85,6 +85,9 @@ def llvm_text(instruction: Instruction, label_prefix: str = "") -> str:
 def _operands(instruction: Instruction, absolute: str) -> Iterator[str]:
     opcode = instruction.opcode
     yield from map(str, instruction.dsts)
+    names_destination = opcode.name.startswith("s_setreg")
+    if names_destination:
+        yield _immediate(instruction)
     for position, (slot, operand) in enumerate(zip(opcode.srcs, instruction.srcs, strict=True)):
         text = _operand(opcode, slot, operand)
         if bit(position).get(instruction.abs):
@@ -96,7 +99,7 @@ def _operands(instruction: Instruction, absolute: str) -> Iterator[str]:
         yield instruction.target.name
     elif opcode.name == "s_waitcnt" and (counts := awaited_counts(instruction)):
         yield " & ".join(f"{counter}({count})" for counter, count in counts.items())
-    elif opcode.has_immediate:
+    elif opcode.has_immediate and not names_destination:
         yield _immediate(instruction)
 
 

@@ -1,0 +1,1 @@
+"""Ten everyday kernels, timed on the emulator and on other OpenCL implementations."""
