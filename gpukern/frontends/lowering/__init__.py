@@ -1,0 +1,5 @@
+"""The typed tree to IL. It does not optimise, but it emits what a reader would expect to see."""
+
+from gpukern.frontends.lowering.kernels import data_type, lower_kernel
+
+__all__ = ["data_type", "lower_kernel"]

@@ -1,0 +1,204 @@
+"""Operators and conversions on values, for every type of number.
+
+Lanes narrower than 32 bits are kept sign- or zero-extended in a word each.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gpukern.frontends.lowering.emitter import WORD_MASK, Emitter, Negated, Value, interleave
+from gpukern.frontends.typed import folding
+from gpukern.frontends.typed.types import DOUBLE, FLOAT, Number
+
+IEEE = {"ieee": ""}
+DIVIDE = {"zeroop": "infinity"}
+_SIGN_BIT = 0x8000_0000
+
+
+class _Opcodes(NamedTuple):
+    int: str
+    uint: str
+    long: str
+    ulong: str
+    float: str = ""
+    double: str = ""
+
+    def of(self, type: Number) -> str:
+        if type.is_float:
+            return self.double if type.bits == 64 else self.float
+        if type.bits == 64:
+            return self.long if type.is_signed else self.ulong
+        return self.int if type.is_signed else self.uint
+
+
+_OPCODES = {
+    "+": _Opcodes("iadd", "iadd", "i64add", "i64add", "add", "dadd"),
+    "-": _Opcodes("iadd", "iadd", "i64sub", "i64sub", "sub", "dadd"),
+    "*": _Opcodes("imul", "imul", "i64mul", "i64mul", "mul", "dmul"),
+    "/": _Opcodes("udiv", "udiv", "i64div", "u64div", "div", "ddiv"),
+    "%": _Opcodes("umod", "umod", "i64mod", "u64mod"),
+    "&": _Opcodes("iand", "iand", "iand", "iand"),
+    "|": _Opcodes("ior", "ior", "ior", "ior"),
+    "^": _Opcodes("ixor", "ixor", "ixor", "ixor"),
+    "<<": _Opcodes("ishl", "ishl", "i64shl", "i64shl"),
+    ">>": _Opcodes("ishr", "ushr", "i64shr", "u64shr"),
+    "==": _Opcodes("ieq", "ieq", "i64eq", "i64eq", "eq", "deq"),
+    "!=": _Opcodes("ine", "ine", "i64ne", "i64ne", "ne", "dne"),
+    "<": _Opcodes("ilt", "ult", "i64lt", "u64lt", "lt", "dlt"),
+    ">=": _Opcodes("ige", "uge", "i64ge", "u64ge", "ge", "dge"),
+}
+_MIRRORED = {">": "<", "<=": ">="}
+_CONTROLS: Mapping[str, Mapping[str, str]] = {"mul": IEEE, "div": DIVIDE}
+_MAY_OVERFLOW = frozenset(("+", "-", "*", "/", "<<"))
+
+
+def constant(values: tuple[folding.Scalar, ...], type: Number) -> Value:
+    if type.is_integer and type.bits <= 32:
+        return tuple(int(value) & WORD_MASK for value in values)
+    return struct.unpack_from(
+        f"<{type.lanes * type.words_per_lane}I", folding.to_bytes(values, type)
+    )
+
+
+def extend(out: Emitter, value: Value, type: Number) -> Value:
+    """Wrap lanes that may have outgrown a narrow type."""
+    if type.bits >= 32:
+        return value
+    if type.is_signed:
+        return out.op("ibit_extract", type.bits, 0, value)
+    return out.op("iand", value, (1 << type.bits) - 1)
+
+
+def unary(out: Emitter, operator: str, value: Value, type: Number) -> Value:
+    if operator == "~":
+        inverted = out.op("inot", value)
+        return inverted if type.is_signed else extend(out, inverted, type)
+    if type.is_float:
+        return out.op("dmov" if type.bits == 64 else "mov", Negated(value))
+    return extend(out, out.op("i64negate" if type.bits == 64 else "inegate", value), type)
+
+
+def binary(out: Emitter, operator: str, left: Value, right: Value, type: Number) -> Value:
+    name = _OPCODES[operator].of(type)
+    if operator in ("<<", ">>") and type.bits != 32:
+        right = right[::2] if type.bits == 64 else out.op("iand", right, type.bits - 1)
+    if operator == "-" and name in ("iadd", "dadd"):
+        result = out.op(name, left, Negated(right))
+    elif type.is_signed and name in ("udiv", "umod"):
+        sign = out.op("ishr", out.op("ixor", left, right) if name == "udiv" else left, 31)
+        magnitudes = (out.op("imax", each, Negated(each)) for each in (left, right))
+        result = out.op("iadd", out.op("ixor", out.op(name, *magnitudes), sign), Negated(sign))
+    else:
+        result = out.op(name, left, right, controls=_CONTROLS.get(name, {}))
+    return extend(out, result, type) if operator in _MAY_OVERFLOW else result
+
+
+def compare(out: Emitter, operator: str, left: Value, right: Value, type: Number) -> Value:
+    """One word for each lane: all ones, or zero."""
+    if operator in _MIRRORED:
+        operator, left, right = _MIRRORED[operator], right, left
+    return out.op(_OPCODES[operator].of(type), left, right)
+
+
+def convert(out: Emitter, value: Value, source: Number, target: Number) -> Value:
+    if source.is_integer and target.is_integer:
+        return _resize(out, value, source, target)
+    if source.is_float and target.is_float:
+        return out.op("f2d" if target.bits == 64 else "d2f", value)
+    if source.is_integer:
+        if source.bits == 64:
+            widen = _long_to_double if target.bits == 64 else _long_to_float
+            return widen(out, value, source.is_signed)
+        return out.op(f"{_letter(source)}to{_letter(target)}", value)
+    if target.bits == 64:
+        return _float_to_long(out, value, source, target.is_signed)
+    if target.bits < 32:
+        return extend(out, out.op(f"{_letter(source)}toi", value), target)
+    return out.op(f"{_letter(source)}to{_letter(target)}", value)
+
+
+def _letter(type: Number) -> str:
+    if type.is_float:
+        return "d" if type.bits == 64 else "f"
+    return "i" if type.is_signed else "u"
+
+
+def _resize(out: Emitter, value: Value, source: Number, target: Number) -> Value:
+    if target.bits == 64:
+        if source.bits == 64:
+            return value
+        high = out.op("ishr", value, 31) if source.is_signed else (0,) * len(value)
+        return interleave(value, high)
+    low = value[:: source.words_per_lane]
+    fits = target.minimum <= source.minimum and source.maximum <= target.maximum
+    return low if fits or target.maximum == 1 else extend(out, low, target)
+
+
+def _with_sign(out: Emitter, value: Value, sign: Value) -> Value:
+    """Negate the 64-bit lanes whose word of `sign` is all ones."""
+    signs = interleave(sign, sign)
+    return out.op("i64sub", out.op("ixor", value, signs), signs)
+
+
+def _long_to_double(out: Emitter, value: Value, signed: bool) -> Value:
+    high = out.op("dldexp", out.op("itod" if signed else "utod", value[1::2]), 32)
+    return out.op("dadd", high, out.op("utod", value[::2]))
+
+
+def _long_to_float(out: Emitter, value: Value, signed: bool) -> Value:
+    """Convert the leading 32 bits, with the rest as a sticky bit, so that it rounds only once."""
+    if signed:
+        sign = out.op("ishr", value[1::2], 31)
+        magnitude = _long_to_float(out, _with_sign(out, value, sign), signed=False)
+        return out.op("ior", magnitude, out.op("iand", sign, _SIGN_BIT))
+    shift = out.op("umin", out.op("ffb_hi", value[1::2]), 32)
+    normal = out.op("i64shl", value, shift)
+    leading = out.op("ior", normal[1::2], out.op("umin", normal[::2], 1))
+    return out.op("ldexp", out.op("utof", leading), out.op("iadd", 32, Negated(shift)))
+
+
+def _float_to_long(out: Emitter, value: Value, source: Number, signed: bool) -> Value:
+    """Convert the high half, then what it leaves over. Both steps are exact."""
+    letter, prefix = _letter(source), "d" if source.bits == 64 else ""
+    if signed:
+        width = source.words_per_lane
+        sign = out.op("ishr", value[width - 1 :: width], 31)
+        magnitude = out.op("iand", value, (WORD_MASK, _SIGN_BIT - 1)[-width:] * source.lanes)
+        return _with_sign(out, _float_to_long(out, magnitude, source, signed=False), sign)
+    high = out.op(f"{letter}tou", out.op(f"{prefix}ldexp", value, -32))
+    whole = out.op(f"{prefix}ldexp", out.op(f"uto{letter}", high), 32)
+    rest = binary(out, "-", value, whole, DOUBLE if prefix else FLOAT)
+    return interleave(out.op(f"{letter}tou", rest), high)
+
+
+def pack(out: Emitter, value: Value, bits: int) -> Value:
+    """Narrow lanes, side by side as in memory. The bits above the last lane are arbitrary."""
+    if bits >= 32:
+        return value
+    per_word = 32 // bits
+    words: Value = ()
+    for start in range(0, len(value), per_word):
+        word = value[start : start + 1]
+        for index, lane in enumerate(value[start + 1 : start + per_word], 1):
+            word = out.op("ubit_insert", bits, index * bits, (lane,), word)
+        words += word
+    return words
+
+
+def unpack(out: Emitter, words: Value, type: Number) -> Value:
+    if type.bits >= 32:
+        return words[: type.lanes * type.words_per_lane]
+    starts = [lane * type.bits for lane in range(type.lanes)]
+    offsets, holders = tuple(s % 32 for s in starts), tuple(words[s // 32] for s in starts)
+    return out.op("ibit_extract" if type.is_signed else "ubit_extract", type.bits, offsets, holders)
+
+
+def reinterpret(out: Emitter, value: Value, source: Number, target: Number) -> Value:
+    if source.lanes == 3:
+        value += (0,) * source.words_per_lane
+    if source.bits == target.bits:
+        return extend(out, value[: target.lanes * target.words_per_lane], target)
+    return unpack(out, pack(out, value, source.bits), target)

@@ -1,0 +1,313 @@
+"""Lays variables out in memory, and loads, stores and copies what lies there."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gpukern import abi, binary
+from gpukern.chips import Chip, round_up
+from gpukern.diagnostics import CompileError
+from gpukern.frontends.lowering import arithmetic
+from gpukern.frontends.lowering.emitter import Component, Emitter, Value
+from gpukern.frontends.typed import build, folding, tree
+from gpukern.frontends.typed.types import (
+    UCHAR,
+    UINT,
+    USHORT,
+    AddressSpace,
+    Array,
+    Number,
+    Pointer,
+    Record,
+    Type,
+    as_number,
+    innermost,
+)
+from gpukern.il import model as il
+from gpukern.il.opcodes import OPCODES
+
+LDS_ID = 1
+MAX_PRIVATE_BYTES = 1 << 20
+_LONGEST_UNROLLED_COPY = 32
+"""In accesses. Anything longer is a loop."""
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    base: Value
+    space: AddressSpace
+    align: int
+    offset: int = 0
+    volatile: bool = False
+    uav: int = il.ANY_UAV
+    """Which buffer, in global and constant memory."""
+
+    def moved(self, distance: int) -> Address:
+        align = min(self.align, distance & -distance) if distance else self.align
+        offset = self.offset + distance
+        return Address(self.base, self.space, align, offset, self.volatile, self.uav)
+
+
+class _Access(NamedTuple):
+    """The instructions that move one, two or four bytes."""
+
+    load_signed: str
+    load_unsigned: str
+    store: str
+
+
+_UAV_ACCESS = {
+    1: _Access("uav_byte_load", "uav_ubyte_load", "uav_byte_store"),
+    2: _Access("uav_short_load", "uav_ushort_load", "uav_short_store"),
+    4: _Access("uav_raw_load", "uav_raw_load", "uav_raw_store"),
+}
+_LDS_ACCESS = {
+    1: _Access("lds_load_byte", "lds_load_ubyte", "lds_store_byte"),
+    2: _Access("lds_load_short", "lds_load_ushort", "lds_store_short"),
+    4: _Access("lds_load", "lds_load", "lds_store"),
+}
+_UNITS = {1: UCHAR, 2: USHORT, 4: UINT}
+
+
+@dataclass
+class _Segment:
+    space: binary.Space
+    start: int
+    limit: int
+    hint: str
+    used: int = 0
+
+
+class Layout:
+    """Gives each variable a static address when the kernel first uses it."""
+
+    def __init__(self, out: Emitter, chip: Chip) -> None:
+        self._out = out
+        self._addresses: dict[tree.Variable, Component] = {}
+        self.private = _Segment(
+            binary.Space.PRIVATE, 0, MAX_PRIVATE_BYTES, "keep large arrays in a __global buffer"
+        )
+        self.local = _Segment(
+            binary.Space.LOCAL, 0, chip.lds_per_group, f"that is all a group has on {chip.name}"
+        )
+        constants = _Segment(
+            binary.Space.GLOBAL,
+            abi.CONSTANT_DATA_ADDRESS,
+            abi.MAX_CONSTANT_DATA,
+            "pass large tables as arguments",
+        )
+        self._segments = {
+            AddressSpace.PRIVATE: self.private,
+            AddressSpace.LOCAL: self.local,
+            AddressSpace.CONSTANT: constants,
+        }
+
+    def address_of(self, variable: tree.Variable) -> Address:
+        qualifiers = variable.qualifiers
+        base = (self._literal_of(variable),)
+        return Address(base, qualifiers.space, _alignment(variable), 0, qualifiers.volatile)
+
+    def _literal_of(self, variable: tree.Variable) -> Component:
+        if variable not in self._addresses:
+            self._place(variable)
+        return self._addresses[variable]
+
+    def _place(self, variable: tree.Variable) -> None:
+        space, type = variable.qualifiers.space, variable.type
+        segment = self._segments[space]
+        address = round_up(segment.start + segment.used, _alignment(variable))
+        segment.used = round_up(address + type.size, 4) - segment.start
+        if segment.used > segment.limit:
+            message = (
+                f"'{variable.name}' brings {space.value} memory to {segment.used:,} bytes; "
+                f"the limit is {segment.limit:,}"
+            )
+            raise CompileError(message, variable.location, segment.hint)
+        register = self._out.new_literal((address, address, address, address))
+        self._addresses[variable] = Component(register, 0)
+        data = self._contents(variable) if space is AddressSpace.CONSTANT else b""
+        element_size = max(1, innermost(type).size)
+        self._out.module.variables[register.number] = binary.Variable(
+            variable.name, segment.space, address, type.size, element_size, data
+        )
+
+    def _contents(self, variable: tree.Variable) -> bytes:
+        if variable.contents is None:
+            raise CompileError(f"'{variable.name}' is used but never defined", variable.location)
+        data = image(variable.type, variable.contents)
+        for entry in variable.contents:
+            if address := build.static_address(entry.value):
+                target, distance = address
+                start = self._out.module.literals[self._literal_of(target).register.number][0]
+                struct.pack_into("<I", data, entry.offset, (start + distance) % (1 << 32))
+        return bytes(data)
+
+
+def _alignment(variable: tree.Variable) -> int:
+    return max(4, variable.align, variable.type.align)
+
+
+def image(type: Type, entries: Iterable[tree.Entry]) -> bytearray:
+    """The bytes of an initialiser's constants, with zero and null everywhere else."""
+    data = bytearray(type.size)
+    for offset, pointer in _pointers(type):
+        struct.pack_into("<I", data, offset, pointer.space.null)
+    for entry in entries:
+        if isinstance(entry.value, tree.Constant):
+            piece = folding.to_bytes(entry.value.values, as_number(entry.value.type))
+            data[entry.offset : entry.offset + len(piece)] = piece
+    return data
+
+
+def _pointers(type: Type) -> Iterator[tuple[int, Pointer]]:
+    if isinstance(type, Pointer):
+        yield 0, type
+    elif isinstance(type, Record):
+        for field in type.fields[:1] if type.is_union else type.fields:
+            yield from ((field.offset + at, each) for at, each in _pointers(field.type))
+    elif isinstance(type, Array):
+        for at, each in _pointers(type.element):
+            yield from ((start + at, each) for start in range(0, type.size, type.element.size))
+
+
+class Memory:
+    def __init__(self, out: Emitter) -> None:
+        self._out = out
+
+    def pointer(self, address: Address) -> Value:
+        if not address.offset:
+            return address.base
+        return self._out.op("iadd", address.base, address.offset)
+
+    def load(self, address: Address, type: Number) -> Value:
+        out, lane_size = self._out, type.bits // 8
+        unit = _unit(address, type)
+        count = -(-type.lanes * lane_size // unit)
+        signed = type.is_signed and unit == lane_size
+        pieces: Value = ()
+        for start, length in _runs(count, unit):
+            pieces += self._load(address.moved(start * unit), unit, length, signed)
+        if unit == lane_size:
+            return pieces
+        return arithmetic.unpack(out, arithmetic.pack(out, pieces, unit * 8), type)
+
+    def store(self, address: Address, value: Value, type: Number) -> None:
+        out, lane_size = self._out, type.bits // 8
+        unit = _unit(address, type)
+        if unit != lane_size:
+            pieces = _UNITS[unit].with_lanes(-(-type.lanes * lane_size // unit))
+            value = arithmetic.unpack(out, arithmetic.pack(out, value, type.bits), pieces)
+        for start, length in _runs(len(value), unit):
+            self._store(address.moved(start * unit), unit, value[start : start + length])
+
+    def copy(self, target: Address, source: Address, size: int) -> None:
+        def move(distance: Callable[[Address], Address], type: Number) -> None:
+            self.store(distance(target), self.load(distance(source), type), type)
+
+        self._sweep(size, min(target.align, source.align), move)
+
+    def fill(self, target: Address, data: bytes, skip: Callable[[int, int], bool]) -> None:
+        """Write `data` at a word-aligned address, but for stretches (start, end) to `skip`."""
+        written = len(data.rstrip(b"\0"))
+        if len(data) - written <= 16 * _LONGEST_UNROLLED_COPY:
+            written = len(data)
+        written = min(round_up(written, 16), len(data))
+        for start, type in _pieces(written, 4):
+            if not skip(start, start + type.lanes * type.bits // 8):
+                values = folding.from_bytes(data[start : start + 16], type)
+                self.store(target.moved(start), arithmetic.constant(values, type), type)
+
+        def clear(distance: Callable[[Address], Address], type: Number) -> None:
+            self.store(distance(target.moved(written)), (0,) * type.lanes, type)
+
+        self._sweep(len(data) - written, 4, clear)
+
+    def _sweep(
+        self, size: int, align: int, visit: Callable[[Callable[[Address], Address], Number], None]
+    ) -> None:
+        """Visit `size` bytes in the widest pieces, giving a way to move an address to each."""
+        out = self._out
+        widest = UINT.with_lanes(4) if align >= 4 else _UNITS[align]
+        looped = size - size % widest.size if size > widest.size * _LONGEST_UNROLLED_COPY else 0
+        if looped:
+            position = out.allocate(1)
+            out.assign(position, (0,))
+            out.statement("whileloop")
+            out.statement("break_logicalz", out.op("ult", position, looped))
+            visit(lambda at: replace(at, base=out.op("iadd", at.base, position)), widest)
+            out.assign(position, out.op("iadd", position, widest.size))
+            out.statement("endloop")
+        for start, type in _pieces(size - looped, align):
+            visit(_mover(looped + start), type)
+
+    def atomic(self, operation: str, address: Address, operands: list[Value], used: bool) -> Value:
+        out = self._out
+        memory = "lds" if address.space is AddressSpace.LOCAL else "uav"
+        if memory == "uav":
+            operands = operands[::-1]
+        sources = tuple(map(out.source, (self.pointer(address), *operands)))
+        if not used and f"{memory}_{operation}" in OPCODES:
+            out.emit(OPCODES[f"{memory}_{operation}"], None, sources, self._id(address))
+            return ()
+        return out.produce(f"{memory}_read_{operation}", 1, sources, self._id(address))
+
+    def _load(self, address: Address, unit: int, count: int, signed: bool) -> Value:
+        out, local = self._out, address.space is AddressSpace.LOCAL
+        access = (_LDS_ACCESS if local else _UAV_ACCESS)[unit]
+        name = access.load_signed if signed else access.load_unsigned
+        sources: tuple[il.Source, ...] = (out.source(self.pointer(address)),)
+        if local and count > 1:
+            name, sources = "lds_load_vec", (*sources, out.source((0,)))
+        value = out.produce(name, count, sources, self._id(address))
+        out.code[-1].volatile = address.volatile
+        return value
+
+    def _store(self, address: Address, unit: int, value: Value) -> None:
+        out, local = self._out, address.space is AddressSpace.LOCAL
+        opcode = OPCODES[(_LDS_ACCESS if local else _UAV_ACCESS)[unit].store]
+        operands = [self.pointer(address), value]
+        if local and len(value) > 1:
+            opcode = OPCODES["lds_store_vec"]
+            operands.insert(1, (0,))
+        mask = out.store_mask(len(value)) if opcode.result else None
+        store = out.emit(opcode, mask, tuple(map(out.source, operands)), self._id(address))
+        store.volatile = address.volatile
+
+    def _id(self, address: Address) -> dict[str, str]:
+        if address.space is AddressSpace.LOCAL:
+            self._out.module.lds.setdefault(LDS_ID, 0)
+            return {"id": str(LDS_ID)}
+        if address.space is AddressSpace.PRIVATE:
+            self._out.module.private_uavs.setdefault(il.PRIVATE_UAV, 0)
+            return {"id": str(il.PRIVATE_UAV)}
+        self._out.module.uavs.add(address.uav)
+        return {"id": str(address.uav)}
+
+
+def _mover(distance: int) -> Callable[[Address], Address]:
+    return lambda address: address.moved(distance)
+
+
+def _unit(address: Address, type: Number) -> int:
+    """The widest access that is aligned, and that touches only the value's own bytes."""
+    whole_words = type.lanes * type.bits % 32 == 0
+    return min(address.align, 4 if whole_words else type.bits // 8)
+
+
+def _runs(count: int, unit: int) -> Iterator[tuple[int, int]]:
+    """The first unit and the length of each access: up to four words, or one narrower unit."""
+    step = 4 if unit == 4 else 1
+    return ((start, min(step, count - start)) for start in range(0, count, step))
+
+
+def _pieces(size: int, align: int) -> Iterator[tuple[int, Number]]:
+    """Cut `size` bytes into the widest aligned accesses: their offsets and types."""
+    start = 0
+    while start < size:
+        unit = next(each for each in (4, 2, 1) if each <= min(align, size - start))
+        lanes = min(4, (size - start) // 4) if unit == 4 else 1
+        yield start, _UNITS[unit].with_lanes(lanes)
+        start += unit * lanes

@@ -1,0 +1,127 @@
+"""Where a kernel's variables live, and the functions that it has asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpukern.chips import Chip
+from gpukern.frontends.lowering.emitter import Component, Emitter, Registers, Value, lanes_of
+from gpukern.frontends.lowering.memory import Address, Layout, Memory
+from gpukern.frontends.typed import tree
+from gpukern.frontends.typed.types import Number, Type, as_number
+from gpukern.il import model as il
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """A number in registers."""
+
+    words: Value
+    type: Number
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A number in memory."""
+
+    address: Address
+    type: Number
+
+
+@dataclass(frozen=True, slots=True)
+class Scattered:
+    """Some lanes of a vector in memory."""
+
+    lanes: tuple[Stored, ...]
+    type: Number
+
+
+Slot = Held | Stored | Scattered
+
+
+@dataclass(frozen=True)
+class Callee:
+    """A caller writes the function's parameters, and reads `result` afterwards."""
+
+    function: tree.Function
+    code: il.Function
+    result: tree.Variable
+
+
+def word_count(type: Type) -> int:
+    return type.lanes * as_number(type).words_per_lane
+
+
+class Storage:
+    def __init__(self, out: Emitter, chip: Chip) -> None:
+        self.out = out
+        self.layout = Layout(out, chip)
+        self.memory = Memory(out)
+        self.buffers: dict[tree.Variable, int] = {}
+        """The UAV id of each pointer that is sure to stay in one buffer."""
+        self.callees: list[Callee] = []
+        self._by_function: dict[tree.Function, Callee] = {}
+        self._values: dict[tree.Variable, Value] = {}
+
+    def bind(self, variable: tree.Variable, value: Value) -> None:
+        """Let a variable that is only read stand for `value`, with no move."""
+        self._values[variable] = value
+        self.out.keep()
+
+    def slot_of(self, variable: tree.Variable) -> Slot:
+        type = as_number(variable.type)
+        if variable.in_memory:
+            return Stored(self.layout.address_of(variable), type)
+        if variable not in self._values:
+            self._values[variable] = self.out.allocate(word_count(type))
+        return Held(self._values[variable], type)
+
+    def read(self, slot: Slot) -> Value:
+        if isinstance(slot, Held):
+            return slot.words
+        if isinstance(slot, Stored):
+            return self.memory.load(slot.address, slot.type)
+        return tuple(word for lane in slot.lanes for word in self.read(lane))
+
+    def write(self, slot: Slot, value: Value) -> Value:
+        """Returns where the value now is."""
+        if isinstance(slot, Held):
+            registers: Registers = tuple(word for word in slot.words if type(word) is Component)
+            self.out.assign(registers, value)
+            return registers
+        if isinstance(slot, Stored):
+            self.memory.store(slot.address, value, slot.type)
+        else:
+            for lane, words in zip(
+                slot.lanes, lanes_of(value, slot.type.words_per_lane), strict=True
+            ):
+                self.write(lane, words)
+        return value
+
+    def select(self, slot: Slot, lanes: tuple[int, ...]) -> Slot:
+        """Some lanes of a vector. `.hi` and `.odd` of three lanes take in a fourth."""
+        type = slot.type.with_lanes(len(lanes))
+        if isinstance(slot, Held):
+            held = lanes_of(slot.words, type.words_per_lane)
+            if max(lanes) == len(held):
+                held.append(self.out.allocate(type.words_per_lane))
+            return Held(tuple(word for lane in lanes for word in held[lane]), type)
+        if isinstance(slot, Scattered):
+            stored = slot.lanes
+        else:
+            starts = range(0, slot.type.size, type.element.size)
+            stored = tuple(Stored(slot.address.moved(start), type.element) for start in starts)
+        return Scattered(tuple(stored[min(lane, len(stored) - 1)] for lane in lanes), type)
+
+    def callee(self, function: tree.Function) -> Callee:
+        if function not in self._by_function:
+            number = len(self.callees) + 1
+            if function.is_builtin:
+                code = il.Function(number, [], function.name, "always_inline")
+            else:
+                code = il.Function(number, [], function.name, function.inlining, function.location)
+            self.out.module.functions[number] = code
+            result = tree.Variable(f"{function.name}.result", function.result, function.location)
+            self._by_function[function] = Callee(function, code, result)
+            self.callees.append(self._by_function[function])
+        return self._by_function[function]

@@ -1,0 +1,124 @@
+"""What the checker knows as it goes: the names in scope, and what it has found wrong."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gpukern.diagnostics import CompileError, Diagnostic, Location, warning
+from gpukern.frontends.opencl.vocabulary import TYPE_NAMES
+from gpukern.frontends.typed import tree
+from gpukern.frontends.typed.types import AddressSpace, Qualifiers, Type
+from gpukern.options import Options
+
+MAX_ERRORS = 20
+
+
+@dataclass(frozen=True)
+class Qualified:
+    """A type as a declaration or a typedef spells it."""
+
+    type: Type
+    space: AddressSpace | None = None
+    const: bool = False
+    volatile: bool = False
+    restrict: bool = False
+    align: int = 1
+
+    @property
+    def qualifiers(self) -> Qualifiers:
+        space = self.space or AddressSpace.PRIVATE
+        return Qualifiers(space, self.const, self.volatile, self.restrict)
+
+
+@dataclass
+class Overloads:
+    """The functions of one name. Only overloadable ones are ever several."""
+
+    overloadable: bool
+    functions: list[tree.Function] = field(default_factory=list)
+
+
+class Broken:
+    """Stands for a name whose declaration had an error, so that its uses raise no more."""
+
+
+class AlreadyReported(Exception):
+    """Abandons a statement that uses a `Broken` name."""
+
+
+Symbol = tree.Variable | tree.Constant | Qualified | Overloads | Broken
+
+_TYPE_NAMES: dict[str, Symbol] = {name: Qualified(type) for name, type in TYPE_NAMES.items()}
+
+
+class Builtins(Protocol):
+    def call(
+        self, name: str, arguments: Sequence[tree.Expression], at: Location, options: Options
+    ) -> tree.Expression | None:
+        """`None` if there is no built-in of that name."""
+
+    def names(self) -> Iterable[str]: ...
+
+
+@dataclass
+class Context:
+    options: Options
+    builtins: Builtins
+    diagnostics: list[Diagnostic]
+    in_library: bool = False
+    """The built-in library may cast between vectors, and call intrinsics."""
+    names: ChainMap[str, Symbol] = field(default_factory=lambda: ChainMap({}, _TYPE_NAMES))
+    tags: ChainMap[str, Type] = field(default_factory=ChainMap)
+    function: tree.Function | None = None
+    calls: dict[tree.Function, list[tree.Call]] = field(default_factory=dict)
+    """The calls that each function makes to the program's own functions."""
+
+    def lookup(self, name: str) -> Symbol | None:
+        for scope in self.names.maps:
+            if name in scope:
+                if isinstance(scope[name], Broken):
+                    raise AlreadyReported
+                return scope[name]
+        return None
+
+    def declare(self, name: str, symbol: Symbol, at: Location) -> None:
+        earlier = self.names.maps[0].get(name)
+        repeats_typedef = isinstance(symbol, Qualified) and earlier == symbol
+        if earlier and not repeats_typedef and not isinstance(earlier, Broken):
+            place = getattr(earlier, "location", None)
+            where = f"it is declared on line {place.line}; " if place else ""
+            raise CompileError(f"'{name}' is declared twice", at, f"{where}rename one of them")
+        self.names[name] = symbol
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        self.names.maps.insert(0, {})
+        self.tags.maps.insert(0, {})
+        try:
+            yield
+        finally:
+            del self.names.maps[0], self.tags.maps[0]
+
+    def warn(self, message: str, at: Location, hint: str) -> None:
+        self.diagnostics.append(warning(message, at, hint))
+
+    @property
+    def errors(self) -> int:
+        return sum(each.severity == "error" for each in self.diagnostics)
+
+    @contextmanager
+    def recovering(self, *declared: str) -> Iterator[None]:
+        """Note an error and go on. The names that were to be `declared` become `Broken`."""
+        try:
+            yield
+        except (CompileError, AlreadyReported) as error:
+            if self.errors >= MAX_ERRORS:
+                raise AlreadyReported from None
+            if isinstance(error, CompileError):
+                self.diagnostics += error.diagnostics
+            for name in declared:
+                self.names.maps[0].setdefault(name, Broken())

@@ -1,0 +1,332 @@
+"""Checks expressions: one function for each kind of syntax."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from gpukern.diagnostics import CompileError, Location, did_you_mean
+from gpukern.frontends.opencl import literals, syntax, vocabulary
+from gpukern.frontends.opencl.check import (
+    calls,
+    conversions,
+    initializers,
+    operators,
+    typenames,
+    vectors,
+)
+from gpukern.frontends.opencl.check.context import Context, Overloads
+from gpukern.frontends.opencl.preprocessor import predefined_macros
+from gpukern.frontends.opencl.tokens import Kind
+from gpukern.frontends.typed import build, tree
+from gpukern.frontends.typed.tree import Expression
+from gpukern.frontends.typed.types import (
+    CHAR,
+    HALF,
+    INT,
+    UINT,
+    VOID,
+    AddressSpace,
+    Array,
+    Number,
+    Pointer,
+    Qualifiers,
+    Record,
+    Type,
+)
+
+
+def check(cx: Context, node: syntax.Expression) -> Expression:
+    """The expression as it stands: an array is still an array."""
+    return _HANDLERS[type(node)](cx, node)
+
+
+def value(cx: Context, node: syntax.Expression) -> Expression:
+    return decay(_HANDLERS[type(node)](cx, node))
+
+
+def decay(checked: Expression) -> Expression:
+    """What an expression gives when it is read."""
+    type, at = checked.type, checked.location
+    if isinstance(type, Array):
+        return build.address_of(checked, type.element, at)
+    if isinstance(checked, tree.Name) and checked.variable.known:
+        return tree.Constant(type, at, checked.variable.known.values)
+    if isinstance(checked, tree.Place):
+        check_usable(type, at)
+    return checked
+
+
+def check_usable(type: Type, at: Location) -> None:
+    if isinstance(type, Number) and type.element is HALF:
+        hint = "read and write half with vload_half() and vstore_half()"
+        raise CompileError("arithmetic on 'half' (cl_khr_fp16) is not supported", at, hint)
+    if not type.is_complete:
+        hint = "cast the pointer to a real type" if type == VOID else "define it before this"
+        raise CompileError(f"the size of '{type}' is not known", at, hint)
+
+
+def condition(cx: Context, node: syntax.Expression) -> Expression:
+    test = value(cx, node)
+    if not conversions.is_scalar(test.type):
+        hint = "use any() or all()" if test.type.lanes > 1 else "test a number or a pointer"
+        raise CompileError(f"a condition cannot be '{test.type}'", node.location, hint)
+    if isinstance(node, syntax.Assign) and not node.operator:
+        hint = "to compare, write ==; to assign, add parentheses"
+        cx.warn("this condition is an assignment", node.location, hint)
+    return build.truth(test)
+
+
+def integer(cx: Context, node: syntax.Expression | syntax.TypeName, what: str) -> int:
+    known = None if isinstance(node, syntax.TypeName) else build.integer_value(value(cx, node))
+    if known is None:
+        hint = "it must be known when compiling: use a number, a macro or an enum"
+        raise CompileError(f"{what} must be an integer constant", node.location, hint)
+    return known
+
+
+def unknown_name(cx: Context, name: str, at: Location, what: str) -> CompileError:
+    vocabulary.refuse_if_unsupported(name, at)
+    known = [*cx.names, *(cx.builtins.names() if what == "function" else predefined_macros())]
+    hint = vocabulary.foreign_hint(name) or did_you_mean(name, known, "declare it before this")
+    return CompileError(f"unknown {what} '{name}'", at, hint)
+
+
+def _name(cx: Context, node: syntax.Name) -> Expression:
+    name, at = node.text, node.location
+    symbol = cx.lookup(name)
+    if isinstance(symbol, tree.Variable):
+        return tree.Name(symbol.type, at, symbol)
+    if isinstance(symbol, tree.Constant):
+        return replace(symbol, location=at)
+    if name == "__func__" and cx.function:
+        return _string_constant(cx.function.name.encode(), at)
+    if isinstance(symbol, Overloads) or (not symbol and name in cx.builtins.names()):
+        hint = f"call it, as in {name}(...); OpenCL C has no function pointers"
+        raise CompileError(f"'{name}' is a function", at, hint)
+    if symbol:
+        raise CompileError(f"'{name}' is a type, not a value", at, "name a variable here")
+    raise unknown_name(cx, name, at, "name")
+
+
+def _literal(cx: Context, node: syntax.Literal) -> Expression:
+    if node.token.kind is Kind.CHARACTER:
+        return build.constant(literals.character(node.token), INT, node.location)
+    number, type = literals.number(node.token, doubles=not cx.options.single_precision_constant)
+    return tree.Constant(type, node.location, (number,))
+
+
+def _string(cx: Context, node: syntax.String) -> Expression:
+    return _string_constant(b"".join(map(literals.string, node.pieces)), node.location)
+
+
+def _string_constant(data: bytes, at: Location) -> Expression:
+    type, qualifiers = Array(CHAR, len(data) + 1), Qualifiers(AddressSpace.CONSTANT)
+    contents = [tree.Entry(i, build.constant(byte, CHAR, at)) for i, byte in enumerate(data)]
+    return build.read(tree.Variable("(string)", type, at, qualifiers, contents=contents), at)
+
+
+def _group(cx: Context, node: syntax.Group) -> Expression:
+    return check(cx, node.inner)
+
+
+def _comma(cx: Context, node: syntax.Comma) -> Expression:
+    *effects, result = (value(cx, item) for item in node.items)
+    for effect in reversed(effects):
+        result = tree.Let(result.type, node.location, None, effect, result)
+    return result
+
+
+def _subscript(cx: Context, node: syntax.Subscript) -> Expression:
+    base, index, at = check(cx, node.operand), value(cx, node.index), node.index.location
+    if isinstance(index.type, Pointer):
+        base, index = index, decay(base)
+    if not (index.type.is_integer and index.type.lanes == 1):
+        raise CompileError(f"an index cannot be '{index.type}'", at, "cast it to int")
+    type, known = base.type, build.integer_value(index)
+    if isinstance(type, Number) and type.lanes > 1:
+        return _lane(base, type, index, at)
+    if isinstance(type, Array) and type.length and known and not 0 < known <= type.length:
+        cx.warn(f"index {known} is outside '{type}'", at, f"the last is {type.length - 1}")
+    pointer = decay(base)
+    if not isinstance(pointer.type, Pointer):
+        raise CompileError(
+            f"'{type}' cannot be indexed", node.location, "only arrays and pointers can"
+        )
+    return build.dereference(operators.offset(pointer, index, node.location), node.location)
+
+
+def _lane(vector: Expression, type: Number, index: Expression, at: Location) -> Expression:
+    known = build.integer_value(index)
+    if known is not None and 0 <= known < type.lanes:
+        return build.swizzle(vector, (known,), at)
+    if known is not None:
+        raise CompileError(f"'{type}' has no lane {known}", at, f"the last is {type.lanes - 1}")
+    if isinstance(vector, tree.Swizzle) or not operators.is_place(vector):
+        copy = tree.Variable("(vector)", type, at, Qualifiers(const=True))
+        vector = tree.Temporary(type, at, tree.Declare(at, copy, [tree.Entry(0, vector)]))
+    first = build.address_of(vector, type.element, at)
+    return build.dereference(build.offset(first, index, at), at)
+
+
+def _member(cx: Context, node: syntax.Member) -> Expression:
+    whole, name, at = check(cx, node.operand), node.name, node.location
+    if node.arrow:
+        pointer = decay(whole)
+        if not isinstance(pointer.type, Pointer):
+            raise CompileError(f"'{whole.type}' is not a pointer", at, f"write .{name}")
+        whole = build.dereference(pointer, node.operand.location)
+    type = whole.type
+    check_usable(type, at)
+    if isinstance(type, Number) and type.lanes > 1:
+        is_known = isinstance(whole, tree.Name) and whole.variable.known
+        return build.swizzle(
+            decay(whole) if is_known else whole, vectors.lanes_named(name, type, at), at
+        )
+    if not isinstance(type, Record):
+        hint = f"write ->{name}" if isinstance(type, Pointer) else "only structs and vectors have"
+        raise CompileError(f"'{type}' has no members", at, hint)
+    if field := type.find(name):
+        return tree.Member(field.type, at, whole, field)
+    names = [each.name for each in type.named_fields()]
+    hint = did_you_mean(name, names, f"its fields are {', '.join(names)}")
+    raise CompileError(f"'{type}' has no field '{name}'", at, hint)
+
+
+def _writable(cx: Context, node: syntax.Expression, at: Location) -> Expression:
+    place = check(cx, node)
+    if isinstance(place.type, Array):
+        raise CompileError("an array cannot be assigned to", at, "copy its elements in a loop")
+    check_usable(place.type, at)
+    operators.check_writable(place, at)
+    return place
+
+
+def _update(
+    cx: Context, place: Expression, operator: str, operand: Expression, at: Location
+) -> tree.Assign:
+    def change(previous: Expression) -> Expression:
+        result = operators.binary(cx, operator, previous, operand, at)
+        return conversions.implicit(cx, result, place.type, "in this assignment")
+
+    return build.update(place, change, at)
+
+
+def _assign(cx: Context, node: syntax.Assign) -> Expression:
+    at = node.location
+    place, right = _writable(cx, node.left, at), value(cx, node.right)
+    if node.operator:
+        return _update(cx, place, node.operator, right, at)
+    return build.assign(
+        place, conversions.implicit(cx, right, place.type, "in this assignment"), at
+    )
+
+
+def _step(cx: Context, node: syntax.Prefix | syntax.Suffix) -> Expression:
+    at = node.location
+    place = _writable(cx, node.operand, at)
+    step = _update(cx, place, node.operator[0], build.constant(1, INT, at), at)
+    step.gives_previous = isinstance(node, syntax.Suffix)
+    return step
+
+
+def _prefix(cx: Context, node: syntax.Prefix) -> Expression:
+    at = node.location
+    if node.operator in ("++", "--"):
+        return _step(cx, node)
+    if node.operator == "&":
+        return _address(check(cx, node.operand), at)
+    operand = value(cx, node.operand)
+    if node.operator != "*":
+        return operators.unary(node.operator, operand, at)
+    if not isinstance(operand.type, Pointer):
+        raise CompileError(f"'{operand.type}' is not a pointer", at, "remove the '*'")
+    return build.dereference(operand, at)
+
+
+def _address(place: Expression, at: Location) -> Expression:
+    if isinstance(place, tree.Swizzle):
+        hint = "cast the vector's address to a pointer to its elements"
+        raise CompileError("a vector's lanes have no address", at, hint)
+    if not operators.is_place(place):
+        raise CompileError("this has no address", at, "store it in a variable first")
+    return build.address_of(place, place.type, at)
+
+
+def _size_of(cx: Context, node: syntax.SizeOf) -> Expression:
+    type, at = typenames.type_of(cx, node.operand).type, node.location
+    if not type.is_complete:
+        check_usable(type, at)
+    if node.operator == "vec_step":
+        return build.constant(4 if type.lanes == 3 else type.lanes, INT, at)
+    return build.constant(type.size if node.operator == "sizeof" else type.align, UINT, at)
+
+
+def _cast(cx: Context, node: syntax.Cast) -> Expression:
+    type, operand, at = typenames.type_of(cx, node.type).type, node.operand, node.location
+    if type != VOID:
+        check_usable(type, at)
+    if isinstance(type, Number) and type.lanes > 1:
+        if regrouped := _literal_first(node, operand):
+            return check(cx, regrouped)
+        if isinstance(operand, syntax.Group) and isinstance(operand.inner, syntax.Comma):
+            return vectors.literal(type, [value(cx, item) for item in operand.inner.items], at)
+    return conversions.cast(cx, value(cx, operand), type, at)
+
+
+def _literal_first(cast: syntax.Cast, operand: syntax.Expression) -> syntax.Expression | None:
+    """In `(float4)(a, b, c, d).x`, unlike a cast, the literal binds tighter than the `.x`."""
+    if not isinstance(operand, syntax.Postfix):
+        return None
+    if isinstance(operand.operand, syntax.Group):
+        return replace(operand, operand=replace(cast, operand=operand.operand))
+    inner = _literal_first(cast, operand.operand)
+    return inner and replace(operand, operand=inner)
+
+
+def _compound(cx: Context, node: syntax.Compound) -> Expression:
+    at = node.location
+    type, entries = initializers.check(cx, typenames.type_of(cx, node.type).type, node.braces)
+    if cx.function is None and not type.is_aggregate:
+        return entries[0].value
+    variable = tree.Variable("(literal)", type, at)
+    return tree.Temporary(type, at, tree.Declare(at, variable, entries))
+
+
+def _binary(cx: Context, node: syntax.Binary) -> Expression:
+    left, right = value(cx, node.left), value(cx, node.right)
+    return operators.binary(cx, node.operator, left, right, node.location)
+
+
+def _conditional(cx: Context, node: syntax.Conditional) -> Expression:
+    test = value(cx, node.condition)
+    if not isinstance(test.type, Number | Pointer):
+        message = f"a condition cannot be '{test.type}'"
+        raise CompileError(message, test.location, "test a number or a pointer")
+    if_true, if_false = value(cx, node.if_true), value(cx, node.if_false)
+    return operators.conditional(cx, test, if_true, if_false, node.location)
+
+
+def _call(cx: Context, node: syntax.Call) -> Expression:
+    return calls.check(cx, node.operand, [value(cx, argument) for argument in node.arguments])
+
+
+_HANDLERS: dict[type[syntax.Expression], Callable[[Context, Any], Expression]] = {
+    syntax.Name: _name,
+    syntax.Literal: _literal,
+    syntax.String: _string,
+    syntax.Group: _group,
+    syntax.Comma: _comma,
+    syntax.Subscript: _subscript,
+    syntax.Call: _call,
+    syntax.Member: _member,
+    syntax.Suffix: _step,
+    syntax.Prefix: _prefix,
+    syntax.SizeOf: _size_of,
+    syntax.Cast: _cast,
+    syntax.Compound: _compound,
+    syntax.Binary: _binary,
+    syntax.Assign: _assign,
+    syntax.Conditional: _conditional,
+}

@@ -1,0 +1,239 @@
+"""Turns specifiers and declarators into types, and defines structs, unions and enums."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from gpukern.diagnostics import CompileError, Location
+from gpukern.frontends.opencl import syntax
+from gpukern.frontends.opencl.check import attributes, expressions
+from gpukern.frontends.opencl.check.context import AlreadyReported, Context, Qualified
+from gpukern.frontends.opencl.tokens import Token
+from gpukern.frontends.typed import build, tree
+from gpukern.frontends.typed.types import (
+    BOOL,
+    INT,
+    LONG,
+    NUMBERS,
+    UINT,
+    ULONG,
+    VOID,
+    AddressSpace,
+    Array,
+    Number,
+    Pointer,
+    Record,
+    Type,
+)
+
+MAX_OBJECT_BYTES = 1 << 24
+_SPACES = {space.name.lower(): space for space in AddressSpace}
+
+_BASIC_TYPES: dict[str, Type] = {
+    **{name: NUMBERS[name] for name in ("char", "short", "int", "long", "float", "double")},
+    "": INT,
+    "int short": NUMBERS["short"],
+    "int long": LONG,
+    "long long": LONG,
+    "int long long": LONG,
+    "void": VOID,
+    "bool": BOOL,
+    "_Bool": BOOL,
+}
+"""By their words in alphabetical order, without `signed` and `unsigned`."""
+
+
+def type_of(cx: Context, node: syntax.TypeName | syntax.Expression) -> Qualified:
+    if isinstance(node, syntax.Expression):
+        checked = expressions.check(cx, node)
+        qualifiers = build.qualifiers_of(checked)
+        return Qualified(checked.type, const=qualifiers.const, volatile=qualifiers.volatile)
+    return derive(cx, specified(cx, node.specifiers), node.declarator.derivations)
+
+
+def specified(cx: Context, specifiers: syntax.Specifiers) -> Qualified:
+    match named := specifiers.named:
+        case syntax.Name():
+            symbol = cx.lookup(named.text)
+            if not isinstance(symbol, Qualified):
+                raise CompileError(
+                    f"'{named.text}' is not a type here", named.location, "rename it"
+                )
+            base = symbol
+        case syntax.Record():
+            base = Qualified(_record(cx, named))
+        case syntax.Enum():
+            base = Qualified(_enum(cx, named))
+        case syntax.TypeOf():
+            base = type_of(cx, named.operand)
+        case _:
+            base = Qualified(_basic(specifiers.words))
+    return _qualify(base, specifiers.qualifiers)
+
+
+def _basic(words: Sequence[Token]) -> Type:
+    signs = [word.text for word in words if word.text.endswith("signed")]
+    others = sorted(word.text for word in words if not word.text.endswith("signed"))
+    type = _BASIC_TYPES.get(" ".join(others))
+    if type and not signs:
+        return type
+    if isinstance(type, Number) and type.is_signed and len(signs) == 1:
+        return type.unsigned if signs == ["unsigned"] else type
+    spelling = " ".join(word.text for word in words)
+    raise CompileError(f"'{spelling}' is not a type", words[-1].location, "remove a word")
+
+
+def _qualify(base: Qualified, words: Mapping[str, Token]) -> Qualified:
+    for word, token in words.items():
+        if word in _SPACES:
+            if base.space not in (None, _SPACES[word]):
+                raise CompileError("two address spaces are given", token.location, "remove one")
+            base = replace(base, space=_SPACES[word])
+        elif word == "const":
+            base = replace(base, const=True)
+        elif word == "volatile":
+            base = replace(base, volatile=True)
+        elif word == "restrict":
+            base = replace(base, restrict=True)
+    return base
+
+
+def derive(
+    cx: Context,
+    base: Qualified,
+    derivations: Sequence[syntax.PointerTo | syntax.Dimension | syntax.Parameters],
+) -> Qualified:
+    for derivation in reversed(derivations):
+        if isinstance(derivation, syntax.PointerTo):
+            base = _qualify(Qualified(_pointer_to(base)), derivation.qualifiers)
+        elif isinstance(derivation, syntax.Dimension):
+            base = replace(base, type=_array(cx, base.type, derivation))
+        else:
+            hint = "call functions by name; choose between them with if or switch"
+            raise CompileError("OpenCL C has no function pointers", derivation.location, hint)
+    return base
+
+
+def _pointer_to(target: Qualified) -> Pointer:
+    return Pointer(target.type, replace(target.qualifiers, restrict=False))
+
+
+def _array(cx: Context, element: Type, dimension: syntax.Dimension) -> Array:
+    at = dimension.location
+    if not element.is_complete:
+        hint = "only the first dimension can be left out"
+        raise CompileError(f"an array cannot hold '{element}', whose size is unknown", at, hint)
+    if dimension.length is None:
+        return Array(element, None)
+    length = expressions.integer(cx, dimension.length, "an array's length")
+    if length < 0:
+        raise CompileError(f"an array cannot have {length} elements", at, "make it positive")
+    check_size(length * max(element.size, 1), at)
+    return Array(element, length)
+
+
+def check_size(size: int, at: Location) -> None:
+    if size > MAX_OBJECT_BYTES:
+        message = f"this would take {size:,} bytes; the limit is {MAX_OBJECT_BYTES:,}"
+        raise CompileError(message, at, "pass large arrays as __global buffers")
+
+
+def declared(
+    cx: Context, base: Qualified, specifiers: syntax.Specifiers, declarator: syntax.Declarator
+) -> Qualified:
+    """The type of a variable, a field or a typedef, with what its attributes add."""
+    result = derive(cx, base, declarator.derivations)
+    if not specifiers.attributes and not declarator.attributes:
+        return result
+    given = attributes.read(cx, [*specifiers.attributes, *declarator.attributes])
+    if given.lanes > 1 and isinstance(result.type, Number):
+        result = replace(result, type=result.type.with_lanes(given.lanes))
+    return replace(result, align=max(result.align, given.align))
+
+
+def parameters(cx: Context, nodes: Sequence[syntax.TypeName]) -> list[tree.Variable]:
+    result = []
+    for node in nodes:
+        declarator, at = node.declarator, node.declarator.location
+        given = derive(cx, specified(cx, node.specifiers), declarator.derivations)
+        if given.type == VOID and len(nodes) == 1 and not declarator.name:
+            return []
+        if isinstance(given.type, Array):
+            outermost = next(iter(declarator.derivations), None)
+            words = outermost.qualifiers if isinstance(outermost, syntax.Dimension) else {}
+            given = _qualify(Qualified(_pointer_to(replace(given, type=given.type.element))), words)
+        if given.space and given.space is not AddressSpace.PRIVATE:
+            message = f"a parameter cannot itself be {given.space.value}"
+            raise CompileError(message, at, "make it a pointer, or drop the address space")
+        expressions.check_usable(given.type, at)
+        result.append(tree.Variable(declarator.name, given.type, at, given.qualifiers))
+    return result
+
+
+def _record(cx: Context, node: syntax.Record) -> Record:
+    defines = node.members is not None
+    record = (cx.tags.maps[0] if defines else cx.tags).get(node.tag)
+    if record is None:
+        record = Record(node.tag, node.is_union)
+        if node.tag:
+            cx.tags[node.tag] = record
+    if not isinstance(record, Record) or record.is_union != node.is_union:
+        raise CompileError(f"'{node.tag}' is another kind of tag", node.location, "rename one")
+    if node.members is None:
+        return record
+    if record.defined:
+        raise CompileError(f"'{record}' is defined twice", node.location, "rename one")
+    given, errors = attributes.read(cx, node.attributes), cx.errors
+    for declaration in node.members:
+        with cx.recovering():
+            _add_fields(cx, record, declaration, given.packed)
+    record.alignment, record.defined = max(record.alignment, given.align), True
+    if cx.errors > errors:
+        raise AlreadyReported
+    return record
+
+
+def _add_fields(cx: Context, record: Record, node: syntax.Declaration, packed: bool) -> None:
+    base, named = specified(cx, node.specifiers), node.specifiers.named
+    if not node.declarators and isinstance(named, syntax.Record) and not named.tag:
+        record.add("", base.type, base.qualifiers, 1 if packed else base.type.align)
+    for declarator in node.declarators:
+        field, at = declared(cx, base, node.specifiers, declarator), declarator.location
+        if not field.type.is_complete:
+            hint = "give an array its length; reach a struct from itself through a pointer"
+            raise CompileError(f"the size of '{field.type}' is not known", at, hint)
+        if record.find(declarator.name):
+            raise CompileError(f"'{record}' has two fields '{declarator.name}'", at, "rename one")
+        if declarator.initializer or field.space:
+            message = "a field can have no initialiser and no address space of its own"
+            raise CompileError(message, at, "give them to the variable")
+        own = (*node.specifiers.attributes, *declarator.attributes)
+        is_packed = packed or any(attribute.name == "packed" for attribute in own)
+        align = max(field.align, 1 if is_packed else field.type.align)
+        record.add(declarator.name, field.type, field.qualifiers, align)
+        check_size(record.size, at)
+
+
+def _enum(cx: Context, node: syntax.Enum) -> Type:
+    if node.enumerators is None:
+        if not isinstance(cx.tags.get(node.tag), Number):
+            raise CompileError(f"unknown enum '{node.tag}'", node.location, "define it before this")
+        return cx.tags[node.tag]
+    values = [-1]
+    for each in node.enumerators:
+        value = (
+            expressions.integer(cx, each.value, "an enumerator") if each.value else values[-1] + 1
+        )
+        values.append(value)
+        type = _holding([value], (INT, UINT, LONG, ULONG))
+        cx.declare(each.name, build.constant(value, type, each.location), each.location)
+    type = _holding(values[1:], (UINT, INT, ULONG, LONG))  # As clang and GCC choose.
+    if node.tag:
+        cx.tags[node.tag] = type
+    return type
+
+
+def _holding(values: Sequence[int], types: Sequence[Number]) -> Number:
+    fitting = (each for each in types if each.minimum <= min(values) <= max(values) <= each.maximum)
+    return next(fitting, types[-1])

@@ -1,0 +1,84 @@
+"""Runs the stages of the OpenCL C front end, and gathers what they report."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from types import MappingProxyType
+
+from gpukern.chips import Chip
+from gpukern.diagnostics import CompileError, Diagnostic, SourceFile
+from gpukern.frontends.lowering import data_type, lower_kernel
+from gpukern.frontends.opencl.check import program
+from gpukern.frontends.opencl.check.context import AlreadyReported, Context, Qualified
+from gpukern.frontends.opencl.library import LIBRARY
+from gpukern.frontends.opencl.preprocessor import Preprocessor
+from gpukern.frontends.opencl.tokens import with_macro_notes
+from gpukern.frontends.typed import tree
+from gpukern.frontends.typed.types import Record
+from gpukern.il.model import Module
+from gpukern.options import Options
+from gpukern.signature import DataType
+
+
+@dataclass(frozen=True)
+class Translation:
+    modules: list[Module]
+    """One for each kernel, in the order of the source."""
+    warnings: list[Diagnostic]
+    structs: Mapping[str, DataType]
+    """By tag and by typedef."""
+
+
+def translate(
+    source: SourceFile,
+    options: Options,
+    chip: Chip,
+    headers: Mapping[str, SourceFile] = MappingProxyType({}),
+) -> Translation:
+    """`headers` are what `#include` finds before it looks for a file."""
+    from gpukern.frontends.opencl.parser import parse  # Lark is slow to import.
+
+    cx = Context(options, LIBRARY, [])
+    modules: list[Module] = []
+    with suppress(AlreadyReported), cx.recovering():
+        tokens = Preprocessor(options, chip, headers, cx.diagnostics).run(source)
+        functions = program.check(cx, parse(tokens, cx.diagnostics))
+        kernels = [function for function in functions if function.is_kernel]
+        if not cx.errors:
+            modules = [_lower(kernel, options, chip) for kernel in kernels]
+    # A macro that is wrong is wrong wherever one line uses it; say so once.
+    unique = {(each.message, str(each.location)): each for each in cx.diagnostics}
+    diagnostics = [with_macro_notes(each) for each in unique.values()]
+    if cx.errors:
+        raise CompileError.of(diagnostics)
+    return Translation(modules, diagnostics, _structs(cx))
+
+
+def _lower(kernel: tree.Function, options: Options, chip: Chip) -> Module:
+    items = math.prod(kernel.group_size or ())
+    if items > chip.max_group_size:
+        message = f"'{kernel.name}' requires groups of {items} work-items"
+        raise CompileError(message, kernel.location, f"{chip.name} allows {chip.max_group_size}")
+    return lower_kernel(kernel, options, chip)
+
+
+def _structs(cx: Context) -> dict[str, DataType]:
+    typedefs = {name: each.type for name, each in cx.names.items() if isinstance(each, Qualified)}
+    types = {**cx.tags, **typedefs}.items()
+    return {name: data_type(t) for name, t in types if isinstance(t, Record) and t.is_complete}
+
+
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
+_KERNEL_HEAD = re.compile(r"\b(?:__)?kernel\b([^;{}]{0,1000})")
+_ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
+
+
+def kernel_names(text: str) -> list[str]:
+    """The kernels that `text` seems to define. It need not compile; macros are not expanded."""
+    heads = _KERNEL_HEAD.findall(_COMMENT_OR_STRING.sub(" ", text))
+    found = (re.search(r"\b([A-Za-z_]\w*)\s*\(", _ATTRIBUTE.sub(" ", head)) for head in heads)
+    return list(dict.fromkeys(match[1] for match in found if match))

@@ -1,0 +1,101 @@
+// What every OpenCL C program may assume (OpenCL 1.2, sections 6.10 and 6.12).
+
+#define __OPENCL_VERSION__ 120
+#define CL_VERSION_1_0 100
+#define CL_VERSION_1_1 110
+#define CL_VERSION_1_2 120
+#define __ENDIAN_LITTLE__ 1
+#define __GPU__ 1
+#define __STDC_VERSION__ 199901L
+#define __kernel_exec(X, typen) \
+    __kernel __attribute__((work_group_size_hint(X, 1, 1), vec_type_hint(typen)))
+#define kernel_exec(X, typen) __kernel_exec(X, typen)
+
+#define cl_khr_fp64 1
+#define cl_amd_fp64 1
+#define cl_khr_byte_addressable_store 1
+#define cl_khr_global_int32_base_atomics 1
+#define cl_khr_global_int32_extended_atomics 1
+#define cl_khr_local_int32_base_atomics 1
+#define cl_khr_local_int32_extended_atomics 1
+#define cl_amd_media_ops 1
+#define cl_amd_media_ops2 1
+#define cl_amd_popcnt 1
+
+#define true 1
+#define false 0
+#define NULL ((void*)0)
+#define CLK_LOCAL_MEM_FENCE 1
+#define CLK_GLOBAL_MEM_FENCE 2
+
+#define CHAR_BIT 8
+#define CHAR_MAX 127
+#define CHAR_MIN (-128)
+#define SCHAR_MAX 127
+#define SCHAR_MIN (-128)
+#define UCHAR_MAX 255
+#define SHRT_MAX 32767
+#define SHRT_MIN (-32768)
+#define USHRT_MAX 65535
+#define INT_MAX 2147483647
+#define INT_MIN (-2147483647 - 1)
+#define UINT_MAX 0xffffffffU
+#define LONG_MAX 0x7fffffffffffffffL
+#define LONG_MIN (-0x7fffffffffffffffL - 1)
+#define ULONG_MAX 0xffffffffffffffffUL
+
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MAX_10_EXP 38
+#define FLT_MAX_EXP 128
+#define FLT_MIN_10_EXP (-37)
+#define FLT_MIN_EXP (-125)
+#define FLT_RADIX 2
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1p-126f
+#define FLT_EPSILON 0x1p-23f
+#define DBL_DIG 15
+#define DBL_MANT_DIG 53
+#define DBL_MAX_10_EXP 308
+#define DBL_MAX_EXP 1024
+#define DBL_MIN_10_EXP (-307)
+#define DBL_MIN_EXP (-1021)
+#define DBL_RADIX 2
+#define DBL_MAX 0x1.fffffffffffffp1023
+#define DBL_MIN 0x1p-1022
+#define DBL_EPSILON 0x1p-52
+#define MAXFLOAT FLT_MAX
+#define INFINITY as_float(0x7f800000)
+#define NAN as_float(0x7fc00000)
+#define HUGE_VALF INFINITY
+#define HUGE_VAL as_double(0x7ff0000000000000L)
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MAX
+#define FP_FAST_FMA 1
+
+#define M_E 2.71828182845904523536
+#define M_LOG2E 1.44269504088896340736
+#define M_LOG10E 0.434294481903251827651
+#define M_LN2 0.693147180559945309417
+#define M_LN10 2.30258509299404568402
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.785398163397448309616
+#define M_1_PI 0.318309886183790671538
+#define M_2_PI 0.636619772367581343076
+#define M_2_SQRTPI 1.1283791670955125739
+#define M_SQRT2 1.4142135623730950488
+#define M_SQRT1_2 0.707106781186547524401
+#define M_E_F 2.71828182846f
+#define M_LOG2E_F 1.44269504089f
+#define M_LOG10E_F 0.434294481903f
+#define M_LN2_F 0.69314718056f
+#define M_LN10_F 2.30258509299f
+#define M_PI_F 3.14159265359f
+#define M_PI_2_F 1.57079632679f
+#define M_PI_4_F 0.785398163397f
+#define M_1_PI_F 0.318309886184f
+#define M_2_PI_F 0.636619772368f
+#define M_2_SQRTPI_F 1.1283791671f
+#define M_SQRT2_F 1.41421356237f
+#define M_SQRT1_2_F 0.707106781187f

@@ -1,0 +1,298 @@
+"""The syntax tree: what the program says, before any name or type is looked up."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gpukern.diagnostics import Location
+from gpukern.frontends.opencl.tokens import Token
+
+_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
+PRECEDENCE = {symbol: level for level, each in enumerate(_LEVELS) for symbol in each.split()}
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    location: Location
+
+
+# Expressions
+
+
+@dataclass(slots=True, eq=False)
+class Expression(Node):
+    pass
+
+
+@dataclass(slots=True, eq=False)
+class Name(Expression):
+    text: str
+
+
+@dataclass(slots=True, eq=False)
+class Literal(Expression):
+    token: Token
+
+
+@dataclass(slots=True, eq=False)
+class String(Expression):
+    pieces: list[Token]
+
+
+@dataclass(slots=True, eq=False)
+class Group(Expression):
+    """Parentheses. After a cast to a vector they hold its lanes."""
+
+    inner: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Comma(Expression):
+    items: list[Expression]
+
+
+@dataclass(slots=True, eq=False)
+class Postfix(Expression):
+    operand: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Subscript(Postfix):
+    index: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Call(Postfix):
+    arguments: list[Expression]
+
+
+@dataclass(slots=True, eq=False)
+class Member(Postfix):
+    name: str
+    arrow: bool
+
+
+@dataclass(slots=True, eq=False)
+class Suffix(Postfix):
+    operator: str
+
+
+@dataclass(slots=True, eq=False)
+class Prefix(Expression):
+    operator: str
+    operand: Expression
+
+
+@dataclass(slots=True, eq=False)
+class SizeOf(Expression):
+    """Also `vec_step` and `__alignof__`."""
+
+    operator: str
+    operand: Expression | TypeName
+
+
+@dataclass(slots=True, eq=False)
+class Cast(Expression):
+    type: TypeName
+    operand: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Compound(Expression):
+    type: TypeName
+    braces: Braces
+
+
+@dataclass(slots=True, eq=False)
+class Binary(Expression):
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Assign(Expression):
+    operator: str
+    """Without its `=`."""
+    left: Expression
+    right: Expression
+
+
+@dataclass(slots=True, eq=False)
+class Conditional(Expression):
+    condition: Expression
+    if_true: Expression
+    if_false: Expression
+
+
+# Declarations
+
+
+@dataclass(slots=True, eq=False)
+class Attribute(Node):
+    name: str
+    arguments: list[Expression | TypeName]
+
+
+@dataclass(slots=True, eq=False)
+class Record(Node):
+    is_union: bool
+    tag: str
+    members: list[Declaration] | None
+    attributes: list[Attribute]
+
+
+@dataclass(slots=True, eq=False)
+class Enumerator(Node):
+    name: str
+    value: Expression | None
+
+
+@dataclass(slots=True, eq=False)
+class Enum(Node):
+    tag: str
+    enumerators: list[Enumerator] | None
+
+
+@dataclass(slots=True, eq=False)
+class TypeOf(Node):
+    operand: Expression | TypeName
+
+
+@dataclass(slots=True, eq=False)
+class Specifiers(Node):
+    words: list[Token] = field(default_factory=list)
+    """Those of a basic type, such as `unsigned` and `int`."""
+    named: Name | Record | Enum | TypeOf | None = None
+    qualifiers: dict[str, Token] = field(default_factory=dict)
+    """With storage classes, by their plainest spelling: `global` for `__global`."""
+    attributes: list[Attribute] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class PointerTo(Node):
+    qualifiers: dict[str, Token]
+
+
+@dataclass(slots=True, eq=False)
+class Dimension(Node):
+    length: Expression | None
+    qualifiers: dict[str, Token]
+
+
+@dataclass(slots=True, eq=False)
+class Parameters(Node):
+    parameters: list[TypeName]
+
+
+@dataclass(slots=True, eq=False)
+class Declarator(Node):
+    name: str = ""
+    derivations: list[PointerTo | Dimension | Parameters] = field(default_factory=list)
+    """From the name outwards: `*a[3]` is an array of pointers."""
+    attributes: list[Attribute] = field(default_factory=list)
+    initializer: Expression | Braces | None = None
+
+    @property
+    def parameters(self) -> list[TypeName] | None:
+        """Those of the function that it declares, if it declares one."""
+        first = self.derivations[0] if self.derivations else None
+        return first.parameters if isinstance(first, Parameters) else None
+
+
+@dataclass(slots=True, eq=False)
+class TypeName(Node):
+    """Also a parameter, whose declarator may have a name."""
+
+    specifiers: Specifiers
+    declarator: Declarator
+
+
+@dataclass(slots=True, eq=False)
+class Item(Node):
+    designators: list[Token | Expression]
+    value: Expression | Braces
+
+
+@dataclass(slots=True, eq=False)
+class Braces(Node):
+    items: list[Item]
+
+
+# Statements
+
+
+@dataclass(slots=True, eq=False)
+class Statement(Node):
+    pass
+
+
+@dataclass(slots=True, eq=False)
+class Declaration(Statement):
+    specifiers: Specifiers
+    declarators: list[Declarator]
+
+
+@dataclass(slots=True, eq=False)
+class Function(Node):
+    specifiers: Specifiers
+    declarator: Declarator
+    body: Block
+
+
+@dataclass(slots=True, eq=False)
+class Block(Statement):
+    statements: list[Statement]
+
+
+@dataclass(slots=True, eq=False)
+class Simple(Statement):
+    expression: Expression | None
+
+
+@dataclass(slots=True, eq=False)
+class If(Statement):
+    condition: Expression
+    then: Statement
+    otherwise: Statement | None
+
+
+@dataclass(slots=True, eq=False)
+class Switch(Statement):
+    value: Expression
+    body: Statement
+
+
+@dataclass(slots=True, eq=False)
+class Loop(Statement):
+    condition: Expression | None
+    body: Statement
+    start: Statement | None = None
+    step: Expression | None = None
+    tests_first: bool = True
+    attributes: list[Attribute] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Jump(Statement):
+    """`break` or `continue`."""
+
+    keyword: str
+
+
+@dataclass(slots=True, eq=False)
+class Goto(Statement):
+    label: str
+
+
+@dataclass(slots=True, eq=False)
+class Return(Statement):
+    value: Expression | None
+
+
+@dataclass(slots=True, eq=False)
+class Labelled(Statement):
+    name: str
+    """`case`, `default`, or the label's name."""
+    value: Expression | None
+    statement: Statement

@@ -1,0 +1,100 @@
+"""OpenCL C's keywords and type names, and what to say about words from other languages."""
+
+from __future__ import annotations
+
+import re
+
+from gpukern.diagnostics import CompileError, Location
+from gpukern.frontends.typed.types import INT, NUMBERS, UINT, Type
+
+BASIC_TYPES = (
+    "void",
+    "bool",
+    "_Bool",
+    "char",
+    "short",
+    "int",
+    "long",
+    "float",
+    "double",
+    "signed",
+    "unsigned",
+)
+
+TYPE_NAMES: dict[str, Type] = {
+    **{name: type for name, type in NUMBERS.items() if name not in BASIC_TYPES},
+    **dict.fromkeys(("size_t", "uintptr_t", "event_t", "cl_mem_fence_flags"), UINT),
+    **dict.fromkeys(("ptrdiff_t", "intptr_t"), INT),
+}
+"""They behave as typedefs around the whole program."""
+
+_OPENCL_QUALIFIERS = (
+    "global",
+    "local",
+    "constant",
+    "private",
+    "kernel",
+    "read_only",
+    "write_only",
+    "read_write",
+)
+_GNU_QUALIFIERS = ("const", "volatile", "restrict", "inline")
+QUALIFIERS = [
+    *("typedef", "static", "extern", "auto", "register"),
+    *(prefix + word for word in _OPENCL_QUALIFIERS + _GNU_QUALIFIERS for prefix in ("", "__")),
+    *(f"__{word}__" for word in _GNU_QUALIFIERS),
+]
+
+_UNSUPPORTED = {
+    r"image[123]d(_array|_buffer)?_t|(read|write)_image(f|i|ui|h)|get_image_\w+": "images",
+    r"sampler_t|CLK_(NORMALIZED|ADDRESS|FILTER)_\w+": "samplers",
+    r"printf": "calls to printf",
+    r"asm|__asm|__asm__": "assembly statements",
+    r"atomic_(u?int|u?long|float|flag|(fetch|load|store)\w*)|(work|sub)_group_\w+|pipe|queue_t"
+    r"|get_(global|local)_linear_id|get_sub_group_\w+|(__)?generic": "the features of OpenCL 2.0",
+}
+
+_FOREIGN = {
+    "__global__": "__kernel",
+    "__device__": "a plain function",
+    "__host__": "a plain function",
+    "__forceinline__": "inline",
+    "__shared__": "__local",
+    "__constant__": "__constant",
+    "threadIdx": "get_local_id(0)",
+    "blockIdx": "get_group_id(0)",
+    "blockDim": "get_local_size(0)",
+    "gridDim": "get_num_groups(0)",
+    "__syncthreads": "barrier(CLK_LOCAL_MEM_FENCE)",
+    "__threadfence": "mem_fence(CLK_GLOBAL_MEM_FENCE)",
+    "atomicCAS": "atomic_cmpxchg",
+    "atomicExch": "atomic_xchg",
+    **{
+        f"atomic{op}": f"atomic_{op.lower()}"
+        for op in ("Add", "Sub", "Min", "Max", "And", "Or", "Xor")
+    },
+    **{f"make_{name}": f"({name})(...)" for name, type in NUMBERS.items() if type.lanes > 1},
+}
+
+_STANDARD_INTEGERS = {
+    f"{sign}int{bits}_t": sign + name
+    for sign in ("", "u")
+    for bits, name in ((8, "char"), (16, "short"), (32, "int"), (64, "long"))
+}
+
+
+def refuse_if_unsupported(name: str, at: Location) -> None:
+    for pattern, feature in _UNSUPPORTED.items():
+        if re.fullmatch(pattern, name):
+            message = f"{feature} are not supported ('{name}')"
+            raise CompileError(message, at, "docs/opencl.md lists what is")
+
+
+def foreign_hint(name: str) -> str:
+    if name in _FOREIGN:
+        return f"'{name}' is CUDA; OpenCL C has {_FOREIGN[name]}"
+    if name in _STANDARD_INTEGERS:
+        return f"OpenCL C calls it '{_STANDARD_INTEGERS[name]}'"
+    if name in ("malloc", "calloc", "free", "new"):
+        return "a kernel cannot allocate: use an array of fixed size, or pass a buffer"
+    return ""
