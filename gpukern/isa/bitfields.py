@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 
-@dataclass(frozen=True, slots=True)
 class Bits:
     """Bits `low` to `high` of a word, both included, as the manuals write them."""
 
-    low: int
-    high: int
-    signed: bool = False
-
-    @property
-    def width(self) -> int:
-        return self.high - self.low + 1
-
-    @property
-    def ones(self) -> int:
-        return (1 << self.width) - 1
+    def __init__(self, low: int, high: int, signed: bool = False) -> None:
+        self.low = low
+        self.width = high - low + 1
+        self.ones = (1 << self.width) - 1
+        self.smallest = -(1 << self.width - 1) if signed else 0
 
     def holds(self, value: int) -> bool:
-        smallest = -(1 << self.width - 1) if self.signed else 0
-        return smallest <= value <= smallest + self.ones
+        return 0 <= value - self.smallest <= self.ones
 
     def get(self, word: int) -> int:
-        value = word >> self.low & self.ones
-        return value if self.holds(value) else value - (1 << self.width)
+        return ((word >> self.low) - self.smallest & self.ones) + self.smallest
 
     def put(self, value: int) -> int:
         return (value & self.ones) << self.low

@@ -145,6 +145,15 @@ def test_a_runaway_loop_faults_at_its_line_and_names_the_limit(size):
     assert (caught.value.line, caught.value.work_item) == (2, (70,))
 
 
+def test_a_runaway_is_the_endless_loop_and_not_one_inside_it():
+    text = """outer:; s_mov_b32 s32, 50
+    inner:; s_sub_u32 s32, s32, 1; s_cbranch_scc0 @inner
+    s_branch @outer"""
+    with pytest.raises(KernelFault) as caught:
+        run(text, 1, options={"max_steps": 20_000})
+    assert caught.value.line == 3
+
+
 def test_long_loops_within_the_limit_finish_in_every_group():
     text = """v_mov_b32 v5, v3; s_movk_i32 s32, immediate:2000
     loop:; v_add_i32 v5, vcc, 1, v5; s_barrier; s_sub_u32 s32, s32, 1; s_cbranch_scc0 @loop"""

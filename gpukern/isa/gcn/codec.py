@@ -55,7 +55,7 @@ def encode_instruction(instruction: Instruction) -> bytes:
 def _operand_field(instruction: Instruction, slot: Slot, operand: Operand) -> int:
     if isinstance(operand, Constant):
         return operand.inline_code(slot.type) or LITERAL_CODE
-    if rules.takes_only_vgprs(instruction, slot):
+    if rules.takes_only_vgprs(instruction.layout, slot):
         return operand.index
     return operand.code // REGISTER_STEP.get(slot.field, 1)
 
@@ -129,7 +129,7 @@ class _Reader:
             return Constant(fields["soffset"])
         code = fields[slot.field] * REGISTER_STEP.get(slot.field, 1)
         words = rules.operand_words(instruction, slot)
-        if rules.takes_only_vgprs(instruction, slot):
+        if rules.takes_only_vgprs(instruction.layout, slot):
             return Register(FIRST_VGPR + code, words) if words else OFF
         if "imm" in fields:
             return Register(code, words)

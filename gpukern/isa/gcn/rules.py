@@ -6,7 +6,10 @@ Sources: CLRX's `GcnOperands.md`, and the limitations listed in its `GcnInstrsVo
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
+from operator import attrgetter
 
+from gpukern.isa.bitfields import Layout
 from gpukern.isa.gcn.instruction import Instruction
 from gpukern.isa.gcn.opcodes import Slot, Unit
 from gpukern.isa.gcn.operands import EXEC, M0, VCC, Constant, Operand, Register
@@ -16,15 +19,16 @@ MODIFIERS = (
     *("addr64", "glc", "slc", "tfe", "lds", "gds", "dfmt", "nfmt"),
 )
 """The attributes of an instruction that go, as they are, into the field of the same name."""
+_modifiers_of = attrgetter(*MODIFIERS)
 
 
 def problem(instruction: Instruction) -> str | None:
     """Why the hardware cannot run this instruction, if it cannot."""
-    opcode = instruction.opcode
+    opcode, layout = instruction.opcode, instruction.layout
     if len(instruction.dsts) != len(opcode.dsts) or len(instruction.srcs) != len(opcode.srcs):
         return f"it takes {len(opcode.dsts)} destinations and {len(opcode.srcs)} sources"
     for slot, operand in instruction.operands():
-        if found := _operand_problem(instruction, slot, operand):
+        if found := _operand_problem(instruction, layout, slot, operand):
             return found
     if any(not each.is_vector and each.code > EXEC.codes[-1] for each in instruction.dsts):
         return "its destination is read-only"
@@ -48,9 +52,9 @@ def shortest(instruction: Instruction) -> Instruction:
 def constant_bus_reads(instruction: Instruction) -> int:
     """How many scalar registers and literals a vector instruction reads. The limit is one."""
     opcode = instruction.opcode
-    scalars = {each for each in instruction.srcs if isinstance(each, Register)}
-    scalars = {each for each in scalars if not each.is_vector}
-    scalars |= set(opcode.implicit_reads) - {EXEC}
+    registers = (each for each in instruction.srcs if isinstance(each, Register))
+    scalars = {each for each in registers if not each.is_vector}
+    scalars.update(each for each in opcode.implicit_reads if each is not EXEC)
     if opcode.crosses_lanes and instruction.srcs[-1] == M0:
         scalars.discard(M0)  # As a lane number, M0 has a path of its own.
     return len(scalars) + len(instruction.literals())
@@ -67,28 +71,30 @@ def operand_words(instruction: Instruction, slot: Slot) -> int:
     return slot.type.words
 
 
-def takes_only_vgprs(instruction: Instruction, slot: Slot) -> bool:
-    layout = instruction.layout
-    return not slot.scalar and slot.field in layout and layout[slot.field].width == 8
+def takes_only_vgprs(layout: Layout, slot: Slot) -> bool:
+    """Such a field holds a VGPR's number, where others hold an operand code."""
+    return not slot.scalar and layout.fields[slot.field].width == 8
 
 
-def _operand_problem(instruction: Instruction, slot: Slot, operand: Operand) -> str | None:
-    is_vgpr = isinstance(operand, Register) and operand.is_vector
+def _operand_problem(
+    instruction: Instruction, layout: Layout, slot: Slot, operand: Operand
+) -> str | None:
     if slot.field == "literal":
         return None if isinstance(operand, Constant) else f"{operand} must be a constant"
-    if slot.field not in instruction.layout:
+    if slot.field not in layout.fields:
         return None if operand == VCC else "the short encoding takes only vcc as a mask"
+    if isinstance(operand, Register) and operand.is_vector:
+        if slot.scalar:
+            return f"its {slot.field} cannot be a vector register"
+        return _register_problem(instruction, slot, operand)
     opcode = instruction.opcode
     indexed = slot.field == "src0" and opcode.routine in ("move_from", "move_between")
     lane_source = slot.field == "src0" and opcode.crosses_lanes
-    needs_vgpr = takes_only_vgprs(instruction, slot) or indexed or lane_source
-    if needs_vgpr and not slot.scalar and not is_vgpr:
+    if not slot.scalar and (takes_only_vgprs(layout, slot) or indexed or lane_source):
         return f"its {slot.field} must be a vector register"
     if isinstance(operand, Constant):
         needs_register = indexed or slot.field in ("sbase", "srsrc", "sdst")
         return f"its {slot.field} must be a register" if needs_register else None
-    if slot.scalar and is_vgpr:
-        return f"its {slot.field} cannot be a vector register"
     return _register_problem(instruction, slot, operand)
 
 
@@ -105,11 +111,11 @@ def _register_problem(instruction: Instruction, slot: Slot, register: Register) 
 
 def _modifier_problem(instruction: Instruction) -> str | None:
     layout = instruction.layout
-    for name in MODIFIERS:
-        value = getattr(instruction, name)
-        if value and name not in layout:
+    values = _modifiers_of(instruction)
+    for name, value in compress(zip(MODIFIERS, values, strict=True), values):
+        if name not in layout:
             return f"this encoding has no {name}"
-        if value and not layout[name].holds(value):
+        if not layout[name].holds(value):
             return f"its {name} of {value} does not fit in {layout[name].width} bits"
     if instruction.addr64 and (instruction.offen or instruction.idxen):
         return "addr64 excludes offen and idxen"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from gpukern.emulator.engines.numpy.cohort import Cohort, spread
 from gpukern.emulator.engines.numpy.values import DTYPES, Lanes, Wave, anywhere, is_uniform, select
 from gpukern.emulator.engines.numpy.windows import Index, Window
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.ir import Access, Given, Type
+from gpukern.emulator.lanes.ir import Access, Given
 from gpukern.emulator.launch import Launch
 
 
@@ -31,7 +32,7 @@ class Layout:
         self.local_ids = _coordinates(self.item, launch.grid.local_size)
         self.lds_bytes = round_up(launch.lds_bytes, 8)
         self.scratch_bytes = round_up(launch.binary.scratch_bytes, 8)
-        self.global_windows: dict[Access, list[Window]] = {}
+        self.global_windows: dict[Access, Window] = {}
 
     @property
     def bytes_per_group(self) -> int:
@@ -65,7 +66,7 @@ class Batch:
                 (len(groups) * layout.item.size, layout.scratch_bytes), np.uint8
             ),
         }
-        self._own_windows: dict[Access, list[Window]] = {}
+        self._own_windows: dict[Access, Window] = {}
 
     def given(self, statement: ir.Input) -> Lanes:
         index = statement.index
@@ -114,14 +115,12 @@ class Batch:
 
     def load(self, statement: ir.Load, mask: Lanes, base: Lanes, offset: Lanes) -> Sequence[Lanes]:
         access = statement.access
-        row = self._row(access)
         values: Sequence[Lanes] = ()
         for window, index, lanes in self._resolve(statement, mask, base, offset):
-            loaded = window.read(index, row)
-            pairs = zip(loaded, values, strict=False)
-            values = [select(lanes, new, old) for new, old in pairs] if values else loaded
+            loaded = window.read(index, self._row(access))
+            values = list(map(partial(select, lanes), loaded, values)) if values else loaded
         values = values or [DTYPES[access.element].type(0)] * access.count
-        if access.element.width < Type.U32.width:
+        if access.element.size < 4:
             return [value.astype(np.uint32) for value in values]
         return values
 
@@ -129,7 +128,7 @@ class Batch:
         self, statement: ir.Store, mask: Lanes, base: Lanes, offset: Lanes, *data: Lanes
     ) -> None:
         access = statement.access
-        if access.element.width < Type.U32.width:
+        if access.element.size < 4:
             data = tuple(value.astype(DTYPES[access.element]) for value in data)
         for window, index, lanes in self._resolve(statement, mask, base, offset):
             window.write(index, self._row(access), lanes, data)
@@ -141,9 +140,7 @@ class Batch:
         wants_old = bool(statement.results)
         result = np.zeros(shape, DTYPES[access.element]) if wants_old else None
         for window, index, lanes in self._resolve(statement, mask, base, offset):
-            flat = np.asarray(
-                window.flat_index(index, window.every_row(self._row(access))), np.intp
-            )
+            flat = window.flat_index(index, self._row(access))
             chosen = slice(None) if is_uniform(lanes) else spread(lanes, shape).reshape(-1)
             flat, *operands = (spread(each, shape).reshape(-1)[chosen] for each in (flat, *data))
             old = atomics.apply(statement.op, window.flat, flat, operands, wants_old)
@@ -161,36 +158,37 @@ class Batch:
             return None
         return cohort.group
 
-    def _windows(self, statement: ir.MemoryStatement) -> list[Window]:
-        """Those that the statement may use, the latest to be hit first."""
+    def _windows(self, statement: ir.MemoryStatement, address: int) -> Iterator[Window]:
+        """Those that the statement may use, starting with any that holds `address`."""
         access = statement.access
-        known = self.layout.global_windows if access.space is Space.GLOBAL else self._own_windows
-        if access not in known:
-            regions = self.launch.allowed(access)
-            usable = (each for each in regions if each.writable or isinstance(statement, ir.Load))
-            known[access] = [Window(each, access, self._rows.get(access.space)) for each in usable]
-        return known[access]
+        regions = self.launch.allowed(access)
+        for region in sorted(regions, key=lambda each: not each.address <= address < each.end):
+            if region.writable or isinstance(statement, ir.Load):
+                yield Window(region, access, self._rows.get(access.space))
 
     def _resolve(
         self, statement: ir.MemoryStatement, mask: Lanes, base: Lanes, offset: Lanes
     ) -> Sequence[tuple[Window, Index, Lanes]]:
         """The windows that the lanes go to, each with its index and its share of the mask."""
-        wanted = np.True_ if statement.access.scalar else mask
-        if not anywhere(wanted):
+        access = statement.access
+        wanted = np.True_ if access.scalar else mask
+        if wanted is not np.True_ and not anywhere(wanted):
             return ()
-        windows = self._windows(statement)
-        for position, window in enumerate(windows):
-            index = window.checked_index(wanted, base, offset)
-            if index is not None:
-                if position:
-                    windows.insert(0, windows.pop(position))
+        latest = self.layout.global_windows if access.space is Space.GLOBAL else self._own_windows
+        window = latest.get(access)
+        if window and (index := window.checked_index(wanted, base, offset)) is not None:
+            return ((window, index, wanted),)
+        address = (base + offset).item(0)
+        for window in self._windows(statement, address):
+            if (index := window.checked_index(wanted, base, offset)) is not None:
+                latest[access] = window
                 return ((window, index, wanted),)
         return list(self._resolve_each(statement, wanted, mask, base, offset))
 
     def _resolve_each(
         self, statement: ir.MemoryStatement, wanted: Lanes, mask: Lanes, base: Lanes, offset: Lanes
     ) -> Iterator[tuple[Window, Index, Lanes]]:
-        for window in self._windows(statement):
+        for window in self._windows(statement, 0):
             index = window.index(base, offset)
             hits = wanted & (index.astype(np.int64) <= window.last)
             if anywhere(hits):

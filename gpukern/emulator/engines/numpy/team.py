@@ -25,6 +25,11 @@ _TURN = 4096
 _ATOMIC_FUEL = 256
 """A loop around an atomic whose result it uses is probably waiting for another wave."""
 
+_PLAIN_SELECTORS: dict[Exit, tuple[Lanes, ...]] = {
+    Exit.JUMP: (None,),
+    Exit.BRANCH: (np.True_, np.False_),
+}
+
 Places = dict[int, list[Cohort]]
 """Cohorts, by the block that they will run next."""
 
@@ -38,6 +43,8 @@ class Stage:
         self.active = generator.key(function.active) if function.active in block.live else None
         polls = (each for each in block.statements if isinstance(each, ir.Atomic) and each.results)
         self.fuel = block.steps + _ATOMIC_FUEL * any(polls)
+        selectors = _PLAIN_SELECTORS.get(block.exit, ())
+        self.plain_successors = dict(zip(selectors, block.successors, strict=False))
         self._generator = generator
 
     @cached_property
@@ -54,34 +61,53 @@ class Team:
     resting: Places
     at_barrier: Places = field(default_factory=dict)
     steps: int = 0
-    """The most that any of its waves has executed, as of the last loop's end."""
+    """The most that any of its waves has executed, as of its last rest."""
+    outermost: int = 0
+    """The last block that has branched backward, of late. A runaway is that block's loop."""
 
     def take_turn(self) -> None:
         """Runs until every wave has ended, rests, or waits for one that rests."""
         ready, self.resting = self.resting, {}
+        if self.steps < self.batch.launch.max_steps // 2:
+            self.outermost = 0
         for _, cohort in _each(ready):
-            cohort.fuel = _TURN
+            cohort.fuel = min(_TURN, self.batch.launch.max_steps + 1 - cohort.steps)
         while ready or (ready := self._pass_barriers()):
             number = min(ready)
-            stage, cohorts = self.stages[number], ready.pop(number)
-            cohort = cohorts[0] if len(cohorts) == 1 else merged(cohorts, stage.live)
-            self.batch.cohort = cohort
-            selector = stage.run(cohort.registers, self.batch)
+            cohorts = ready.pop(number)
+            cohort = cohorts[0] if len(cohorts) == 1 else merged(cohorts, self.stages[number].live)
+            self._advance(cohort, number, ready)
+
+    def _advance(self, cohort: Cohort, number: int, ready: Places) -> None:
+        """Runs a cohort for as long as it stays whole, earliest and fresh."""
+        stages, batch = self.stages, self.batch
+        horizon = min(ready, default=len(stages))
+        batch.cohort = cohort
+        while True:
+            stage = stages[number]
+            selector = stage.run(cohort.registers, batch)
             cohort.steps += stage.block.steps
             cohort.fuel -= stage.fuel
-            for target, part in self._successors(stage.block, cohort, selector):
-                places = self.at_barrier if stage.block.exit is Exit.BARRIER else ready
-                if target <= number and self._must_rest(stage.block, part, target):
-                    places = self.resting
-                places.setdefault(target, []).append(part)
+            target = stage.plain_successors.get(selector) if is_uniform(selector) else None
+            if target is not None and self.outermost < number >= target:
+                self.outermost = number
+            if target is None or target >= horizon or cohort.fuel <= 0:
+                break
+            number = target
+        for target, part in self._successors(stage.block, cohort, selector):
+            places = self.at_barrier if stage.block.exit is Exit.BARRIER else ready
+            if target <= number and part.fuel <= 0:
+                self._check_steps(part, number, target)
+                places = self.resting
+            places.setdefault(target, []).append(part)
 
-    def _must_rest(self, block: ir.Block, cohort: Cohort, target: int) -> bool:
+    def _check_steps(self, cohort: Cohort, number: int, target: int) -> None:
         self.steps = max(self.steps, cohort.steps)
         if cohort.steps > self.batch.launch.max_steps:
             self.batch.cohort = cohort
             _, item = self.batch.first_item(self._running_lanes(cohort, target))
+            block = self.stages[self.outermost or number].block
             raise faults.runaway(self.batch.launch, block.last_address, item)
-        return cohort.fuel <= 0
 
     def _running_lanes(self, cohort: Cohort, target: int) -> Lanes:
         key = self.stages[target].active

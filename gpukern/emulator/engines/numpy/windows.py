@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,15 +17,12 @@ Index = Lanes
 """Which element each lane wants: a value, or a `Run`."""
 
 
+@dataclass(slots=True)
 class Run:
-    """Lanes that go through memory one after another, with no gap."""
+    """Lanes that go through memory at a fixed stride."""
 
-    __slots__ = ("first", "shape", "size")
-
-    def __init__(self, first: int, lanes: Lanes) -> None:
-        self.first = first
-        self.shape = lanes.shape
-        self.size = lanes.size
+    elements: range
+    shape: tuple[int, ...]
 
 
 class Window:
@@ -50,55 +48,65 @@ class Window:
         self.last = (region.end - self.start) // size - access.count
         """The highest index at which the access fits."""
         self._size = size
-        self._start = np.uint32(self.start)
-        self._shift = np.uint32(size.bit_length() - 1)
 
     def index(self, base: Lanes, offset: Lanes) -> Lanes:
         """Each lane's element. A misaligned address gives one far beyond `last`."""
-        return self._rotated(offset + (base - self._start))
+        return self._rotated(offset + (base - self.start))
 
     def _rotated(self, place: Lanes) -> Lanes:
-        return place >> self._shift | place << 32 - self._shift if self._shift else place
+        shift = self._size.bit_length() - 1
+        if not shift:
+            return place
+        index = place >> shift
+        index |= place << 32 - shift
+        return index
 
     def checked_index(self, mask: Lanes, base: Lanes, offset: Lanes) -> Index | None:
         """None if a lane that is on misses. Lanes that are off get element 0."""
-        place = offset + (base - self._start)
-        if mask is not np.True_:
-            place = place * mask
+        place = offset + (base - self.start)
         if type(place) is not np.ndarray:
             element, rest = divmod(int(place), self._size)
             return element if element <= self.last and not rest else None
-        if mask is np.True_ and (run := self._as_run(place)):
+        if mask is not np.True_:
+            place = place * mask
+        elif run := self._as_run(place):
             return run
         index = self._rotated(place)
         return index if index.item(index.argmax()) <= self.last else None
 
     def _as_run(self, place: Lanes) -> Run | None:
-        step = self._size * self.count
-        first, rest = divmod(place.item(0), self._size)
-        if rest or place.item(-1) - place.item(0) != step * (place.size - 1):
+        first, last, size = place.item(0), place.item(-1), self._size
+        step = place.item(1) - first if place.size > 1 else size
+        if step <= 0 or last - first != step * (place.size - 1) or first % size or step % size:
             return None
-        flat = place.reshape(-1)
-        if np.count_nonzero(flat[1:] - flat[:-1] != step):
+        flat = place.ravel()
+        if last // size > self.last or np.count_nonzero(flat[1:] - flat[:-1] != step):
             return None
-        return Run(first, place) if first + (place.size - 1) * self.count <= self.last else None
+        return Run(range(first // size, last // size + 1, step // size), place.shape)
 
     def flat_index(self, index: Index, row: Lanes | None) -> Lanes:
+        """The index into `flat`."""
         if isinstance(index, Run):
-            stop = index.first + index.size * self.count
-            index = np.arange(index.first, stop, self.count).reshape(index.shape)
-        if row is None:
-            return index + self.origin if self.origin else index
-        return row * self.rows.shape[1] + self.origin + index
+            elements = index.elements
+            index = np.arange(elements.start, elements.stop, elements.step).reshape(index.shape)
+        row = self._every_row if row is None and len(self.rows) > 1 else row
+        start = self.origin if row is None else row * self.rows.shape[1] + self.origin
+        index = np.asarray(index, np.intp)
+        return index if row is None and not self.origin else index + start
+
+    @property
+    def _every_row(self) -> Lanes:
+        return np.arange(len(self.rows)).reshape(-1, 1, 1)
 
     def _is_columns(self, index: Index, row: Lanes | None) -> bool:
         """Whether the lanes want the same elements of every row, or there is only one row."""
         return row is None and (len(self.rows) == 1 or type(index) is int or index.shape[0] == 1)
 
-    def _run(self, run: Run) -> Lanes:
-        start = self.origin + run.first
-        elements = self.rows[:, start : start + run.size * self.count]
-        return elements.reshape(-1, *run.shape[1:], self.count)
+    def _run(self, run: Run, part: int) -> Lanes:
+        """A view of memory, shaped as the lanes are."""
+        shift, elements = self.origin + part, run.elements
+        view = self.rows[:, shift + elements.start : shift + elements.stop : elements.step]
+        return view.reshape(-1, *run.shape[1:])
 
     def read(self, index: Index, row: Lanes | None) -> Sequence[Lanes]:
         """With `row` None, the first axis of the lanes goes through all the rows."""
@@ -107,29 +115,23 @@ class Window:
             return [self.flat[self.origin + index + part] for part in parts]
         if self._is_columns(index, row):
             if isinstance(index, Run):
-                elements = self._run(index)
-                return [elements[..., part].copy() for part in parts]
+                return [self._run(index, part).copy() for part in parts]
             if len(self.rows) > 1:
                 columns = np.full((1, 1), index) if type(index) is int else index[0]
                 return [self.rows.take(columns + (self.origin + part), axis=1) for part in parts]
-        index = self.flat_index(index, self.every_row(row))
+        index = self.flat_index(index, row)
         if not self.flat.flags.aligned:  # `take` would copy the whole array.
             return [self.flat[part:][index] for part in parts]
         return [self.flat[part:].take(index, mode="wrap") for part in parts]
 
-    def every_row(self, row: Lanes | None) -> Lanes | None:
-        if row is None and len(self.rows) > 1:
-            return np.arange(len(self.rows)).reshape(-1, 1, 1)
-        return row
-
     def write(self, index: Index, row: Lanes | None, mask: Lanes, data: Sequence[Lanes]) -> None:
         if isinstance(index, Run) and self._is_columns(index, row):
-            elements = self._run(index)
-            if all(_fits(value, elements.shape) for value in data):
-                for part, value in enumerate(data):
-                    elements[..., part] = value
+            views = [self._run(index, part) for part in range(self.count)]
+            if all(_fits(value, views[0].shape) for value in data):
+                for view, value in zip(views, data, strict=True):
+                    view[...] = value
                 return
-        index = np.asarray(self.flat_index(index, self.every_row(row)), np.intp)
+        index = self.flat_index(index, row)
         shape = np.broadcast(index, mask, *data).shape or (1,)
         chosen = slice(None) if is_uniform(mask) else spread(mask, shape)
         index = spread(index, shape)[chosen]
