@@ -116,7 +116,7 @@ def test_a_function_returns_to_each_of_its_callers():
         output("s_setpc_b64 3", 1)
 
 
-@pytest.mark.parametrize(("size", "group"), [(256, 256), (1024, 64), (60_000, 64)])
+@pytest.mark.parametrize(("size", "group"), [(256, 256), (1024, 64), (80_000, 64)])
 def test_the_first_wave_can_wait_for_the_last(size, group):
     text = f"""v_cmp_eq_u32 vcc, {size - 1}, v3; s_cbranch_vccnz @signal
     v_cmp_eq_u32 vcc, 0, v3; s_cbranch_vccz @done
@@ -124,7 +124,7 @@ def test_the_first_wave_can_wait_for_the_last(size, group):
     s_cbranch_vccnz @spin; buffer_store_dword v5, off, s[0:3], s24 offset:4; s_branch @done
     signal:; v_mov_b32 v5, 42; buffer_store_dword v5, off, s[0:3], s24; done:"""
     flags = np.zeros(2, np.uint32)
-    run(text, size, group, options={"max_steps": 300_000}, flags=flags)
+    run(text, size, group, options={"max_steps": 400_000}, flags=flags)
     assert flags.tolist() == [42, 42]
 
 

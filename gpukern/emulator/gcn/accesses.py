@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from gpukern.binary import Space
-from gpukern.emulator.formulas import field, high, low, minimum, select, u64
+from gpukern.emulator.formulas import field, high, low, select, u64
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Term
@@ -22,6 +22,7 @@ from gpukern.isa.gcn.formats import BUFFER_DESCRIPTOR, DATA_FORMATS, NUMBER_FORM
 
 _NOWHERE = 0xFFFF_F000
 """Stands for any 64-bit address that is too high to be valid."""
+_HIGH_ADDRESS_BITS = BUFFER_DESCRIPTOR["base"].ones >> 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class _Place:
     base: Term
     offset: Term
     scalar: bool = False
+    coherent: bool = False
 
     @property
     def args(self) -> tuple[ir.Value, ...]:
@@ -118,14 +120,10 @@ def _parts(data: Register, element: Type) -> list[Register]:
 
 
 def _access(context: Context, place: _Place, element: Type, count: int) -> ir.Access:
-    binary = context.binary
-    intended = binary.intended.get(context.address)
-    if isinstance(intended, int):
-        may_change = binary.signature.parameters[intended].name in binary.written
-    else:
-        may_change = intended is None and not place.scalar
-    shared = may_change and place.space is Space.GLOBAL
-    return ir.Access(place.space, element, count, context.address, intended, place.scalar, shared)
+    intended = context.binary.intended.get(context.address)
+    return ir.Access(
+        place.space, element, count, context.address, intended, place.scalar, place.coherent
+    )
 
 
 def _load(context: Context, places: Sequence[_Place], element: Type, data: Register) -> None:
@@ -175,18 +173,21 @@ def _buffer_places(context: Context, instruction: Instruction) -> list[_Place]:
     vaddr, descriptor, soffset = instruction.srcs[-3:]
     assert isinstance(vaddr, Register) and isinstance(descriptor, Register)
     mask = context.file.exec_lanes
-    start = context.bits(descriptor.part(0)) + context.bits(soffset)
+    coherent = instruction.glc
     if instruction.addr64:
-        address = context.bits(vaddr, mask) + u64(start + instruction.offset)
-        narrowed = low(address) | minimum(high(address), 1) * _NOWHERE
-        return [_Place(Space.GLOBAL, mask, context.word(0), narrowed)]
+        displacement = u64(context.bits(soffset)) + instruction.offset
+        address = context.bits(vaddr, mask) + (context.bits(descriptor.part(0, 2)) + displacement)
+        is_too_high = high(address) & _HIGH_ADDRESS_BITS != 0
+        narrowed = select(is_too_high, _NOWHERE, low(address))
+        return [_Place(Space.GLOBAL, mask, context.word(0), narrowed, coherent=coherent)]
+    start = context.bits(descriptor.part(0)) + context.bits(soffset)
     offset = context.word(0)
     if instruction.offen:
         offset = context.bits(vaddr.part(vaddr.count - 1), mask)
     if instruction.idxen:
         stride = _descriptor_field(context, descriptor, "stride")
         offset += context.bits(vaddr.part(0), mask) * stride
-    place = _Place(Space.GLOBAL, mask, start + instruction.offset, offset)
+    place = _Place(Space.GLOBAL, mask, start + instruction.offset, offset, coherent=coherent)
     if not context.binary.scratch_bytes:
         return [place]
     # Only the descriptor tells private memory apart, so each wave takes one of two accesses.

@@ -149,8 +149,8 @@ class Access:
     intended: int | Variable | None = None
     scalar: bool = False
     """The wave loads once, whatever its mask. The mask tells only whether it may fault."""
-    shared: bool = False
-    """Whether another group might write what it reads."""
+    coherent: bool = False
+    """It goes past the caches, as an access must that waits for another group's write."""
 
 
 @dataclass(eq=False, slots=True)

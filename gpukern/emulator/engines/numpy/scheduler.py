@@ -22,13 +22,16 @@ from gpukern.emulator.engines.numpy.values import DTYPES, Wave
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
 
-BATCH_LANES = 32768
+BATCH_LANES = 65536
 """Enough to dwarf the cost of a NumPy call, and few enough for the cache."""
 _BATCH_BYTES = 8 << 20
 """For LDS and private memory."""
-_PATIENCE = 1 << 16
+_PATIENCE = 1 << 13
 """In steps."""
-_SCOUT_TURNS = 32
+_SCOUT_TURNS = 128
+"""For each turn of the others."""
+_WAITING_SCOUT_TURNS = 16
+"""The same, for a scout that may be spending its steps on waiting for them."""
 
 
 class NumpyEngine:
@@ -40,7 +43,7 @@ class NumpyEngine:
         self.zeros = {generator.key(each): DTYPES[each.type].type(0) for each in unset}
         statements = (each for block in function.blocks for each in block.statements)
         readers = (each for each in statements if isinstance(each, ir.Load | ir.Atomic))
-        self.may_wait_for_groups = any(reader.access.shared for reader in readers)
+        self.may_wait_for_groups = any(reader.access.coherent for reader in readers)
         # glibc returns freed memory to the system, to fault it in again for the next array, until
         # it has seen a large block freed. This one is never touched, so it costs nothing.
         np.empty(16 << 20, np.uint8)
@@ -62,7 +65,7 @@ class _Scheduler:
         self.started = self.done = 0
         self.teams: deque[Team] = deque()
         self.scout: Team | None = None
-        self.patience = min(_PATIENCE, launch.max_steps // _SCOUT_TURNS)
+        self.patience = min(_PATIENCE, launch.max_steps // _WAITING_SCOUT_TURNS)
 
     def run(self) -> None:
         while self.done < self.total:
@@ -97,13 +100,13 @@ class _Scheduler:
         self._report(0 if team.resting else team.groups)
 
     def _run_scout(self, scout: Team) -> None:
-        for _ in range(_SCOUT_TURNS):
+        for _ in range(_WAITING_SCOUT_TURNS if self.engine.may_wait_for_groups else _SCOUT_TURNS):
             scout.take_turn()
             if not scout.resting:
                 self.scout, self.patience = None, 2 * scout.steps
                 self._report(scout.groups)
                 return
-        self._report(0)
+            self._report(0)
 
     def _report(self, newly_done: int) -> None:
         self.done += newly_done
