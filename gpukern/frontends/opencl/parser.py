@@ -81,7 +81,7 @@ class _Parser:
         self._tokens = tokens
         self._diagnostics = diagnostics
         self._lark: Any = _lark().parse_interactive("")
-        self._state = self._lark.parser_state
+        self._state: Any = self._lark.parser_state
         self._is_type = ChainMap(dict.fromkeys((*vocabulary.TYPE_NAMES, *type_names), True))
         self._ever_a_type = set(self._is_type)
         self._open: list[Token] = []

@@ -54,6 +54,8 @@ def _variable(
     given = typenames.declared(cx, base, specifiers, declarator)
     given = replace(given, space=_space(cx, given, specifiers, declarator))
     variable = tree.Variable(declarator.name, given.type, at, given.qualifiers, given.align)
+    if initializer is None and given.space is not AddressSpace.CONSTANT:
+        _check_storable(variable)
     earlier = cx.names.maps[0].get(variable.name)
     if isinstance(earlier, tree.Variable) and _announces(earlier, variable):
         variable = earlier
@@ -62,8 +64,6 @@ def _variable(
     if initializer is None:
         if given.space is AddressSpace.CONSTANT and "extern" not in specifiers.qualifiers:
             raise CompileError(f"'{variable.name}' is __constant but has no value", at, "add = ...")
-        if given.space is not AddressSpace.CONSTANT:
-            _check_storable(variable)
         return []
     if given.space is AddressSpace.LOCAL:
         hint = "assign to it in a statement, then call barrier()"

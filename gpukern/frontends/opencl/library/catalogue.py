@@ -15,18 +15,14 @@ from gpukern.frontends.opencl.library.templates import Template
 from gpukern.frontends.opencl.macros import Expander
 from gpukern.frontends.opencl.preprocessor import predefined_macros
 from gpukern.frontends.opencl.tokens import tokenize
-from gpukern.frontends.opencl.vocabulary import TYPE_NAMES
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
 from gpukern.frontends.typed.types import (
     FLOAT,
     INT,
-    NUMBERS,
-    VOID,
     AddressSpace,
     Number,
     Pointer,
-    Type,
 )
 from gpukern.options import Options
 
@@ -83,7 +79,7 @@ class Library:
         key = template, type.element if template.mode == "EACH" else type, result, spaces
         if key not in self._instances:
             self._instances[key] = self._instantiate(*key)
-        returned = _named(template, template.result, type, result)
+        returned = templates.type_named(template, template.result, type, result)
         return tree.Call(returned, at, self._instances[key], converted)
 
     def _instantiate(
@@ -140,23 +136,13 @@ def _describe(overloads: Sequence[Template]) -> str:
     return f"it is {overloads[0].prototype}, where T is {', '.join(types)}{vectors}"
 
 
-def _named(template: Template, name: str, type: Number, result: Number | None) -> Type:
-    """The type that a word of the template's prototype has in a call."""
-    if name == "void":
-        return VOID
-    named = templates.types_for(type, result).get(name) or NUMBERS.get(name) or TYPE_NAMES[name]
-    assert isinstance(named, Number)
-    is_mapped = template.mode == "EACH" and type.lanes > 1
-    return named.with_lanes(type.lanes) if is_mapped else named
-
-
 def _convert(
     template: Template, type: Number, result: Number | None, arguments: Sequence[Expression]
 ) -> tuple[Expression, ...]:
     """The arguments in the parameters' types, or nothing if one does not fit."""
     converted = []
     for index, (parameter, argument) in enumerate(zip(template.parameters, arguments, strict=True)):
-        wanted, given = _named(template, parameter.type, type, result), argument.type
+        wanted, given = templates.type_named(template, parameter.type, type, result), argument.type
         if parameter.is_pointer:
             if not isinstance(given, Pointer) or given.target != wanted:
                 return ()

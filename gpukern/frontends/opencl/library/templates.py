@@ -22,11 +22,13 @@ from importlib import resources
 from typing import NamedTuple
 
 from gpukern.frontends.opencl.check.conversions import common_scalar
+from gpukern.frontends.opencl.vocabulary import TYPE_NAMES
 from gpukern.frontends.typed.types import (
     FLOAT,
     INT,
     NUMBERS,
     UINT,
+    VOID,
     Number,
     Pointer,
     Type,
@@ -113,6 +115,16 @@ def types_for(type: Number, result: Number | None = None) -> dict[str, Number]:
         "TRUTH": INT if type.lanes == 1 else type.signed,
         "R": (result or type).with_lanes(type.lanes),  # What a conversion gives.
     }
+
+
+def type_named(template: Template, name: str, type: Number, result: Number | None = None) -> Type:
+    """The type that a word of the template's prototype has in a call."""
+    if name == "void":
+        return VOID
+    named = types_for(type, result).get(name) or NUMBERS.get(name) or TYPE_NAMES[name]
+    assert isinstance(named, Number)
+    is_mapped = template.mode == "EACH" and type.lanes > 1
+    return named.with_lanes(type.lanes) if is_mapped else named
 
 
 def infer(
