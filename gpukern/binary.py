@@ -62,6 +62,10 @@ class Binary:
     variables: tuple[Variable, ...] = ()
     written: frozenset[str] = frozenset()
     """The parameters whose arrays the kernel may write."""
+    needed: Mapping[str, int] = field(default_factory=dict)
+    """For plain IL: the resources that must be bound, each with the least bytes it must have."""
+    is_64_bit: bool = True
+    """Whether any IL instruction works on 64-bit values."""
     sees_groups: bool = True
     """Whether the kernel can tell how the grid is cut into groups. If it cannot, a launch may
     choose a size that does not divide the grid, and start the overhanging lanes switched off."""

@@ -1,7 +1,7 @@
 """The comments that carry a kernel's name, arguments and variables; `docs/il.md` has the format.
 
-`pointer`, `value`, `constarg`, `reflection` and `cws` are Catalyst's. `struct`, `field`, `variable`
-and `data` are ours. Lines of any other kind are passed over.
+`pointer`, `value`, `constarg`, `reflection` and `cws` are Catalyst's. `kernel`, `struct`, `field`,
+`variable` and `data` are ours. Lines of any other kind are passed over.
 """
 
 from __future__ import annotations
@@ -17,9 +17,18 @@ from gpukern.il.model import Module
 from gpukern.signature import SCALAR_SIZES, DataType, Field, Kind, Parameter, Signature
 
 _TYPE_CODES = {
-    "char": "i8", "short": "i16", "int": "i32", "long": "i64",
-    "uchar": "u8", "ushort": "u16", "uint": "u32", "ulong": "u64",
-    "half": "half", "float": "float", "double": "double", "void": "opaque",
+    "char": "i8",
+    "short": "i16",
+    "int": "i32",
+    "long": "i64",
+    "uchar": "u8",
+    "ushort": "u16",
+    "uint": "u32",
+    "ulong": "u64",
+    "half": "half",
+    "float": "float",
+    "double": "double",
+    "void": "opaque",
 }
 _SCALARS = {code: name for name, code in _TYPE_CODES.items()} | {"i1": "int", "struct": "void"}
 _MEMORY_CODES = {Kind.GLOBAL: "uav", Kind.CONSTANT: "c", Kind.LOCAL: "hl"}
@@ -32,6 +41,7 @@ _MAX_NUMBER = 1 << 24
 def write(module: Module) -> Iterator[str]:
     signature = module.signature
     if signature is None:
+        yield from [_join("kernel", module.name)] if module.name else []
         return
     yield f";ARGSTART:{signature.name}"
     if signature.group_size:
@@ -91,7 +101,9 @@ def read(module: Module, source: SourceFile, comments: list[tuple[int, str]]) ->
     reader: _Reader | None = None
     for line, comment in comments:
         kind, *fields = comment.split(":")
-        if reader is None:
+        if kind == "kernel" and len(fields) == 1 and fields[0].isidentifier():
+            module.name = fields[0]
+        elif reader is None:
             reader = _Reader(module, ":".join(fields)) if kind == "ARGSTART" else None
         elif kind == "ARGEND":
             break

@@ -128,6 +128,8 @@ class Module:
     group_size: tuple[int, int, int] | None = None
     signature: Signature | None = None
     """From the metadata comments. Plain IL has none."""
+    name: str = ""
+    """Of a plain-IL kernel. In text, the comment `;kernel:NAME`."""
     variables: dict[int, Variable] = field(default_factory=dict)
     """By the number of a literal whose every component is the variable's address.
 

@@ -106,9 +106,10 @@ class _Parser:
         number = read_integer(line, line.operands[0])
         words = line.comment.replace(";", " ").split()
         function = Function(number, location=line.location)
-        for word in words:
-            if word == "noinline" or word == "always_inline":
-                function.inlining = word
+        if "noinline" in words:
+            function.inlining = "noinline"
+        elif "always_inline" in words:
+            function.inlining = "always_inline"
         if words and words[0].isidentifier() and words[0] != function.inlining:
             function.name = words[0]
         self.code = function.body

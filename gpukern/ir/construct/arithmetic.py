@@ -1,0 +1,296 @@
+"""What each arithmetic IL instruction computes, for one component or one pair of components."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import reduce
+
+from gpukern.ir import wide
+from gpukern.ir.builder import Builder, Number, as_value, double
+from gpukern.ir.model import ZERO, Value, const
+from gpukern.ir.ops import OPS
+
+Meaning = Callable[..., Value]
+"""Takes the builder and the sources. A truth value as its result stands for all ones or zero."""
+Controls = Mapping[str, str]
+
+_LARGEST_FLOAT = const(0x7F7F_FFFF)
+
+
+def sign_of(b: Builder, x: Value) -> Value:
+    return b.select(b.flt(x, 0.0), -1.0, b.select(b.feq(x, 0.0), 0.0, 1.0))
+
+
+def compare(b: Builder, relation: str, x: Value, y: Value) -> Value:
+    name, is_swapped = {"gt": ("lt", True), "le": ("ge", True)}.get(relation, (relation, False))
+    return b.op(OPS[f"f{name}"], *((y, x) if is_swapped else (x, y)))
+
+
+def _turns(b: Builder, radians: Value) -> Value:
+    turns = b.fmul(radians, 1 / math.tau)
+    return b.fadd(turns, b.fneg(b.rint(turns)))
+
+
+def _sin(b: Builder, x: Value) -> Value:
+    return b.sin(_turns(b, x))
+
+
+def _cos(b: Builder, x: Value) -> Value:
+    return b.cos(_turns(b, x))
+
+
+def _field_mask(b: Builder, width: Value, offset: Value) -> Value:
+    return b.shl(b.inot(b.shl(-1, width)), offset)
+
+
+def _low_24(b: Builder, x: Value) -> Value:
+    return b.iand(x, 0xFF_FFFF)
+
+
+def _first_unlike_sign(b: Builder, x: Value) -> Value:
+    return b.clz(b.ixor(x, b.ishr(x, 31)))
+
+
+def _modulo(b: Builder, x: Value, y: Value) -> Value:
+    whole = b.fmul(y, b.trunc(b.fdiv_precise(x, y)))
+    return b.select(b.feq(y, 0.0), x, b.fadd(x, b.fneg(whole)))
+
+
+def _clamp(b: Builder, x: Value, low: Value, high: Value) -> Value:
+    raised = b.select(b.flt(x, low), low, x)
+    return b.select(b.flt(high, raised), high, raised)
+
+
+def _interpolate(b: Builder, t: Value, x: Value, y: Value) -> Value:
+    return b.fadd(b.fmul_legacy(x, t), b.fmul_legacy(y, b.fadd(b.fneg(t), 1.0)))
+
+
+def _half_toward_zero(b: Builder, x: Value) -> Value:
+    nearest = b.f2h(x)
+    return b.iadd(nearest, b.select(b.flt(b.fabs(x), b.fabs(b.h2f(nearest))), -1, 0))
+
+
+def _on_halves(function: Callable[..., wide.Wide | Value]) -> Meaning:
+    def meaning(b: Builder, *pairs: Value) -> Value:
+        result = function(b, *(wide.split(b, pair) for pair in pairs))
+        return result if isinstance(result, Value) else b.pack(*result)
+
+    return meaning
+
+
+def _signed_division(name: str) -> Meaning:
+    """On magnitudes. A remainder has the dividend's sign."""
+
+    def divide(b: Builder, x: wide.Wide, y: wide.Wide) -> wide.Wide:
+        x_sign, y_sign = b.ishr(x.high, 31), b.ishr(y.high, 31)
+        x, y = wide.negate_where(b, x_sign, x), wide.negate_where(b, y_sign, y)
+        magnitude = wide.split(b, b.op(OPS[name], b.pack(*x), b.pack(*y)))
+        sign = x_sign if name == "umod64" else b.ixor(x_sign, y_sign)
+        return wide.negate_where(b, sign, magnitude)
+
+    return _on_halves(divide)
+
+
+_SAME_AS = {
+    **{name: name for name in ("iadd", "iand", "ior", "ixor", "inot", "ishr", "ushr", "imul")},
+    **{name: name for name in ("udiv", "umod", "imin", "imax", "umin", "umax", "imul24", "umul24")},
+    **{name: name for name in ("ieq", "ine", "ilt", "ige", "ult", "uge", "bitalign", "bfi")},
+    **{name: name for name in ("ldexp", "frexp_mant", "frexp_exp", "f2d", "d2f", "dldexp")},
+    **{name: name for name in ("dadd", "dmul", "ddiv", "dmin", "dmax", "dsqrt")},
+    **{name: name for name in ("deq", "dne", "dlt", "dge", "dfrexp_mant", "dfrexp_exp")},
+    "and": "iand",
+    "ishl": "shl",
+    "umul": "imul",
+    "imul_high": "imulh",
+    "umul_high": "umulh",
+    "icbits": "popcount",
+    "ubit_reverse": "bitreverse",
+    "ffb_lo": "ctz",
+    "ffb_hi": "clz",
+    "i64shl": "shl64",
+    "i64shr": "ishr64",
+    "u64shr": "ushr64",
+    "u64div": "udiv64",
+    "u64mod": "umod64",
+    "add": "fadd",
+    "abs": "fabs",
+    "min": "fmin",
+    "max": "fmax",
+    "fma": "ffma",
+    "frc": "fract",
+    "flr": "floor",
+    "round_neginf": "floor",
+    "round_plusinf": "ceil",
+    "round_nearest": "rint",
+    "trc": "trunc",
+    "round_z": "trunc",
+    "eq": "feq",
+    "ne": "fne",
+    "lt": "flt",
+    "ge": "fge",
+    "exp": "exp2",
+    "exp_vec": "exp2",
+    "log_vec": "log2",
+    "rcp_vec": "rcp",
+    "rsq_vec": "rsq",
+    "sqrt": "sqrt",
+    "dmad": "dfma",
+    "dfrac": "dfract",
+    "f162f": "h2f",
+    "f2f16_near": "f2h",
+    "ftoi": "f2i",
+    "ftou": "f2u",
+    "itof": "i2f",
+    "utof": "u2f",
+    "dtoi": "d2i",
+    "dtou": "d2u",
+    "itod": "i2d",
+    "utod": "u2d",
+}
+
+
+def _operation(name: str) -> Meaning:
+    op = OPS[name]
+    return lambda b, *sources: b.op(op, *sources)
+
+
+_MEANINGS: dict[str, Meaning] = {name: _operation(op) for name, op in _SAME_AS.items()} | {
+    "mov": lambda b, x: x,
+    "dmov": lambda b, x: x,
+    "cmov_logical": lambda b, test, x, y: b.select(b.ine(test, 0), x, y),
+    "cmov": lambda b, test, x, old: b.select(b.fne(test, 0.0), x, old),
+    "dmovc": lambda b, test, x, y: wide.select_pair(b, b.ieq(test, 0), x, y),
+    "inegate": lambda b, x: b.isub(0, x),
+    "icarry": lambda b, x, y: b.select(b.carry(x, y), 1, 0),
+    "iborrow": lambda b, x, y: b.select(b.ult(x, y), 1, 0),
+    "imad": lambda b, x, y, z: b.iadd(b.imul(x, y), z),
+    "umad": lambda b, x, y, z: b.iadd(b.imul(x, y), z),
+    "imad24": lambda b, x, y, z: b.iadd(b.imul24(x, y), z),
+    "umad24": lambda b, x, y, z: b.iadd(b.umul24(x, y), z),
+    "imul24_high": lambda b, x, y: b.imulh(b.ibfe(x, 0, 24), b.ibfe(y, 0, 24)),
+    "umul24_high": lambda b, x, y: b.umulh(_low_24(b, x), _low_24(b, y)),
+    "ffb_shi": _first_unlike_sign,
+    "bfm": _field_mask,
+    "bytealign": lambda b, high, low, count: b.bitalign(high, low, b.shl(count, 3)),
+    "ibit_extract": lambda b, width, offset, x: b.ibfe(x, offset, width),
+    "ubit_extract": lambda b, width, offset, x: b.ubfe(x, offset, width),
+    "ubit_insert": lambda b, width, at, x, y: b.bfi(_field_mask(b, width, at), b.shl(x, at), y),
+    "i64add": _on_halves(wide.add),
+    "i64sub": _on_halves(wide.subtract),
+    "i64negate": _on_halves(wide.negate),
+    "i64mul": _on_halves(wide.multiply),
+    "u64mul": _on_halves(wide.multiply),
+    "i64div": _signed_division("udiv64"),
+    "i64mod": _signed_division("umod64"),
+    "i64min": _on_halves(lambda b, x, y: wide.select(b, wide.less(b, x, y), x, y)),
+    "i64max": _on_halves(lambda b, x, y: wide.select(b, wide.less(b, x, y), y, x)),
+    "u64min": _on_halves(lambda b, x, y: wide.select(b, wide.below(b, x, y), x, y)),
+    "u64max": _on_halves(lambda b, x, y: wide.select(b, wide.below(b, x, y), y, x)),
+    "i64eq": _on_halves(wide.equal),
+    "i64ne": _on_halves(lambda b, x, y: b.bnot(wide.equal(b, x, y))),
+    "i64lt": _on_halves(wide.less),
+    "i64ge": _on_halves(lambda b, x, y: b.bnot(wide.less(b, x, y))),
+    "u64lt": _on_halves(wide.below),
+    "u64ge": _on_halves(lambda b, x, y: b.bnot(wide.below(b, x, y))),
+    "sub": lambda b, x, y: b.fadd(x, b.fneg(y)),
+    "sgn": sign_of,
+    "rnd": lambda b, x: b.floor(b.fadd(x, 0.5)),
+    "mod": _modulo,
+    "clamp": _clamp,
+    "lrp": _interpolate,
+    "exn": lambda b, x: b.exp2(b.fmul(x, math.log2(math.e))),
+    "pow": lambda b, x, y: b.exp2(b.fmul_legacy(y, b.log2(x))),
+    "pireduce": lambda b, x: b.fmul(_turns(b, x), math.tau),
+    "sin": _sin,
+    "cos": _cos,
+    "sin_vec": _sin,
+    "cos_vec": _cos,
+    "tan": lambda b, x: b.fdiv(_sin(b, x), _cos(b, x)),
+    "f2f16": _half_toward_zero,
+}
+
+
+def _multiply(b: Builder, controls: Controls, x: Value, y: Value) -> Value:
+    return b.fmul(x, y) if "ieee" in controls else b.fmul_legacy(x, y)
+
+
+def _at_zero(b: Builder, controls: Controls, x: Value, result: Value, largest: Number) -> Value:
+    """`_zeroop` chooses the result for an `x` of zero."""
+    choice = controls.get("zeroop", "fltmax")
+    if choice in ("infinity", "inf_else_max"):
+        return result
+    return b.select(b.feq(x, 0.0), largest if choice == "fltmax" else 0.0, result)
+
+
+def _divide(b: Builder, controls: Controls, x: Value, y: Value) -> Value:
+    quotient = b.fdiv_precise(x, y) if "precise" in controls else b.fdiv(x, y)
+    largest = b.select(b.flt(x, 0.0), b.fneg(_LARGEST_FLOAT), _LARGEST_FLOAT)
+    return _at_zero(b, controls, y, quotient, largest)
+
+
+def _logarithm(b: Builder, controls: Controls, x: Value, base: float) -> Value:
+    result = b.log2(x) if base == 2 else b.fmul(b.log2(x), math.log(2, base))
+    return _at_zero(b, controls, x, result, b.fneg(_LARGEST_FLOAT))
+
+
+def _double_reciprocal(b: Builder, controls: Controls, x: Value, divisor: Value) -> Value:
+    result, choice = b.ddiv(double(1), divisor), controls.get("zeroop", "fltmax")
+    if choice in ("infinity", "inf_else_max"):
+        return result
+    instead = double(math.nextafter(math.inf, 0) if choice == "fltmax" else 0)
+    return wide.select_pair(b, b.deq(x, double(0)), instead, result)
+
+
+def _compare_and_move(b: Builder, controls: Controls, test: Value, x: Value, y: Value) -> Value:
+    bound = as_value(float(controls.get("cmpval", 0)))
+    return b.select(compare(b, controls["relop"], test, bound), x, y)
+
+
+_CONTROLLED: dict[str, Meaning] = {
+    "mul": _multiply,
+    "mad": lambda b, controls, x, y, z: b.fadd(_multiply(b, controls, x, y), z),
+    "div": _divide,
+    "sqrt_vec": lambda b, controls, x: b.sqrt_precise(x) if "precise" in controls else b.sqrt(x),
+    "rcp": lambda b, controls, x: _at_zero(b, controls, x, b.rcp(x), _LARGEST_FLOAT),
+    "rsq": lambda b, controls, x: _at_zero(b, controls, x, b.rsq(x), _LARGEST_FLOAT),
+    "log": lambda b, controls, x: _logarithm(b, controls, x, 2),
+    "ln": lambda b, controls, x: _logarithm(b, controls, x, math.e),
+    "drcp": lambda b, controls, x: _double_reciprocal(b, controls, x, x),
+    "drsq": lambda b, controls, x: _double_reciprocal(b, controls, x, b.dsqrt(x)),
+    "set": lambda b, controls, x, y: b.select(compare(b, controls["relop"], x, y), 1.0, 0.0),
+    "cmp": _compare_and_move,
+}
+
+
+def compute(b: Builder, name: str, controls: Controls, sources: list[Value]) -> Value:
+    if name in _CONTROLLED:
+        return _CONTROLLED[name](b, controls, *sources)
+    return _MEANINGS[name](b, *sources)
+
+
+def _dot(length: int) -> Callable[..., list[Value]]:
+    def dot(b: Builder, controls: Controls, x: list[Value], y: list[Value]) -> list[Value]:
+        return [reduce(b.fadd, [_multiply(b, controls, x[n], y[n]) for n in range(length)])] * 4
+
+    return dot
+
+
+def _cross(b: Builder, controls: Controls, x: list[Value], y: list[Value]) -> list[Value]:
+    pairs = ((1, 2), (2, 0), (0, 1))
+    return [b.fadd(b.fmul(x[i], y[j]), b.fneg(b.fmul(x[j], y[i]))) for i, j in pairs] + [ZERO]
+
+
+def _split_double(b: Builder, controls: Controls, x: list[Value]) -> list[Value]:
+    return [ZERO, b.dfrexp_exp(x[0]), *wide.split(b, b.dfrexp_mant(x[0]))]
+
+
+WHOLE: dict[str, Callable[..., list[Value]]] = {
+    "dp2": _dot(2),
+    "dp3": _dot(3),
+    "dp4": _dot(4),
+    "crs": _cross,
+    "sincos": lambda b, controls, x: [_cos(b, x[3]), _sin(b, x[3])],
+    "dfrexp": _split_double,
+}
+"""These take each source's components, and give the result's, from x on."""

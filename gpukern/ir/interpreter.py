@@ -1,0 +1,173 @@
+"""Runs SSA one work-item at a time, as plainly as possible.
+
+This defines what the IR means. Tests run it before and after each pass, and against the emulator.
+Launches never use it.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from gpukern.abi import Geometry
+from gpukern.binary import Space
+from gpukern.ir import ops
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    Call,
+    Const,
+    Fence,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Value,
+)
+from gpukern.ir.numbers import ALL, signed
+
+Triple = tuple[int, int, int]
+Memory = defaultdict[int, int]
+"""Bytes by address. What was never written reads as 0."""
+
+
+def new_memory(data: bytes = b"", address: int = 0) -> Memory:
+    return defaultdict(int, enumerate(data, start=address))
+
+
+def read(memory: Memory, address: int, length: int) -> bytes:
+    return bytes(memory[address + offset] for offset in range(length))
+
+
+@dataclass
+class Machine:
+    """What a launch would set up."""
+
+    global_size: Triple
+    local_size: Triple
+    arguments: bytes = b""
+    memory: Memory = field(default_factory=new_memory)
+    resources: Mapping[int, Memory] = field(default_factory=dict)
+    """By parameter number."""
+    global_offset: Triple = (0, 0, 0)
+    dimensions: int = 1
+
+    @property
+    def group_count(self) -> list[int]:
+        return [g // n for g, n in zip(self.global_size, self.local_size, strict=True)]
+
+    def geometry(self, offset: int) -> int:
+        fields = {
+            Geometry.GLOBAL_SIZE: (*self.global_size, self.dimensions),
+            Geometry.LOCAL_SIZE: (*self.local_size, 0),
+            Geometry.GROUP_COUNT: (*self.group_count, 0),
+            Geometry.GLOBAL_OFFSET: (*self.global_offset, 0),
+        }
+        return fields[Geometry(offset - offset % 16)][offset % 16 // 4]
+
+
+def interpret(kernel: Kernel, machine: Machine) -> None:
+    for variable in kernel.variables:
+        machine.memory.update(new_memory(variable.data, variable.address))
+    for group in _grid(machine.group_count):
+        lds = new_memory()
+        items = [_WorkItem(kernel, machine, group, item, lds) for item in _grid(machine.local_size)]
+        running = [item.run(kernel.body) for item in items]
+        while running:  # Each round takes every work-item to its next barrier.
+            running = [item for item in running if next(item, False)]
+
+
+def _grid(sizes: Iterable[int]) -> Iterator[tuple[int, ...]]:
+    for point in itertools.product(*map(range, reversed(list(sizes)))):
+        yield point[::-1]
+
+
+def _word(memory: Memory, address: int, length: int = 4) -> int:
+    return int.from_bytes(read(memory, address, length), "little")
+
+
+Running = Generator[bool, None, Break | None]
+"""Yields at each barrier, and returns the break that ended the body."""
+
+
+class _WorkItem:
+    def __init__(
+        self,
+        kernel: Kernel,
+        machine: Machine,
+        group: tuple[int, ...],
+        item: tuple[int, ...],
+        lds: Memory,
+    ) -> None:
+        self.machine = machine
+        self.values: dict[Value, int] = {}
+        self.spaces = {Space.GLOBAL: machine.memory, Space.LOCAL: lds, Space.PRIVATE: new_memory()}
+        arguments = new_memory(machine.arguments)
+        self.launch_values: dict[ops.Op, Callable[..., int]] = {
+            ops.LOCAL_ID: lambda d, limit: item[d],
+            ops.GROUP_ID: group.__getitem__,
+            ops.GLOBAL_ID: lambda d: group[d] * machine.local_size[d] + item[d],
+            ops.GEOMETRY: machine.geometry,
+            ops.ARGUMENT: lambda offset: _word(arguments, offset),
+            ops.CONSTANT: lambda number, offset: _word(machine.resources[number], offset),
+            ops.VARIABLE: lambda number: kernel.variables[number].address,
+        }
+
+    def get(self, values: Iterable[Value]) -> list[int]:
+        return [v.bits if isinstance(v, Const) else self.values[v] for v in values]
+
+    def set(self, values: tuple[Value, ...], numbers: list[int]) -> None:
+        for value, number in zip(values, numbers, strict=True):
+            if number & ~value.bits:
+                raise AssertionError(f"{value.op} set a bit that was known to be clear")
+            self.values[value] = number
+
+    def run(self, body: Body) -> Running:
+        for statement in body.statements:
+            args = self.get(statement.args)
+            match statement:
+                case Operation():
+                    meaning = statement.op.meaning or self.launch_values[statement.op]
+                    self.set((statement,), [meaning(*args) & ops.ONES[statement.type]])
+                case Access():
+                    self.access(statement, args[0], args[1:])
+                case Fence(barrier=True):
+                    yield True
+                case If():
+                    arm = statement.then if args[0] else statement.otherwise
+                    yield from self.run(arm)
+                    self.set(statement.results, self.get(arm.yields))
+                case Loop():
+                    yield from self.loop(statement, args)
+                case Break() if args[0]:
+                    return statement
+                case Call():
+                    self.set(statement.function.params, args)
+                    yield from self.run(statement.function.body)
+                    self.set(statement.results, self.get(statement.function.body.yields))
+        return None
+
+    def loop(self, loop: Loop, args: list[int]) -> Running:
+        self.set(loop.params, args)
+        while not (taken := (yield from self.run(loop.body))):
+            self.set(loop.params, self.get(loop.body.yields))
+        self.set(loop.results, self.get(taken.values))
+        return None
+
+    def access(self, access: Access, address: int, data: list[int]) -> None:
+        if access.resource is None:
+            memory = self.spaces[access.space]
+        else:
+            memory = self.machine.resources[access.resource]
+        address, size = (address + access.offset) & ALL, access.size
+        old = [_word(memory, address + at, size) for at in range(0, access.length, size)]
+        if access.atomic:
+            data = [ops.ATOMICS[access.atomic](old[0], *data) & ALL]
+        elif access.signed:
+            old = [signed(old[0], 8 * size) & ALL]
+        self.set(access.results, old[: len(access.results)])
+        written = b"".join(word.to_bytes(4, "little")[:size] for word in data)
+        memory.update(enumerate(written, start=address))

@@ -1,0 +1,250 @@
+"""Scalar SSA with structured control flow.
+
+A body is a list of statements that run in order, and a value is visible from its definition to the
+end of its body. There are no phi nodes and no jumps: an `If` hands out what its arms yield, and a
+`Loop` is left only by a `Break` that stands directly in its body. So dominance is textual order,
+and a back end never has to rebuild structure.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar
+from weakref import WeakValueDictionary
+
+from gpukern.binary import Origin, Space, Variable
+from gpukern.ir import ops
+from gpukern.ir.ops import BOOL, ONES, WORD, Op, Type
+from gpukern.signature import Signature
+
+_serials = itertools.count()
+
+
+def next_serial() -> int:
+    return next(_serials)
+
+
+class Value:
+    """As itself, a parameter or the result of a statement that is no `Operation`."""
+
+    __slots__ = ("args", "bits", "op", "serial", "type")
+
+    def __init__(self, type_: Type = WORD, bits: int | None = None) -> None:
+        self.op: Op = ops.NAMED
+        self.args: tuple[Value, ...] = ()
+        self.type = type_
+        self.bits = ONES[type_] if bits is None else bits
+        """The bits that may be set. For a constant, that is its value."""
+        self.serial = next(_serials)
+        """Grows with the time of creation."""
+
+
+class Const(Value):
+    """Belongs to no body. Equal constants are one object."""
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, type_: Type, bits: int) -> None:
+        self.op, self.args, self.type, self.bits, self.serial = ops.CONST, (), type_, bits, -1
+
+
+_constants: WeakValueDictionary[tuple[Type, int], Const] = WeakValueDictionary()
+
+
+def const(bits: int, type_: Type = WORD) -> Const:
+    key = (type_, bits & ONES[type_])
+    return _constants.get(key) or _constants.setdefault(key, Const(*key))
+
+
+TRUE: Value = const(1, BOOL)
+FALSE: Value = const(0, BOOL)
+ZERO: Value = const(0)
+
+
+class Operation(Value):
+    """A pure computation: both a statement and the value that it defines."""
+
+    __slots__ = ("origin",)
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+    def __init__(self, op: Op, args: tuple[Value, ...], bits: int, origin: Origin) -> None:
+        self.op, self.args, self.type, self.bits = op, args, op.result, bits
+        self.serial, self.origin = next(_serials), origin
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return (self,)
+
+
+@dataclass(eq=False, slots=True)
+class Body:
+    statements: list[Statement] = field(default_factory=list)
+    yields: tuple[Value, ...] = ()
+
+
+Target = int | Variable
+"""A parameter's array, by the parameter's number, or a variable."""
+
+
+@dataclass(eq=False, slots=True)
+class Access:
+    """A load (no data), a store (no results) or an atomic, of adjacent words or part of one."""
+
+    space: Space
+    args: tuple[Value, ...]
+    """The address, then the data."""
+    results: tuple[Value, ...] = ()
+    offset: int = 0
+    """Added to the address. It may be negative."""
+    size: int = 4
+    """The bytes of memory behind each value. Under 4, there is one value."""
+    signed: bool = False
+    atomic: str = ""
+    """A key of `ops.ATOMICS`."""
+    volatile: bool = False
+    resource: int | None = None
+    """The plain-IL resource from whose start the address counts, by parameter number."""
+    targets: frozenset[Target] | None = None
+    """What it may touch, or None for anything in its space."""
+    origin: Origin = field(default_factory=Origin)
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+    @property
+    def address(self) -> Value:
+        return self.args[0]
+
+    @property
+    def data(self) -> tuple[Value, ...]:
+        return self.args[1:]
+
+    @property
+    def writes(self) -> bool:
+        return len(self.args) > 1
+
+    @property
+    def length(self) -> int:
+        """In bytes."""
+        return 4 if self.atomic else self.size * len(self.results or self.data)
+
+
+@dataclass(eq=False, slots=True)
+class Fence:
+    """Orders accesses to `spaces`. As a barrier, it also waits for the whole group."""
+
+    spaces: frozenset[Space]
+    barrier: bool
+    origin: Origin
+    args: ClassVar[tuple[Value, ...]] = ()
+    results: ClassVar[tuple[Value, ...]] = ()
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    function: Function
+    args: tuple[Value, ...]
+    results: tuple[Value, ...]
+    origin: Origin
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+
+@dataclass(eq=False, slots=True)
+class If:
+    condition: Value
+    then: Body
+    otherwise: Body
+    results: tuple[Value, ...]
+    origin: Origin
+
+    @property
+    def args(self) -> tuple[Value, ...]:
+        return (self.condition,)
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.then, self.otherwise)
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """`params` start as `args`, and take what the body yields for each further round."""
+
+    args: tuple[Value, ...]
+    params: tuple[Value, ...]
+    body: Body
+    results: tuple[Value, ...]
+    origin: Origin
+    unroll: int | None = None
+    """What the user asked for: a factor, or 0 for fully."""
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+    @property
+    def breaks(self) -> list[Break]:
+        return [each for each in self.body.statements if isinstance(each, Break)]
+
+
+@dataclass(eq=False, slots=True)
+class Break:
+    """If the condition holds, the loop ends, and `values` are its results."""
+
+    condition: Value
+    values: tuple[Value, ...]
+    origin: Origin
+    results: ClassVar[tuple[Value, ...]] = ()
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+    @property
+    def args(self) -> tuple[Value, ...]:
+        return (self.condition, *self.values)
+
+
+Statement = Operation | Access | Fence | Call | If | Loop | Break
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    params: tuple[Value, ...]
+    body: Body
+
+
+@dataclass(eq=False)
+class Kernel:
+    signature: Signature
+    body: Body
+    variables: tuple[Variable, ...] = ()
+    """What `variable` operations refer to, by position."""
+    lds_bytes: int = 0
+    scratch_bytes: int = 0
+    """Known once private variables have been laid out."""
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    """Every statement at any depth, in the order of the text."""
+    pending = [iter(body.statements)]
+    while pending:
+        for statement in pending[-1]:
+            yield statement
+            if statement.bodies:
+                pending += (iter(inner.statements) for inner in reversed(statement.bodies))
+                break
+        else:
+            pending.pop()
+
+
+def uses(body: Body) -> Iterator[Value]:
+    """Every use of a value, at any depth."""
+    yield from body.yields
+    for statement in walk(body):
+        yield from statement.args
+        for inner in statement.bodies:
+            yield from inner.yields
+
+
+def size(body: Body) -> int:
+    return sum(1 for _ in walk(body))

@@ -1,0 +1,215 @@
+"""The pure operations of the SSA form, one row each: types, meaning and cost.
+
+A value is a 32-bit word, a truth value, or a pair of words. Whether a word is an integer or a float
+is up to the operation. A pair lives only between `pack` and `lo`/`hi`: it is never stored, selected
+or carried around a loop, so 64-bit values and two 32-bit ones meet in one form.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+
+from gpukern.ir import numbers as n
+from gpukern.ir.numbers import signed, to_double, to_float
+
+
+class Type(Enum):
+    WORD = "w"
+    BOOL = "b"
+    PAIR = "p"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this one is hot.
+
+
+WORD, BOOL, PAIR = Type
+ONES = {WORD: n.ALL, BOOL: 1, PAIR: n.ALL64}
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Op:
+    name: str
+    result: Type
+    operands: tuple[Type, ...]
+    meaning: Callable[..., int] | None
+    """On unsigned bit patterns; the caller wraps the result. None if it depends on the launch."""
+    cost: int = 1
+    """Roughly, in full-rate instructions."""
+    commutative: bool = False
+    """In its first two operands."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+OPS: dict[str, Op] = {}
+
+
+def _op(name: str, types: str, meaning: Callable[..., int] | None, cost: int = 1) -> Op:
+    """`types` reads "result=operands"; a `~` in place of the `=` marks it commutative."""
+    operands = tuple(map(Type, types[2:]))
+    OPS[name] = Op(name, Type(types[0]), operands, meaning, cost, types[1] == "~")
+    return OPS[name]
+
+
+CONST = Op("const", WORD, (), None, 0)
+NAMED = Op("named", WORD, (), None, 0)
+"""Stands for whatever made a parameter or a statement's result."""
+
+# What a launch provides. Their operands are constants.
+GLOBAL_ID = _op("global_id", "w=w", None, 0)  # By dimension, without the global offset.
+LOCAL_ID = _op("local_id", "w=ww", None, 0)  # By dimension, and the most that it can be.
+GROUP_ID = _op("group_id", "w=w", None, 0)
+GEOMETRY = _op("geometry", "w=w", None, 0)  # By byte offset in cb0.
+ARGUMENT = _op("argument", "w=w", None, 0)  # By byte offset in cb1.
+CONSTANT = _op("constant", "w=ww", None, 0)  # By parameter and byte offset, for plain IL's cb#.
+VARIABLE = _op("variable", "w=w", None, 0)  # The address of one of the kernel's variables.
+
+PACK = _op("pack", "p=ww", lambda low, high: high << 32 | low, 0)
+LO = _op("lo", "w=p", lambda x: x, 0)
+HI = _op("hi", "w=p", lambda x: x >> 32, 0)
+SELECT = _op("select", "w=bww", lambda condition, a, b: a if condition else b)
+
+BAND = _op("band", "b~bb", operator.and_)
+BOR = _op("bor", "b~bb", operator.or_)
+BXOR = _op("bxor", "b~bb", operator.xor)
+BNOT = _op("bnot", "b=b", operator.invert)
+
+# Integers
+IADD = _op("iadd", "w~ww", operator.add)
+ISUB = _op("isub", "w=ww", operator.sub)
+CARRY = _op("carry", "b~ww", lambda a, b: a + b > n.ALL, 0)
+BORROW = _op("borrow", "b=ww", operator.lt, 0)
+ADDC = _op("addc", "w~wwb", lambda a, b, carry: a + b + carry)
+SUBB = _op("subb", "w=wwb", lambda a, b, borrow: a - b - borrow)
+IMUL = _op("imul", "w~ww", operator.mul, 4)
+_op("umulh", "w~ww", lambda a, b: a * b >> 32, 4)
+_op("imulh", "w~ww", lambda a, b: signed(a) * signed(b) >> 32, 4)
+_op("umul24", "w~ww", lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF))
+_op("imul24", "w~ww", lambda a, b: signed(a, 24) * signed(b, 24))
+_op("umad24", "w~www", lambda a, b, c: (a & 0xFFFFFF) * (b & 0xFFFFFF) + c)
+_op("imad24", "w~www", lambda a, b, c: signed(a, 24) * signed(b, 24) + c)
+_op("udiv", "w=ww", lambda a, b: a // b if b else -1, 30)
+_op("umod", "w=ww", lambda a, b: a % b if b else a, 30)
+_op("udiv64", "p=pp", lambda a, b: a // b if b else -1, 200)
+_op("umod64", "p=pp", lambda a, b: a % b if b else a, 200)
+_op("umin", "w~ww", min)
+_op("umax", "w~ww", max)
+_op("imin", "w~ww", lambda a, b: min(signed(a), signed(b)))
+_op("imax", "w~ww", lambda a, b: max(signed(a), signed(b)))
+IEQ = _op("ieq", "b~ww", operator.eq)
+INE = _op("ine", "b~ww", operator.ne)
+ULT = _op("ult", "b=ww", operator.lt)
+UGE = _op("uge", "b=ww", operator.ge)
+ILT = _op("ilt", "b=ww", lambda a, b: signed(a) < signed(b))
+IGE = _op("ige", "b=ww", lambda a, b: signed(a) >= signed(b))
+
+# Bits. Counts, offsets and widths are taken modulo the operand's width.
+_op("iand", "w~ww", operator.and_)
+_op("ior", "w~ww", operator.or_)
+_op("ixor", "w~ww", operator.xor)
+_op("inot", "w=w", operator.invert)
+SHL = _op("shl", "w=ww", lambda x, count: x << (count & 31))
+_op("ushr", "w=ww", lambda x, count: x >> (count & 31))
+_op("ishr", "w=ww", lambda x, count: signed(x) >> (count & 31))
+_op("shl64", "p=pw", lambda x, count: x << (count & 63), 4)
+_op("ushr64", "p=pw", lambda x, count: x >> (count & 63), 4)
+_op("ishr64", "p=pw", lambda x, count: signed(x, 64) >> (count & 63), 4)
+_op("bitalign", "w=www", lambda high, low, count: (high << 32 | low) >> (count & 31))
+_op("bfi", "w=www", lambda mask, a, b: mask & a | ~mask & b)
+_op("ubfe", "w=www", n.extract)  # value, offset, width
+_op("ibfe", "w=www", n.extract_signed)
+_op("popcount", "w=w", int.bit_count)
+_op("bitreverse", "w=w", lambda x: int(f"{x:032b}"[::-1], 2))
+_op("clz", "w=w", n.leading_zeros)
+_op("ctz", "w=w", n.trailing_zeros)
+
+# Floats. `fneg` and `fabs` touch only the sign bit, so they also serve a double's high word.
+FNEG = _op("fneg", "w=w", lambda x: x ^ n.SIGN, 0)
+FABS = _op("fabs", "w=w", lambda x: x & ~n.SIGN, 0)
+_op("fadd", "w~ww", n.on_floats(operator.add))
+_op("fmul", "w~ww", n.on_floats(operator.mul))
+_op("fmad", "w~www", n.on_floats(lambda a, b, c: n.rounded(a * b) + c))
+_op("fmul_legacy", "w~ww", n.on_floats(n.legacy_multiply))
+_op("fmad_legacy", "w~www", n.on_floats(lambda a, b, c: n.rounded(n.legacy_multiply(a, b)) + c))
+_op("ffma", "w~www", n.on_floats(lambda a, b, c: n.fused(a, b, c, then_to_float=True)), 4)
+_op("fdiv", "w=ww", n.on_floats(n.divide), 8)  # Within 2.5 ulp.
+_op("fdiv_precise", "w=ww", n.on_floats(n.divide), 40)
+_op("sqrt_precise", "w=w", n.on_floats(n.square_root), 20)
+_op("fmin", "w~ww", n.on_floats(n.minimum))
+_op("fmax", "w~ww", n.on_floats(n.maximum))
+_op("floor", "w=w", n.on_floats(n.to_integral(math.floor)))
+_op("ceil", "w=w", n.on_floats(n.to_integral(math.ceil)))
+_op("trunc", "w=w", n.on_floats(n.to_integral(math.trunc)))
+_op("rint", "w=w", n.on_floats(n.to_integral(round)))
+_op("fract", "w=w", n.on_floats(lambda x: n.fraction(x, 1 - 2**-24)))
+_op("ldexp", "w=ww", lambda x, exponent: n.float_bits(n.scale(to_float(x), exponent)))
+_op("frexp_mant", "w=w", n.on_floats(n.mantissa))
+_op("frexp_exp", "w=w", lambda x: n.exponent_of(to_float(x)))
+_op("feq", "b~ww", lambda a, b: to_float(a) == to_float(b))
+_op("fne", "b~ww", lambda a, b: to_float(a) != to_float(b))
+_op("flt", "b=ww", lambda a, b: to_float(a) < to_float(b))
+_op("fge", "b=ww", lambda a, b: to_float(a) >= to_float(b))
+
+# The chips' approximations, good to 1 ulp. Angles count whole turns.
+_op("rcp", "w=w", n.on_floats(lambda x: n.divide(1, x)), 4)
+_op("sqrt", "w=w", n.on_floats(n.square_root), 4)
+_op("rsq", "w=w", n.on_floats(lambda x: n.divide(1, n.square_root(x))), 4)
+_op("exp2", "w=w", n.on_floats(n.exp2), 4)
+_op("log2", "w=w", n.on_floats(n.log2), 4)
+_op("sin", "w=w", n.on_floats(n.of_turns(math.sin)), 4)
+_op("cos", "w=w", n.on_floats(n.of_turns(math.cos)), 4)
+
+# Doubles
+_op("dadd", "p~pp", n.on_doubles(operator.add), 2)
+_op("dmul", "p~pp", n.on_doubles(operator.mul), 4)
+_op("dfma", "p~ppp", n.on_doubles(n.fused), 4)
+_op("ddiv", "p=pp", n.on_doubles(n.divide), 60)
+_op("dsqrt", "p=p", n.on_doubles(n.square_root), 60)
+_op("drcp", "p=p", n.on_doubles(lambda x: n.divide(1, x)), 8)  # Estimates, to start Newton from.
+_op("drsq", "p=p", n.on_doubles(lambda x: n.divide(1, n.square_root(x))), 8)
+_op("dmin", "p~pp", n.on_doubles(n.minimum), 2)
+_op("dmax", "p~pp", n.on_doubles(n.maximum), 2)
+_op("dfract", "p=p", n.on_doubles(lambda x: n.fraction(x, 1 - 2**-53)), 2)
+_op("dldexp", "p=pw", lambda x, exponent: n.double_bits(n.scale(to_double(x), exponent)), 2)
+_op("dfrexp_mant", "p=p", n.on_doubles(n.mantissa), 2)
+_op("dfrexp_exp", "w=p", lambda x: n.exponent_of(to_double(x)), 2)
+_op("deq", "b~pp", lambda a, b: to_double(a) == to_double(b), 2)
+_op("dne", "b~pp", lambda a, b: to_double(a) != to_double(b), 2)
+_op("dlt", "b=pp", lambda a, b: to_double(a) < to_double(b), 2)
+_op("dge", "b=pp", lambda a, b: to_double(a) >= to_double(b), 2)
+
+# Conversions
+_op("f2i", "w=w", lambda x: n.saturate(to_float(x), -n.SIGN, n.SIGN - 1))
+_op("f2u", "w=w", lambda x: n.saturate(to_float(x), 0, n.ALL))
+_op("i2f", "w=w", lambda x: n.float_bits(float(signed(x))))
+_op("u2f", "w=w", lambda x: n.float_bits(float(x)))
+_op("f2h", "w=w", lambda x: n.half_bits(to_float(x)))
+_op("h2f", "w=w", lambda x: n.float_bits(n.from_half(x)))
+_op("f2d", "p=w", lambda x: n.double_bits(to_float(x)), 4)
+_op("d2f", "w=p", lambda x: n.float_bits(to_double(x)), 4)
+_op("d2i", "w=p", lambda x: n.saturate(to_double(x), -n.SIGN, n.SIGN - 1), 4)
+_op("d2u", "w=p", lambda x: n.saturate(to_double(x), 0, n.ALL), 4)
+_op("i2d", "p=w", lambda x: n.double_bits(float(signed(x))), 4)
+_op("u2d", "p=w", lambda x: n.double_bits(float(x)), 4)
+
+ATOMICS: dict[str, Callable[..., int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "min": lambda old, x: min(signed(old), signed(x)),
+    "max": lambda old, x: max(signed(old), signed(x)),
+    "umin": min,
+    "umax": max,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "rsub": lambda old, x: x - old,
+    "inc": lambda old, limit: 0 if old >= limit else old + 1,
+    "dec": lambda old, limit: limit if old == 0 or old > limit else old - 1,
+    "xchg": lambda old, new: new,
+    "cmpxchg": lambda old, expected, new: new if old == expected else old,
+}
+"""Each gives the word's new value."""

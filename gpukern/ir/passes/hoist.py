@@ -1,0 +1,66 @@
+"""Moves what a loop computes anew in every round, and always alike, to before the loop."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpukern.ir.aliasing import steady_loads
+from gpukern.ir.model import Access, Body, Break, If, Kernel, Loop, Operation, Statement, Value
+from gpukern.ir.patterns import RuleSet
+
+_MAX_HOISTED = 48
+"""Values that one loop keeps in registers this way."""
+
+
+def hoist(kernel: Kernel, rules: RuleSet) -> Kernel:
+    return replace(kernel, body=_Hoister(steady_loads(kernel)).body(kernel.body))
+
+
+class _Hoister:
+    def __init__(self, steady: set[Access]) -> None:
+        self.steady = steady
+
+    def body(self, body: Body) -> Body:
+        """Inner loops go first, so that a value can move out through several."""
+        statements: list[Statement] = []
+        for statement in body.statements:
+            if isinstance(statement, If):
+                then, otherwise = map(self.body, statement.bodies)
+                statement = replace(statement, then=then, otherwise=otherwise)
+            elif isinstance(statement, Loop):
+                splitter = _Splitter(self.steady, statement)
+                rest = splitter.split(self.body(statement.body), always_runs=True)
+                statements += splitter.invariant
+                statement = replace(statement, body=rest)
+            statements.append(statement)
+        return Body(statements, body.yields)
+
+
+class _Splitter:
+    def __init__(self, steady: set[Access], loop: Loop) -> None:
+        self.steady = steady
+        self.varying: set[Value] = set(loop.params)
+        self.invariant: list[Statement] = []
+        self.held: set[Value] = set()
+
+    def split(self, body: Body, always_runs: bool) -> Body:
+        kept: list[Statement] = []
+        for statement in body.statements:
+            if self._can_move(statement, always_runs):
+                self.invariant.append(statement)
+                self.held.difference_update(statement.args)
+                self.held.update(statement.results)
+                continue
+            if isinstance(statement, If):
+                then, otherwise = (self.split(arm, always_runs=False) for arm in statement.bodies)
+                statement = replace(statement, then=then, otherwise=otherwise)
+            always_runs &= not isinstance(statement, Break)
+            self.varying.update(statement.results)
+            kept.append(statement)
+        return Body(kept, body.yields)
+
+    def _can_move(self, statement: Statement, always_runs: bool) -> bool:
+        if len(self.held) >= _MAX_HOISTED or not self.varying.isdisjoint(statement.args):
+            return False
+        # A load that the loop might never reach could fault.
+        return isinstance(statement, Operation) or (always_runs and statement in self.steady)

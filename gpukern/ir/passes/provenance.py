@@ -1,0 +1,106 @@
+"""Finds the buffers and variables that each access can touch, by following its address back."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import Enum
+
+from gpukern.binary import Space, Variable
+from gpukern.ir import ops
+from gpukern.ir.model import Access, Body, If, Kernel, Loop, Operation, Statement, Target, Value
+from gpukern.ir.patterns import RuleSet
+from gpukern.signature import Kind
+
+_SPACES = {Kind.GLOBAL: Space.GLOBAL, Kind.CONSTANT: Space.GLOBAL, Kind.LOCAL: Space.LOCAL}
+
+
+class _Other(Enum):
+    NUMBER = "no pointer, as far as can be seen"
+    MIXED = "pointers combined in a way that hides where it points"
+
+
+Roots = frozenset[Target | _Other]
+_NUMBER: Roots = frozenset([_Other.NUMBER])
+_MIXED: Roots = frozenset([_Other.MIXED])
+
+
+def find_targets(kernel: Kernel, rules: RuleSet) -> Kernel:
+    tracer = _Tracer(kernel)
+    tracer.trace(kernel.body)
+    while tracer.has_grown:
+        tracer.has_grown = False
+        tracer.trace(kernel.body)
+    return replace(kernel, body=tracer.annotate(kernel.body))
+
+
+class _Tracer:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.roots: dict[Value, Roots] = {}
+        self.has_grown = False
+        parameters = enumerate(kernel.signature.parameters)
+        self.pointers = {p.offset: number for number, p in parameters if p.kind in _SPACES}
+
+    def of(self, value: Value) -> Roots:
+        return self.roots.get(value, _NUMBER)
+
+    def trace(self, body: Body) -> None:
+        for statement in body.statements:
+            if isinstance(statement, Operation):
+                self.roots[statement] = self._operation(statement)
+            elif isinstance(statement, If):
+                for arm in statement.bodies:
+                    self.trace(arm)
+                    self._merge(statement.results, arm.yields)
+            elif isinstance(statement, Loop):
+                self._merge(statement.params, statement.args)
+                self.trace(statement.body)
+                self.has_grown |= self._merge(statement.params, statement.body.yields)
+                for each in statement.breaks:
+                    self._merge(statement.results, each.values)
+
+    def _merge(self, into: tuple[Value, ...], values: tuple[Value, ...]) -> bool:
+        has_grown = False
+        for merged, value in zip(into, values, strict=True):
+            before = self.roots.get(merged, frozenset())
+            self.roots[merged] = before | self.of(value)
+            has_grown |= self.roots[merged] != before
+        return has_grown
+
+    def _operation(self, operation: Operation) -> Roots:
+        op, args = operation.op, operation.args
+        if op is ops.VARIABLE:
+            return frozenset([self.kernel.variables[args[0].bits]])
+        if op is ops.ARGUMENT and args[0].bits in self.pointers:
+            return frozenset([self.pointers[args[0].bits]])
+        if op is ops.SELECT:
+            return self.of(args[1]) | self.of(args[2])
+        if op is not ops.IADD and op is not ops.ISUB:
+            return _NUMBER
+        a, b = self.of(args[0]), self.of(args[1])
+        if b == _NUMBER:
+            return a
+        if op is ops.IADD:
+            return b if a == _NUMBER else _MIXED
+        return _NUMBER if a == b and len(a) == 1 and a != _MIXED else _MIXED
+
+    def annotate(self, body: Body) -> Body:
+        return Body([self._annotated(each) for each in body.statements], body.yields)
+
+    def _annotated(self, statement: Statement) -> Statement:
+        if isinstance(statement, If):
+            then, otherwise = map(self.annotate, statement.bodies)
+            return replace(statement, then=then, otherwise=otherwise)
+        if isinstance(statement, Loop):
+            return replace(statement, body=self.annotate(statement.body))
+        if isinstance(statement, Access) and statement.resource is None:
+            roots = self.of(statement.address)
+            targets = frozenset(root for root in roots if not isinstance(root, _Other))
+            if targets == roots and all(self._space(t) is statement.space for t in targets):
+                return replace(statement, targets=targets)
+        return statement
+
+    def _space(self, target: Target) -> Space:
+        if isinstance(target, Variable):
+            return target.space
+        return _SPACES[self.kernel.signature.parameters[target].kind]

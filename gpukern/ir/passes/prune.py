@@ -1,0 +1,154 @@
+"""Dead code removal: mark what the kernel's effects need, and sweep the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gpukern.ir import ops
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    Call,
+    Fence,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Statement,
+    Value,
+    const,
+)
+
+
+def prune(kernel: Kernel) -> Kernel:
+    return replace(kernel, body=prune_body(kernel.body))
+
+
+def prune_body(body: Body) -> Body:
+    marker = _Marker()
+    marker.index(body, None)
+    marker.mark(body.yields)
+    return Body(_Sweeper(marker.live).statements(body, ()), body.yields)
+
+
+def _has_effect(statement: Statement) -> bool:
+    if isinstance(statement, Access):
+        return statement.writes or statement.volatile
+    if isinstance(statement, Loop):
+        return not _surely_ends(statement)  # A runaway loop should fault, not vanish.
+    return isinstance(statement, Fence | Call)
+
+
+def _surely_ends(loop: Loop) -> bool:
+    """Whether it counts up by one to a bound from outside."""
+    nexts = dict(zip(loop.params, loop.body.yields, strict=True))
+    for condition in (each.condition for each in loop.breaks):
+        if condition.op in (ops.IGE, ops.UGE) and condition.args[0] in nexts:
+            counter, bound = condition.args
+            step = nexts[counter]
+            is_outside = bound.serial < loop.params[0].serial
+            if is_outside and step.op is ops.IADD and step.args == (counter, const(1)):
+                return True
+    return False
+
+
+class _Marker:
+    def __init__(self) -> None:
+        self.live: set[Value | Statement] = set()
+        self._needs: dict[Value | Statement, Sequence[Value | Statement]] = {}
+        self._roots: list[Statement] = []
+
+    def index(self, body: Body, parent: If | Loop | None) -> None:
+        """Note what everything needs, beyond an operation's operands."""
+        around = [parent] if parent else []
+        for statement in body.statements:
+            if isinstance(statement, Operation):
+                continue
+            if isinstance(statement, If):
+                self._index_if(statement, around)
+            elif isinstance(statement, Loop):
+                self._index_loop(statement, around)
+            elif not isinstance(statement, Break):
+                self._needs[statement] = [*statement.args, *around]
+                self._needs.update(dict.fromkeys(statement.results, (statement,)))
+            if _has_effect(statement):
+                self._roots.append(statement)
+
+    def _index_if(self, branch: If, around: list[If | Loop]) -> None:
+        self._needs[branch] = [branch.condition, *around]
+        columns = zip(branch.results, branch.then.yields, branch.otherwise.yields, strict=True)
+        for result, a, b in columns:
+            self._needs[result] = (branch, a, b)
+        for arm in branch.bodies:
+            self.index(arm, branch)
+
+    def _index_loop(self, loop: Loop, around: list[If | Loop]) -> None:
+        breaks = loop.breaks
+        self._needs[loop] = [*(each.condition for each in breaks), *around]
+        for param, first, then in zip(loop.params, loop.args, loop.body.yields, strict=True):
+            self._needs[param] = (first, then)
+        for position, result in enumerate(loop.results):
+            self._needs[result] = [loop, *(each.values[position] for each in breaks)]
+        self.index(loop.body, loop)
+
+    def mark(self, values: Sequence[Value]) -> None:
+        pending: list[Value | Statement] = [*values, *self._roots]
+        live, needs = self.live, self._needs
+        while pending:
+            item = pending.pop()
+            if item not in live:
+                live.add(item)
+                pending += needs.get(item, item.args)
+
+
+def _keep(values: tuple[Value, ...], is_kept: Sequence[bool]) -> tuple[Value, ...]:
+    return tuple(value for value, kept in zip(values, is_kept, strict=True) if kept)
+
+
+class _Sweeper:
+    def __init__(self, live: set[Value | Statement]) -> None:
+        self.live = live
+
+    def statements(self, body: Body, loop_results: Sequence[bool]) -> list[Statement]:
+        kept: list[Statement] = []
+        for statement in body.statements:
+            if isinstance(statement, Break):
+                kept.append(replace(statement, values=_keep(statement.values, loop_results)))
+            elif statement in self.live:
+                kept.append(
+                    statement if isinstance(statement, Operation) else self._trim(statement)
+                )
+        return kept
+
+    def _trim(self, statement: Statement) -> Statement:
+        used = [result in self.live for result in statement.results]
+        if isinstance(statement, If):
+            then, otherwise = (
+                Body(self.statements(arm, ()), _keep(arm.yields, used)) for arm in statement.bodies
+            )
+            results = _keep(statement.results, used)
+            return replace(statement, then=then, otherwise=otherwise, results=results)
+        if isinstance(statement, Loop):
+            carried = [param in self.live for param in statement.params]
+            return replace(
+                statement,
+                args=_keep(statement.args, carried),
+                params=_keep(statement.params, carried),
+                body=Body(
+                    self.statements(statement.body, used), _keep(statement.body.yields, carried)
+                ),
+                results=_keep(statement.results, used),
+            )
+        if isinstance(statement, Access) and not all(used):
+            return _narrow(statement, used)
+        return statement
+
+
+def _narrow(access: Access, used: list[bool]) -> Access:
+    """Drop the unused words at either end of a load, or an atomic's unused result."""
+    if not any(used):
+        return replace(access, results=access.results[: not access.atomic])
+    first, end = used.index(True), len(used) - used[::-1].index(True)
+    return replace(access, results=access.results[first:end], offset=access.offset + 4 * first)

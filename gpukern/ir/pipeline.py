@@ -1,0 +1,80 @@
+"""The optimiser's passes, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gpukern.ir.model import Access, Kernel, Loop, walk
+from gpukern.ir.passes.forward import forward_loads
+from gpukern.ir.passes.hoist import hoist
+from gpukern.ir.passes.inline import inline
+from gpukern.ir.passes.promote import promote
+from gpukern.ir.passes.provenance import find_targets
+from gpukern.ir.passes.prune import prune
+from gpukern.ir.passes.simplify import simplify
+from gpukern.ir.passes.unroll import unroll
+from gpukern.ir.patterns import RuleSet
+from gpukern.ir.rules import algebra
+from gpukern.options import Options
+from gpukern.signature import Kind
+
+Pass = Callable[[Kernel, RuleSet], Kernel]
+Observer = Callable[[str, Kernel], None]
+"""Is shown the kernel after each pass, with the pass's name."""
+
+_MAX_ROUNDS = 8
+
+# Each feeds the next: constants fix a loop's length, unrolling fixes an array's indices, and an
+# array in registers brings more constants. So they go round until nothing changes.
+_ROUND: tuple[Pass, ...] = (promote, simplify, unroll)
+
+# Addresses are now as plain as they will get, so this is the time to ask what they point to.
+# Forwarding needs the answer, and makes more values invariant.
+_FINISH: tuple[Pass, ...] = (find_targets, forward_loads, hoist)
+
+_WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER)
+
+
+def run_pass(step: Pass, kernel: Kernel, rules: RuleSet, observe: Observer) -> Kernel:
+    """Every pass may leave dead code, so it is removed after each."""
+    result = step(kernel, rules)
+    if result is not kernel:
+        result = prune(result)
+        observe(step.__name__, result)
+    return result
+
+
+def optimize(kernel: Kernel, options: Options, observe: Observer) -> Kernel:
+    rules = algebra(options)
+    kernel = run_pass(inline, _with_promises(kernel, options), rules, observe)
+    if not options.optimize:
+        return run_pass(find_targets, kernel, rules, observe)
+    for _ in range(_MAX_ROUNDS):
+        before = _shape(kernel)
+        for step in _ROUND:
+            kernel = run_pass(step, kernel, rules, observe)
+        if _shape(kernel) == before:
+            break
+    for step in _FINISH:
+        kernel = run_pass(step, kernel, rules, observe)
+    return kernel
+
+
+def _shape(kernel: Kernel) -> tuple[int, int, int]:
+    statements = list(walk(kernel.body))
+    loops = [each for each in statements if isinstance(each, Loop)]
+    carried = sum(len(loop.params) + 1 for loop in loops)
+    return len(statements), carried, sum(isinstance(each, Access) for each in statements)
+
+
+def _with_promises(kernel: Kernel, options: Options) -> Kernel:
+    """`-fno-alias` makes a promise for every pointer, and `--single-uav` forgets them all."""
+    if not (options.no_alias or options.single_uav):
+        return kernel
+    restrict = not options.single_uav
+    parameters = tuple(
+        replace(each, restrict=restrict) if each.kind in _WRITABLE else each
+        for each in kernel.signature.parameters
+    )
+    return replace(kernel, signature=replace(kernel.signature, parameters=parameters))

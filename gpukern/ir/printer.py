@@ -1,0 +1,86 @@
+"""SSA as text, for reading and for tests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    Call,
+    Const,
+    Fence,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Statement,
+    Value,
+)
+from gpukern.ir.numbers import signed
+from gpukern.ir.ops import BOOL
+
+
+def print_kernel(kernel: Kernel) -> str:
+    printer = _Printer()
+    printer.body(kernel.body, "")
+    return "".join(f"{line}\n" for line in printer.lines)
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.numbers: dict[Value, int] = {}
+
+    def name(self, value: Value) -> str:
+        if not isinstance(value, Const):
+            return f"%{self.numbers.setdefault(value, len(self.numbers))}"
+        if value.type is BOOL:
+            return str(bool(value.bits))
+        is_small = value.bits >> 32 == 0 and abs(signed(value.bits)) < 0x10000
+        return str(signed(value.bits)) if is_small else hex(value.bits)
+
+    def names(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.name, values))
+
+    def body(self, body: Body, indent: str) -> None:
+        for statement in body.statements:
+            results = f"{self.names(statement.results)} = " if statement.results else ""
+            self.lines.append(indent + results + self.head(statement))
+            for number, inner in enumerate(statement.bodies):
+                if number and (inner.statements or inner.yields):
+                    self.lines.append(f"{indent}else")
+                self.body(inner, indent + "    ")
+        if body.yields:
+            self.lines.append(f"{indent}yield {self.names(body.yields)}")
+
+    def head(self, statement: Statement) -> str:
+        match statement:
+            case Operation():
+                return f"{statement.op.name}({self.names(statement.args)})"
+            case Access():
+                return self.access(statement)
+            case Fence():
+                spaces = sorted(space.value for space in statement.spaces)
+                return " ".join(["barrier" if statement.barrier else "fence", *spaces])
+            case Call():
+                return f"call {statement.function.name}({self.names(statement.args)})"
+            case If():
+                return f"if {self.name(statement.condition)}"
+            case Loop():
+                starts = zip(statement.params, statement.args, strict=True)
+                return "loop " + ", ".join(f"{self.name(p)} = {self.name(a)}" for p, a in starts)
+            case Break():
+                values = f" with {self.names(statement.values)}" if statement.values else ""
+                return f"break if {self.name(statement.condition)}{values}"
+
+    def access(self, access: Access) -> str:
+        verb = f"atomic_{access.atomic}" if access.atomic else "store" if access.writes else "load"
+        if access.size < 4:
+            verb += f".{'i' if access.signed else 'u'}{8 * access.size}"
+        memory = access.space.value if access.resource is None else f"resource{access.resource}"
+        offset = f" {access.offset:+}" if access.offset else ""
+        words = ["volatile"] * access.volatile + [verb]
+        words += [f"{memory}[{self.name(access.address)}{offset}]", self.names(access.data)]
+        return " ".join(words).rstrip()

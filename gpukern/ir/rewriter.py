@@ -1,0 +1,108 @@
+"""Copies SSA through a builder. A pass overrides the method for the statements it cares about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from gpukern.ir.builder import Builder, Values
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    Call,
+    Fence,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Statement,
+    Value,
+)
+from gpukern.ir.patterns import RuleSet
+
+
+class Rewriter:
+    def __init__(self, rules: RuleSet) -> None:
+        self.builder = Builder(rules)
+        self.copies: dict[Value, Value] = {}
+        self._methods: dict[type, Callable[[Any], None]] = {
+            Operation: self.operation,
+            Access: self.access,
+            Fence: self.fence,
+            Call: self.call,
+            If: self.branch,
+            Loop: self.loop,
+            Break: self.break_,
+        }
+
+    def kernel(self, kernel: Kernel) -> Kernel:
+        return replace(kernel, body=self.builder.finish(self.body(kernel.body)))
+
+    def value(self, value: Value) -> Value:
+        return self.copies.get(value, value)  # A constant is its own copy.
+
+    def values(self, values: Iterable[Value]) -> list[Value]:
+        copies = self.copies
+        return [copies.get(value, value) for value in values]
+
+    def define(self, old: Values, new: Values) -> None:
+        self.copies.update(zip(old, new, strict=True))
+
+    def body(self, body: Body) -> list[Value]:
+        """Copy the statements to where the builder stands, and return what they yield."""
+        for statement in body.statements:
+            self.statement(statement)
+        return self.values(body.yields)
+
+    def statement(self, statement: Statement) -> None:
+        self.locate(statement)
+        self._methods[type(statement)](statement)
+
+    def locate(self, statement: Statement) -> None:
+        self.builder.origin = statement.origin
+
+    def operation(self, operation: Operation) -> None:
+        self.copies[operation] = self.builder.op(operation.op, *self.values(operation.args))
+
+    def access(self, access: Access) -> None:
+        results = self.builder.access(access, self.values(access.args), len(access.results))
+        self.define(access.results, results)
+
+    def fence(self, fence: Fence) -> None:
+        self.builder.add(replace(fence, origin=self.builder.origin))
+
+    def call(self, call: Call) -> None:
+        self.define(call.results, self.builder.call(call.function, self.values(call.args)))
+
+    def branch(self, branch: If) -> None:
+        results = self.builder.if_(
+            self.value(branch.condition),
+            lambda: self.body(branch.then),
+            lambda: self.body(branch.otherwise),
+        )
+        self.define(branch.results, results)
+
+    def loop(self, loop: Loop) -> None:
+        self.define(loop.params, self.values(loop.args))
+        carried = changing_params(loop)
+
+        def build(params: Values) -> Values:
+            self.define(list(carried), params)
+            self.body(loop.body)
+            return self.values(carried.values())
+
+        types = [result.type for result in loop.results]
+        self.define(
+            loop.results, self.builder.loop(self.values(carried), build, types, loop.unroll)
+        )
+
+    def break_(self, break_: Break) -> None:
+        self.builder.break_if(self.value(break_.condition), self.values(break_.values))
+
+
+def changing_params(loop: Loop) -> dict[Value, Value]:
+    """The parameters that can differ from their first value, each with its next value."""
+    columns = zip(loop.params, loop.args, loop.body.yields, strict=True)
+    return {param: then for param, first, then in columns if then not in (param, first)}

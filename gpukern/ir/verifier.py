@@ -1,0 +1,93 @@
+"""Checks that SSA is well formed. Tests run it after every pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gpukern.ir.model import Access, Body, Break, Call, Const, If, Kernel, Loop, Operation, Value
+from gpukern.ir.ops import ATOMICS, BOOL, PAIR, WORD, Type
+
+
+class Malformed(AssertionError):
+    """A bug in the compiler, never in the user's kernel."""
+
+
+def verify(kernel: Kernel) -> None:
+    _Verifier().body(kernel.body, (), None)
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise Malformed(problem)
+
+
+def _types(values: Iterable[Value]) -> tuple[Type, ...]:
+    return tuple(value.type for value in values)
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self.visible: set[Value] = set()
+        self.defined: set[Value] = set()
+
+    def define(self, values: Iterable[Value], scope: list[Value]) -> None:
+        for value in values:
+            _require(value not in self.defined, "a value is defined twice")
+            _require(value.type is not PAIR or isinstance(value, Operation), "a pair has escaped")
+            self.defined.add(value)
+            self.visible.add(value)
+            scope.append(value)
+
+    def use(self, values: Iterable[Value]) -> None:
+        for value in values:
+            _require(isinstance(value, Const) or value in self.visible, "a use is out of scope")
+
+    def body(self, body: Body, params: tuple[Value, ...], loop: Loop | None) -> None:
+        scope: list[Value] = []
+        self.define(params, scope)
+        for statement in body.statements:
+            self.use(statement.args)
+            match statement:
+                case Operation():
+                    _require(_types(statement.args) == statement.op.operands, f"{statement.op}")
+                case Access():
+                    self.access(statement)
+                case If():
+                    self.branch(statement)
+                case Loop():
+                    self.loop(statement)
+                case Break():
+                    _require(loop, "a break is not directly in a loop")
+                    expected = (BOOL, *_types(loop.results if loop else ()))
+                    _require(_types(statement.args) == expected, "a break's types are wrong")
+                case Call():
+                    self.call(statement)
+            self.define(statement.results, scope)
+        self.use(body.yields)
+        self.visible.difference_update(scope)
+
+    def access(self, access: Access) -> None:
+        _require(set(_types(access.args + access.results)) == {WORD}, "memory holds only words")
+        if access.atomic:
+            _require(access.atomic in ATOMICS and len(access.results) <= 1, "a bad atomic")
+            _require(len(access.data) == 1 + (access.atomic == "cmpxchg"), "a bad atomic")
+        else:
+            _require(bool(access.results) != bool(access.data), "neither a load nor a store")
+            _require(access.length in (access.size, 8, 12, 16), "an access of no known length")
+
+    def branch(self, branch: If) -> None:
+        _require(branch.condition.type is BOOL, "a condition is no truth value")
+        for arm in branch.bodies:
+            self.body(arm, (), None)
+            _require(_types(arm.yields) == _types(branch.results), "an arm yields the wrong types")
+
+    def loop(self, loop: Loop) -> None:
+        self.body(loop.body, loop.params, loop)
+        for values in (loop.args, loop.body.yields):
+            _require(_types(values) == _types(loop.params), "a loop carries the wrong types")
+
+    def call(self, call: Call) -> None:
+        function = call.function
+        _require(_types(call.args) == _types(function.params), "a call passes the wrong types")
+        _require(_types(call.results) == _types(function.body.yields), "a call's results are wrong")
+        _Verifier().body(function.body, function.params, None)
