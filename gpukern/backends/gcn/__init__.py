@@ -1,1 +1,46 @@
-"""The GCN back end."""
+"""The GCN back end: lower, select, schedule, allocate, finish."""
+
+from __future__ import annotations
+
+from gpukern.backends import lowering
+from gpukern.backends.gcn.code import SGPRS, VGPRS
+from gpukern.backends.gcn.finishing import finish
+from gpukern.backends.gcn.registers import allocate
+from gpukern.backends.gcn.selection import select
+from gpukern.backends.machine import RegisterFile
+from gpukern.backends.packaging import Placed, package, register_limit
+from gpukern.backends.scheduling import schedule
+from gpukern.binary import Binary
+from gpukern.chips import Chip
+from gpukern.ir.model import Kernel
+from gpukern.ir.patterns import RuleSet
+from gpukern.ir.pipeline import Observer
+from gpukern.options import Options
+
+_SCALAR_BUDGET = 46
+"""With VCC, the most that leaves room for all ten waves."""
+
+# Adding the wave-wide terms first gives that addition to the scalar unit.
+_SCALAR_FIRST = RuleSet(
+    "iadd((s := iadd(x, y)), z) -> iadd(x, iadd(y, z)) if once(s) and varies(x) and uniform(y, z)",
+    lowering.FUSION_HELPERS,
+)
+_FUSIONS = lowering.MULTIPLY_ADDS + lowering.BIT_TRICKS + _SCALAR_FIRST
+
+
+def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) -> Binary:
+    max_gprs = register_limit(kernel, chip, options)
+
+    def budgets(peak: int) -> dict[RegisterFile, int]:
+        waves = max(1, chip.waves_by_registers(peak))
+        return {VGPRS: min(max_gprs, chip.gprs_for_waves(waves)) - 2, SGPRS: _SCALAR_BUDGET}
+
+    lowered = lowering.lower(kernel, options, lowering.EXPANSIONS, _FUSIONS, observe)
+    blocks, inputs = select(lowered)
+    if options.optimize:
+        schedule(blocks, kernel.signature, VGPRS, budgets)
+    allocation = allocate(blocks, inputs, chip, max_gprs, lowered.scratch_bytes)
+    program = finish(blocks)
+    places = zip(program.addresses, program.instructions, strict=False)
+    placed = [Placed(address, each.tag.origin, each.tag.access) for address, each in places]
+    return package(kernel, lowered, chip, program.encode(), placed, **vars(allocation))

@@ -1,0 +1,77 @@
+"""GCN instructions over virtual registers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+from gpukern.backends.machine import MachineOp, RegisterFile, Span, Word, Words
+from gpukern.binary import Origin
+from gpukern.isa import gcn
+from gpukern.isa.gcn import Constant, Register, Unit
+
+VGPRS = RegisterFile("vector registers", per_lane=True)
+SGPRS = RegisterFile("scalar registers", per_lane=False)
+
+Operand = Words | Register | Constant
+"""A `Register` is one of the special ones, such as EXEC."""
+
+_LATENCY = {Unit.VMEM: 160, Unit.SMEM: 40, Unit.LDS: 32}
+_MOVES = ("v_mov_b32", "s_mov_b32", "s_mov_b64")
+
+
+def fresh(file: RegisterFile, width: int = 1) -> Words:
+    return Span(file, width, 1 if file is VGPRS else gcn.scalar_alignment(width)).words
+
+
+def fresh_mask() -> Words:
+    """A bit for each lane. Short encodings need it in VCC."""
+    words = fresh(SGPRS, 2)
+    words[0].span.preferred = gcn.VCC.code
+    return words
+
+
+def is_vector(operand: Operand) -> bool:
+    return isinstance(operand, tuple) and operand[0].file is VGPRS
+
+
+def _words(operands: tuple[Operand, ...]) -> Words:
+    return tuple([word for each in operands if isinstance(each, tuple) for word in each])
+
+
+class Inst(MachineOp):
+    __slots__ = ("dsts", "fields", "opcode", "srcs")
+
+    def __init__(self, name: str, *operands: Operand, origin: Origin, **fields: Any) -> None:
+        """`fields` are those of `gcn.Instruction`, but that a `target` is a block."""
+        self.opcode = gcn.OPCODES[name]
+        count = len(self.opcode.dsts)
+        self.dsts, self.srcs, self.fields = operands[:count], operands[count:], fields
+        super().__init__(_words(self.dsts), _words(self.srcs), origin)
+        if fields.get("glc") and self.opcode.routine == "atomic":
+            self.defs = self.uses[:1]  # The old value comes back in the data register.
+        if self.opcode.reads_destination:
+            self.uses += self.defs
+        if name in _MOVES and self.defs:
+            self.is_copy = bool(self.uses) and self.uses[0].file is self.defs[0].file
+            self.is_constant = isinstance(self.srcs[0], Constant)
+
+    @property
+    def latency(self) -> int:
+        return _LATENCY.get(self.opcode.unit, 0) if self.defs else 0
+
+    @property
+    def reusable(self) -> Word | None:
+        addend = self.srcs[2] if self.opcode.name == "v_mad_f32" else None
+        return addend[0] if isinstance(addend, tuple) else super().reusable
+
+    def renamed(self, words: Mapping[Word, Word]) -> Self:
+        def rename(old: Words) -> Words:
+            return tuple(words.get(word, word) for word in old)
+
+        result = copy.copy(self)
+        result.defs, result.uses = rename(self.defs), rename(self.uses)
+        result.dsts = tuple(rename(each) if isinstance(each, tuple) else each for each in self.dsts)
+        result.srcs = tuple(rename(each) if isinstance(each, tuple) else each for each in self.srcs)
+        return result

@@ -1,0 +1,148 @@
+"""From allocated code to bytes: tidies branches, picks short encodings, and adds the waits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpukern.backends.gcn.code import VGPRS, Inst, Operand
+from gpukern.backends.machine import Block
+from gpukern.binary import Origin
+from gpukern.diagnostics import CompileError
+from gpukern.ir.model import Access
+from gpukern.isa import gcn
+from gpukern.isa.gcn import EXEC, Constant, Instruction, Label, Program, Unit
+
+Item = Instruction | Label
+
+_NOT_WORTH_SKIPPING = 4
+"""A taken branch costs about as much as this many instructions with no lane on."""
+_MAX_BRANCH_BYTES = 4 << 15
+_OPPOSITES = {"scc0": "scc1", "scc1": "scc0", "execz": "execnz"}
+
+
+@dataclass(frozen=True)
+class Tag:
+    origin: Origin
+    access: Access | None = None
+
+
+def finish(blocks: list[Block[Inst]]) -> Program:
+    """Every instruction of the result has a `Tag`."""
+    labels = {block: Label() for block in blocks}
+    items: list[Item] = []
+    for block in blocks:
+        items.append(labels[block])
+        instructions = (_instruction(inst, labels) for inst in block.ops)
+        items += (_shortened(each) for each in instructions if not _is_idle_move(each))
+    while len(tidied := _tidy(items)) < len(items):
+        items = tidied
+    program = gcn.with_waits(Program.of(items))
+    _tag_waits(program)
+    _check_reach(program)
+    return program
+
+
+def _operand(operand: Operand) -> gcn.Operand:
+    if not isinstance(operand, tuple):
+        return operand
+    make = gcn.vgpr if operand[0].file is VGPRS else gcn.sgpr
+    return make(operand[0].place, len(operand))
+
+
+def _instruction(inst: Inst, labels: dict[Block[Inst], Label]) -> Instruction:
+    fields: dict[str, Any] = {**inst.fields, "tag": Tag(inst.origin, inst.access)}
+    if "target" in fields:
+        fields["target"] = labels[fields["target"]]
+    return Instruction.of(inst.opcode.name, *map(_operand, inst.dsts + inst.srcs), **fields)
+
+
+def _is_idle_move(instruction: Instruction) -> bool:
+    return "_mov_" in instruction.opcode.name and instruction.dsts == instruction.srcs
+
+
+def _shortened(instruction: Instruction) -> Instruction:
+    name, sources = instruction.opcode.name, instruction.srcs
+    if name == "v_mad_f32" and sources[2] == instruction.dsts[0]:
+        accumulate = replace(instruction, opcode=gcn.OPCODES["v_mac_f32"], srcs=sources[:2])
+        if gcn.fits_short(accumulate):
+            return accumulate
+    if name == "s_mov_b32" and isinstance(sources[0], Constant) and instruction.literals():
+        value = (sources[0].bits + 0x8000) % (1 << 32) - 0x8000
+        if value < 0x8000:
+            return replace(instruction, opcode=gcn.OPCODES["s_movk_i32"], srcs=(), immediate=value)
+    return gcn.shortest(instruction)
+
+
+def _tidy(items: list[Item]) -> list[Item]:
+    """Drop unused labels and needless control flow. Coalescing leaves many arms empty."""
+    targets = {item.target for item in items if isinstance(item, Instruction)}
+    items = [item for item in items if isinstance(item, Instruction) or item in targets]
+    kept: list[Item] = []
+    for position, item in enumerate(items):
+        ahead = items[position + 1 : position + 12]
+        if isinstance(item, Label) or not _is_needless(item, ahead):
+            previous = kept[-1] if kept else None
+            if joined := _as_one_branch(previous, item, ahead):
+                kept[-1] = joined
+            else:
+                kept.append(item)
+    return kept
+
+
+def _is_needless(instruction: Instruction, ahead: list[Item]) -> bool:
+    if instruction.target in ahead:
+        skipped = ahead[: ahead.index(instruction.target)]
+        work = [item for item in skipped if isinstance(item, Instruction)]
+        if not work:
+            return True
+        is_skip = instruction.opcode.name == "s_cbranch_execz" and len(work) <= _NOT_WORTH_SKIPPING
+        return is_skip and all(_is_harmless(each) for each in work)
+    if instruction.dsts == (EXEC,):
+        following = next((item for item in ahead if isinstance(item, Instruction)), None)
+        return following is not None and _ignores_exec(following)
+    return False
+
+
+def _is_harmless(instruction: Instruction) -> bool:
+    """With no lane on."""
+    return instruction.opcode.obeys_exec and instruction.opcode.unit is Unit.VALU
+
+
+def _ignores_exec(instruction: Instruction) -> bool:
+    resets = instruction.dsts == (EXEC,) and EXEC not in instruction.srcs
+    return resets or instruction.opcode.name == "s_endpgm"
+
+
+def _as_one_branch(first: Item | None, second: Item, ahead: list[Item]) -> Instruction | None:
+    """A conditional branch over a jump is the opposite branch."""
+    if not (isinstance(first, Instruction) and isinstance(second, Instruction)):
+        return None
+    condition = first.opcode.name.removeprefix("s_cbranch_")
+    if second.opcode.name == "s_branch" and condition in _OPPOSITES and ahead[0] is first.target:
+        opcode = gcn.OPCODES[f"s_cbranch_{_OPPOSITES[condition]}"]
+        return replace(first, opcode=opcode, target=second.target)
+    return None
+
+
+def _tag_waits(program: Program) -> None:
+    """A wait counts as part of the instruction that needs it."""
+    origin = Origin()
+    for instruction in reversed(program.instructions):
+        if isinstance(instruction.tag, Tag):
+            origin = instruction.tag.origin
+        else:
+            instruction.tag = Tag(origin)
+
+
+def _check_reach(program: Program) -> None:
+    for instruction, address in zip(program.instructions, program.addresses, strict=False):
+        if instruction.target is None:
+            continue
+        if (
+            abs(program.addresses[program.labels[instruction.target]] - address)
+            >= _MAX_BRANCH_BYTES - 4
+        ):
+            message = f"this branch spans over {_MAX_BRANCH_BYTES >> 10} KiB of code"
+            hint = "a branch cannot reach so far; unroll less inside it"
+            raise CompileError(message, instruction.tag.origin.location, hint)

@@ -1,0 +1,141 @@
+"""What a wave finds in its registers when it starts, and the launch values that it loads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from gpukern.abi import RESOURCE_TABLE_STRIDE, Preload, Preloaded
+from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh
+from gpukern.backends.gcn.emitter import Emitter
+from gpukern.backends.machine import Block, RegisterFile, Word, Words
+from gpukern.binary import Origin
+from gpukern.ir import ops
+from gpukern.ir.model import Access, Kernel, Operation, walk
+from gpukern.isa import gcn
+from gpukern.isa.gcn import Constant
+
+_MAX_DIRECT_RESOURCES = 2
+"""There are 16 user registers, and the geometry and scratch descriptors may need 8."""
+_MAX_LOADED_ON_ENTRY = 32
+_MAX_WORD_OFFSET = 255
+_LOADS = {1: "s_buffer_load_dword", 2: "s_buffer_load_dwordx2", 4: "s_buffer_load_dwordx4"}
+
+Source = tuple[Preload, int]
+"""A descriptor or other preloaded value, with its index."""
+
+
+def constant_place(operation: Operation) -> tuple[Source, int] | None:
+    """The constant buffer and byte offset that an operation reads, if it is such a one."""
+    args = [arg.bits for arg in operation.args]
+    if operation.op is ops.CONSTANT:
+        return (Preload.RESOURCE, args[0]), args[1]
+    buffer = {ops.GEOMETRY: Preload.GEOMETRY, ops.ARGUMENT: Preload.ARGUMENTS}.get(operation.op)
+    return ((buffer, 0), args[0]) if buffer else None
+
+
+def scalar_load(out: Emitter, descriptor: Words, offset: Operand, count: int) -> Inst:
+    """`offset` counts bytes."""
+    if isinstance(offset, Constant):
+        fits = offset.bits % 4 == 0 and offset.bits // 4 <= _MAX_WORD_OFFSET
+        offset = Constant(offset.bits // 4) if fits else out.in_file(SGPRS, offset)
+    return out.emit(_LOADS[count], fresh(SGPRS, count), descriptor, offset)
+
+
+def _input(file: RegisterFile, width: int) -> Words:
+    words = fresh(file, width)
+    words[0].span.is_input, words[0].span.is_spillable = True, False
+    return words
+
+
+class Inputs:
+    def __init__(self, kernel: Kernel, out: Emitter) -> None:
+        self.out = out
+        self._arrivals: dict[Source, Words] = {}
+        """In the registers where the launch puts them."""
+        self._copies: dict[Source | int, Words] = {}
+        """Free to move or spill. A number stands for the local id in that dimension."""
+        self._entry = Emitter()
+        self._wanted: dict[tuple[Source, int], set[int]] = defaultdict(set)
+        """For each 16-byte element of a constant buffer, the words that are read."""
+        self._loaded: dict[tuple[Source, int], tuple[Word, Block[Inst] | None]] = {}
+        resources = set()
+        for statement in walk(kernel.body):
+            if isinstance(statement, Operation) and (place := constant_place(statement)):
+                self._wanted[place[0], place[1] // 16].add(place[1] % 16 // 4)
+            elif isinstance(statement, Access) and statement.resource is not None:
+                resources.add((Preload.RESOURCE, statement.resource))
+        resources |= {source for source, _ in self._wanted if source[0] is Preload.RESOURCE}
+        self._uses_table = len(resources) > _MAX_DIRECT_RESOURCES
+        self._loads_on_entry = sum(map(len, self._wanted.values())) <= _MAX_LOADED_ON_ENTRY
+
+    def _arrival(self, source: Source) -> Words:
+        if source not in self._arrivals:
+            self._arrivals[source] = _input(SGPRS, source[0].words)
+        return self._arrivals[source]
+
+    def preloaded(self, what: Preload, index: int = 0) -> Words:
+        source = (what, index)
+        if what is not Preload.GROUP_ID and not (what is Preload.RESOURCE and self._uses_table):
+            return self._arrival(source)
+        if source not in self._copies:
+            self._copies[source] = self._fetch(source)
+        return self._copies[source]
+
+    def _fetch(self, source: Source) -> Words:
+        if source[0] is Preload.GROUP_ID:
+            return self._entry.copied(SGPRS, (self._arrival(source),))
+        words = source[1] * RESOURCE_TABLE_STRIDE // 4
+        is_near = words <= _MAX_WORD_OFFSET
+        offset = Constant(words) if is_near else self._entry.in_file(SGPRS, Constant(4 * words))
+        table = self._arrival((Preload.RESOURCE_TABLE, 0))
+        return self._entry.emit("s_load_dwordx4", fresh(SGPRS, 4), table, offset).defs
+
+    def local_id(self, dimension: int) -> Words:
+        if dimension not in self._copies:
+            arrival = _input(VGPRS, 1)
+            arrival[0].span.fixed = dimension
+            self._copies[dimension] = self._entry.copied(VGPRS, (arrival,))
+        return self._copies[dimension]
+
+    def constant(self, source: Source, offset: int) -> Words:
+        """A few constants are loaded once, on entry. Many are loaded where they are needed."""
+        word, block = self._loaded.get((source, offset), (None, None))
+        if word is None or block not in (None, self.out.block):
+            self._load_element(source, offset // 16)
+        return (self._loaded[source, offset][0],)
+
+    def _load_element(self, source: Source, element: int) -> None:
+        wanted = self._wanted[source, element]
+        first, count = min(wanted), max(wanted) - min(wanted) + 1
+        first, count = (0, 4) if count == 3 else (first, count)
+        start = 16 * element + 4 * first
+        out = self._entry if self._loads_on_entry else self.out
+        out.origin = self.out.origin
+        load = scalar_load(out, self.preloaded(*source), Constant(start), count)
+        for number, word in enumerate(load.defs):
+            self._loaded[source, start + 4 * number] = (
+                word,
+                out.block if out is self.out else None,
+            )
+        self._entry.origin = Origin()
+
+    def enable_lds(self) -> None:
+        """M0 caps LDS addresses."""
+        if not any(op.is_barrier for op in self._entry.block.ops[:1]):
+            limit = Inst("s_mov_b32", gcn.M0, Constant(-1), origin=Origin())
+            limit.is_barrier = True
+            self._entry.block.ops.insert(0, limit)
+
+    def entry_code(self) -> list[Inst]:
+        return self._entry.block.ops
+
+    def place(self, used: set[Word]) -> tuple[Preloaded, ...]:
+        """Lay the preloads out in the hardware's order: user data, group ids, scratch offset."""
+        order = list(Preload)
+        sources = [source for source, words in self._arrivals.items() if words[0] in used]
+        preloads, register = [], 0
+        for what, index in sorted(sources, key=lambda s: (-s[0].words, order.index(s[0]), s[1])):
+            self._arrivals[what, index][0].span.fixed = register
+            preloads.append(Preloaded(what, register, index))
+            register += what.words
+        return tuple(preloads)

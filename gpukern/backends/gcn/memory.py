@@ -1,0 +1,198 @@
+"""Selects loads, stores, atomics and fences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpukern.abi import Preload
+from gpukern.backends.gcn.arithmetic import Arithmetic
+from gpukern.backends.gcn.code import VGPRS, Inst, Operand, fresh, is_vector
+from gpukern.backends.gcn.emitter import Pieces
+from gpukern.backends.gcn.inputs import scalar_load
+from gpukern.backends.machine import Words
+from gpukern.binary import Space
+from gpukern.ir import ops
+from gpukern.ir.model import Access, Fence, Value
+from gpukern.ir.numbers import ALL, SIGN
+from gpukern.isa import gcn
+from gpukern.isa.gcn import Constant
+from gpukern.signature import Signature
+
+_ZERO = Constant(0)
+BUFFER_OFFSETS = 1 << 12
+_LDS_OFFSETS = 1 << 16
+_LDS_PAIR_OFFSETS = 1 << 8
+"""In words."""
+
+# The words that one instruction can move. Scratch is interleaved word by word between lanes.
+_WIDTHS = {Space.GLOBAL: (4, 2, 1), Space.LOCAL: (2, 1), Space.PRIVATE: (1,)}
+_BUFFER_SIZES = {1: "byte", 2: "short", 4: "dword", 8: "dwordx2", 16: "dwordx4"}
+_BUFFER_ATOMICS = {"min": "smin", "max": "smax", "xchg": "swap", "cmpxchg": "cmpswap"}
+_LDS_ATOMICS = {
+    **{name: (name, "u32") for name in ("add", "sub", "rsub", "inc", "dec")},
+    **{name: (name, "b32") for name in ("and", "or", "xor")},
+    **{name: (name, "i32") for name in ("min", "max")},
+    "umin": ("min", "u32"),
+    "umax": ("max", "u32"),
+    "xchg": ("wrxchg", "b32"),
+    "cmpxchg": ("cmpst", "b32"),
+}
+
+
+@dataclass(frozen=True)
+class _BufferAddress:
+    """The hardware adds these three without wrapping, so none may be negative."""
+
+    vector: Operand = gcn.OFF
+    scalar: Operand = _ZERO
+    offset: int = 0
+
+
+class Memory:
+    def __init__(self, values: Arithmetic, signature: Signature) -> None:
+        self.values, self.out, self.inputs = values, values.out, values.inputs
+        self.signature = signature
+        self._sums: dict[tuple[object, ...], Words] = {}
+
+    def select(self, access: Access) -> None:
+        if access.space is Space.LOCAL:
+            self.inputs.enable_lds()
+            emit = self._lds
+        elif access.writes or access.results[0] in self.values.vector:
+            emit = self._buffer
+        else:
+            emit = self._scalar
+        for part in _split(access):
+            inst = emit(part)
+            inst.access = part
+            for result, word in zip(part.results, inst.defs, strict=False):
+                self.values.homes[result] = ((word,),)
+
+    def fence(self, fence: Fence) -> None:
+        counters = {Space.GLOBAL: "vmcnt", Space.LOCAL: "lgkmcnt"}
+        wait = gcn.waitcnt(**{counters[space]: 0 for space in fence.spaces})
+        if fence.spaces:
+            self.out.control("s_waitcnt", immediate=wait.immediate)
+        if fence.barrier:
+            self.out.control("s_barrier")
+
+    def _data(self, access: Access) -> Pieces:
+        return tuple(map(self.values.operand, access.data))
+
+    def _descriptor(self, access: Access) -> Words:
+        if access.resource is not None:
+            return self.inputs.preloaded(Preload.RESOURCE, access.resource)
+        is_private = access.space is Space.PRIVATE
+        return self.inputs.preloaded(Preload.SCRATCH if is_private else Preload.MEMORY)
+
+    def _plus(self, address: Value, offset: int) -> Operand:
+        base, constant = self.values.operand(address), Constant(offset & ALL)
+        if isinstance(base, Constant):
+            return Constant(base.bits + offset & ALL)
+        if not offset:
+            return base
+        key = (address, offset, self.out.block)
+        if key not in self._sums and is_vector(base):
+            results = [fresh(VGPRS), self.out.discarded_carry()]
+            self._sums[key] = self.out.vector("v_add_i32", results, [constant, base]).defs[:1]
+        elif key not in self._sums:
+            self._sums[key] = self.out.scalar("s_add_i32", base, constant).defs
+        return self._sums[key]
+
+    def _scalar(self, access: Access) -> Inst:
+        address = self._plus(access.address, access.offset)
+        return scalar_load(self.out, self._descriptor(access), address, len(access.results))
+
+    def _buffer(self, access: Access) -> Inst:
+        place = self._buffer_address(access)
+        where = (place.vector, self._descriptor(access), place.scalar)
+        fields: dict[str, Any] = {"offen": place.vector is not gcn.OFF, "offset": place.offset}
+        if access.atomic:
+            name = _BUFFER_ATOMICS.get(access.atomic, access.atomic)
+            data = self.out.copied(VGPRS, self._data(access)[::-1])
+            fields["glc"] = bool(access.results)
+            return self.out.emit(f"buffer_atomic_{name}", data, *where, **fields)
+        size, fields["glc"] = _BUFFER_SIZES[access.length], access.volatile
+        if access.writes:
+            data = self.out.in_file(VGPRS, *self._data(access))
+            return self.out.emit(f"buffer_store_{size}", data, *where, **fields)
+        sign = "" if access.size == 4 else "s" if access.signed else "u"
+        results = fresh(VGPRS, len(access.results))
+        return self.out.emit(f"buffer_load_{sign}{size}", results, *where, **fields)
+
+    def _buffer_address(self, access: Access) -> _BufferAddress:
+        address, offset = access.address, access.offset
+        is_pointer = access.space is Space.GLOBAL and access.resource is None
+        if is_pointer and (parts := self._pointer_and_index(access)):
+            pointer, index = map(self.values.operand, parts)
+            return _BufferAddress(self.out.in_file(VGPRS, index), pointer, offset)
+        # A valid pointer is larger than any offset field. Anything else may be short of it.
+        is_safe = is_pointer or not address.bits & SIGN
+        field = offset % BUFFER_OFFSETS if is_safe and offset >= 0 else 0
+        rest = self._plus(address, offset - field)
+        if access.space is Space.PRIVATE:
+            vector = gcn.OFF if rest == _ZERO else self.out.in_file(VGPRS, rest)
+            return _BufferAddress(vector, self.inputs.preloaded(Preload.SCRATCH_OFFSET), field)
+        if rest == _ZERO or (isinstance(rest, tuple) and not is_vector(rest)):
+            return _BufferAddress(scalar=rest, offset=field)
+        return _BufferAddress(self.out.in_file(VGPRS, rest), offset=field)
+
+    def _pointer_and_index(self, access: Access) -> tuple[Value, Value] | None:
+        """An index from the very start of an array is never negative, so the hardware can add."""
+        target, *others = access.targets or (None,)
+        if access.address.op is not ops.IADD or others or not isinstance(target, int):
+            return None
+        start = self.signature.parameters[target].offset
+        for pointer, index in (access.address.args, access.address.args[::-1]):
+            if pointer.op is ops.ARGUMENT and pointer.args[0].bits == start:
+                limit = 1 if index.bits & SIGN else BUFFER_OFFSETS
+                is_worth_it = index in self.values.vector and 0 <= access.offset < limit
+                return (pointer, index) if is_worth_it else None
+        return None
+
+    def _lds(self, access: Access) -> Inst:
+        is_pair = access.length == 8
+        is_aligned = (access.address.bits | access.offset) % 8 == 0
+        limit = _LDS_OFFSETS if is_aligned or not is_pair else 4 * _LDS_PAIR_OFFSETS - 4
+        # On this generation a negative address fails the bounds check, whatever its offset.
+        fits = not access.address.bits & SIGN and 0 <= access.offset < limit
+        offset = (
+            access.offset if fits and (is_aligned or not is_pair or access.offset % 4 == 0) else 0
+        )
+        address = self.out.in_file(VGPRS, self._plus(access.address, access.offset - offset))
+        if access.atomic:
+            return self._lds_atomic(access, address, offset)
+        results = [] if access.writes else [fresh(VGPRS, len(access.results))]
+        verb = "write" if access.writes else "read"
+        if is_pair and not is_aligned:
+            data = [self.out.in_file(VGPRS, part) for part in self._data(access)]
+            offsets = {"offset": offset // 4, "offset1": offset // 4 + 1}
+            return self.out.emit(f"ds_{verb}2_b32", *results, address, *data, **offsets)
+        data = [self.out.in_file(VGPRS, *self._data(access))] if access.writes else []
+        kind = "b" if access.writes or access.size == 4 else "i" if access.signed else "u"
+        name = f"ds_{verb}_{kind}{8 * access.length}"
+        return self.out.emit(name, *results, address, *data, offset=offset)
+
+    def _lds_atomic(self, access: Access, address: Words, offset: int) -> Inst:
+        stem, type_ = _LDS_ATOMICS[access.atomic]
+        data = [self.out.in_file(VGPRS, part) for part in self._data(access)]
+        if access.results or access.atomic == "xchg":
+            name = f"ds_{stem}_rtn_{type_}"
+            return self.out.emit(name, fresh(VGPRS), address, *data, offset=offset)
+        return self.out.emit(f"ds_{stem}_{type_}", address, *data, offset=offset)
+
+
+def _split(access: Access) -> Iterator[Access]:
+    """Into parts of a width that the hardware has."""
+    count = len(access.results or access.data)
+    if access.atomic or count in _WIDTHS[access.space]:
+        yield access
+        return
+    done = 0
+    while done < count:
+        end = done + next(width for width in _WIDTHS[access.space] if width <= count - done)
+        args, results = (access.address, *access.data[done:end]), access.results[done:end]
+        yield replace(access, args=args, results=results, offset=access.offset + 4 * done)
+        done = end

@@ -1,0 +1,120 @@
+"""Allocates GCN's two register files. Scalars spill to lanes of a VGPR, and vectors to scratch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpukern.abi import Preload, Preloaded
+from gpukern.backends.allocation import assign, coalesce
+from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh
+from gpukern.backends.gcn.inputs import Inputs
+from gpukern.backends.gcn.memory import BUFFER_OFFSETS
+from gpukern.backends.liveness import live_ranges
+from gpukern.backends.machine import Block, RegisterFile, Span, Word, all_ops
+from gpukern.backends.spilling import SpillSpace, choose_victims, spill, too_few_registers
+from gpukern.chips import Chip, divide_up
+from gpukern.isa import gcn
+from gpukern.isa.gcn import Constant, Register
+
+_VCC_WORDS = gcn.VCC.count
+
+
+@dataclass(frozen=True)
+class Allocation:
+    gprs: int
+    sgprs: int
+    scratch_bytes: int
+    preloads: tuple[Preloaded, ...]
+
+
+class _Lanes:
+    """Its VGPRs are written whatever EXEC says, so they are set aside, above all the others."""
+
+    def __init__(self, wave_size: int) -> None:
+        self.wave_size = wave_size
+        self.slots: dict[Word, int] = {}
+
+    @property
+    def registers(self) -> int:
+        return divide_up(len(self.slots), self.wave_size)
+
+    def _place(self, home: Word) -> tuple[Register, Constant]:
+        number, lane = divmod(self.slots.setdefault(home, len(self.slots)), self.wave_size)
+        return gcn.vgpr(number), Constant(lane)
+
+    def save(self, word: Word, home: Word, beside: Inst) -> list[Inst]:
+        register, lane = self._place(home)
+        return [Inst("v_writelane_b32", register, (word,), lane, origin=beside.origin)]
+
+    def restore(self, word: Word, home: Word, beside: Inst) -> list[Inst]:
+        return [Inst("v_readlane_b32", (word,), *self._place(home), origin=beside.origin)]
+
+    def move_above(self, blocks: list[Block[Inst]], first: int) -> None:
+        def moved(operand: Operand) -> Operand:
+            return operand.part(first) if isinstance(operand, Register) else operand
+
+        for inst in all_ops(blocks):
+            if inst.opcode.crosses_lanes:
+                inst.dsts, inst.srcs = tuple(map(moved, inst.dsts)), tuple(map(moved, inst.srcs))
+
+
+class _Scratch:
+    def __init__(self, inputs: Inputs, start: int) -> None:
+        self.inputs, self.start = inputs, start
+        self.slots: dict[Word, int] = {}
+
+    @property
+    def end(self) -> int:
+        return self.start + 4 * len(self.slots)
+
+    def _access(self, name: str, word: Word, home: Word, beside: Inst) -> list[Inst]:
+        far, offset = divmod(self.slots.setdefault(home, self.end), BUFFER_OFFSETS)
+        insts = []
+        address: Operand = gcn.OFF
+        if far:
+            address = fresh(VGPRS)
+            address[0].span.is_spillable = False
+            insts.append(
+                Inst("v_mov_b32", address, Constant(far * BUFFER_OFFSETS), origin=beside.origin)
+            )
+        where = (address, *map(self.inputs.preloaded, (Preload.SCRATCH, Preload.SCRATCH_OFFSET)))
+        access = Inst(name, (word,), *where, origin=beside.origin, offen=bool(far), offset=offset)
+        return [*insts, access]
+
+    def save(self, word: Word, home: Word, beside: Inst) -> list[Inst]:
+        return self._access("buffer_store_dword", word, home, beside)
+
+    def restore(self, word: Word, home: Word, beside: Inst) -> list[Inst]:
+        return self._access("buffer_load_dword", word, home, beside)
+
+
+def allocate(
+    blocks: list[Block[Inst]], inputs: Inputs, chip: Chip, max_gprs: int, scratch_bytes: int
+) -> Allocation:
+    lanes, scratch = _Lanes(chip.wave_size), _Scratch(inputs, scratch_bytes)
+    spaces: dict[RegisterFile, SpillSpace[Inst]] = {SGPRS: lanes, VGPRS: scratch}
+    # Wide operands and stand-ins need elbow room, so each failure asks for more than the last.
+    margins = dict.fromkeys(spaces, 0)
+    while True:
+        ranges = live_ranges(blocks)
+        preloads = inputs.place(set(ranges))
+        groups = coalesce(blocks, ranges)
+        limits = {SGPRS: chip.max_sgprs - _VCC_WORDS, VGPRS: max_gprs - lanes.registers}
+        full = next(
+            (f for f, limit in limits.items() if not assign(blocks, groups, f, limit)), None
+        )
+        if full is None:
+            break
+        victims: set[Span] = set()
+        while not victims:
+            if margins[full] > limits[full]:
+                raise too_few_registers(max_gprs)
+            victims = choose_victims(blocks, ranges, full, limits[full] - margins[full])
+            margins[full] += 1 + margins[full] // 2
+        spill(blocks, victims, spaces[full])
+    gprs = max((word.place + 1 for word in ranges if word.file is VGPRS), default=1)
+    scalars = [word.place + 1 for word in ranges if word.file is SGPRS]
+    scalars += [each.register + each.what.words for each in preloads]
+    sgprs = max((count for count in scalars if count <= gcn.VCC.code), default=0)
+    lanes.move_above(blocks, gprs)
+    return Allocation(gprs + lanes.registers, sgprs + _VCC_WORDS, scratch.end, preloads)

@@ -1,0 +1,254 @@
+"""Instruction selection: walks the SSA, and lowers its control flow.
+
+A uniform condition becomes a scalar branch. A divergent one narrows EXEC, which is put back where
+the lanes meet again. Code is never entered with no lane on, so a uniform value is always valid.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gpukern.backends.gcn.arithmetic import Arithmetic, needs_vector_unit
+from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh, fresh_mask
+from gpukern.backends.gcn.emitter import Emitter
+from gpukern.backends.gcn.inputs import Inputs
+from gpukern.backends.gcn.memory import Memory
+from gpukern.backends.machine import Block, Words, remove_dead_ops
+from gpukern.binary import Origin
+from gpukern.ir import ops
+from gpukern.ir.aliasing import steady_loads
+from gpukern.ir.model import (
+    FALSE,
+    Access,
+    Body,
+    Break,
+    Fence,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Statement,
+    Value,
+    walk,
+)
+from gpukern.ir.uniformity import divergent_values, spread
+from gpukern.isa.gcn import EXEC, Constant
+
+
+def select(kernel: Kernel) -> tuple[list[Block[Inst]], Inputs]:
+    selector = _Selector(kernel)
+    selector.body(kernel.body, is_last=True)
+    out = selector.out
+    out.origin = Origin()
+    out.control("s_endpgm")
+    out.blocks[0].ops[:0] = selector.inputs.entry_code()
+    remove_dead_ops(out.blocks)
+    return out.blocks, selector.inputs
+
+
+def _vector_values(kernel: Kernel, divergent: set[Value]) -> set[Value]:
+    """Those made by the vector unit: the divergent, and what the scalar unit cannot compute."""
+    steady = steady_loads(kernel)
+
+    def is_vector_only(statement: Statement) -> bool:
+        if isinstance(statement, Access):
+            return statement not in steady or statement.size < 4
+        return isinstance(statement, Operation) and needs_vector_unit(statement)
+
+    return spread(kernel.body, is_vector_only, divergent)
+
+
+@dataclass
+class _OpenLoop:
+    loop: Loop
+    exit: Block[Inst]
+    is_divergent: bool
+    results: dict[int, Words] = field(default_factory=dict)
+    """By position, those that each break must copy. The rest stay where they are."""
+    copied: dict[int, Value] = field(default_factory=dict)
+
+
+class _Selector:
+    def __init__(self, kernel: Kernel) -> None:
+        self.out = Emitter()
+        self.inputs = Inputs(kernel, self.out)
+        self.divergent = divergent_values(kernel.body)
+        self.vector = _vector_values(kernel, self.divergent)
+        operations = [each for each in walk(kernel.body) if isinstance(each, Operation)]
+        self.values = Arithmetic(self.out, self.inputs, self.vector, operations)
+        self.memory = Memory(self.values, kernel.signature)
+        self.loops: list[_OpenLoop] = []
+
+    def body(self, body: Body, is_last: bool = False) -> None:
+        """`is_last`: EXEC is set anew after this body, or never read again."""
+        for statement in body.statements:
+            self.out.origin = statement.origin
+            match statement:
+                case Operation():
+                    self.values.select(statement)
+                case Access():
+                    self.memory.select(statement)
+                case Fence():
+                    self.memory.fence(statement)
+                case If() if statement.condition in self.divergent:
+                    self._divergent_if(statement, is_last and statement is body.statements[-1])
+                case If():
+                    self._uniform_if(statement)
+                case Loop():
+                    self._loop(statement)
+                case Break():
+                    self._break(statement, self.loops[-1])
+                case _:
+                    raise AssertionError("calls are inlined before selection")
+
+    def _new_block(self) -> Block[Inst]:
+        return Block(len(self.loops))
+
+    def _house(self, value: Value) -> Words:
+        """Registers for a value that arrives from more than one place."""
+        is_mask = value.type is ops.BOOL
+        words = fresh_mask() if is_mask else fresh(VGPRS if value in self.vector else SGPRS)
+        self.values.homes[value] = (words,)
+        return words
+
+    def _copy_all(self, homes: Sequence[Words], values: Sequence[Value]) -> None:
+        """As if all at once: a loop may hand one parameter's value to another."""
+        sources: list[Operand] = [self.values.operand(value) for value in values]
+        overwritten = set(homes)
+        for position, (home, source) in enumerate(zip(homes, sources, strict=True)):
+            if isinstance(source, tuple) and source != home and source in overwritten:
+                sources[position] = saved = fresh(source[0].file, len(source))
+                self.out.move(saved, source)
+        for home, source in zip(homes, sources, strict=True):
+            if home != source:
+                self.out.move(home, source)
+
+    def _merge_mask(self, mask: Words, value: Value, lanes: Operand = EXEC) -> None:
+        """Set the mask's bits for these lanes only. They were clear."""
+        if value is not FALSE:
+            mine = self.out.scalar("s_and_b64", self.values.operand(value), lanes).defs
+            self.out.emit("s_or_b64", mask, mask, mine)
+
+    def _uniform_if(self, branch: If) -> None:
+        homes = [self._house(result) for result in branch.results]
+        then, otherwise, join = (self._new_block() for _ in range(3))
+        self._branch_unless(branch.condition, otherwise)
+        self.out.block.flows_to(then, otherwise)
+        for block, arm in ((then, branch.then), (otherwise, branch.otherwise)):
+            self.out.start(block)
+            self.body(arm)
+            self.out.origin = branch.origin
+            self._copy_all(homes, arm.yields)
+            self.out.control("s_branch", target=join)
+            self.out.block.flows_to(join)
+        self.out.start(join)
+
+    def _branch_unless(self, condition: Value, target: Block[Inst], holds: bool = True) -> None:
+        if condition.op is ops.BNOT:
+            condition, holds = condition.args[0], not holds
+        self.values.set_scc(condition)
+        self.out.control("s_cbranch_scc0" if holds else "s_cbranch_scc1", target=target)
+
+    def _divergent_if(self, branch: If, is_last: bool) -> None:
+        out = self.out
+        homes = [self._house(result) for result in branch.results]
+        for mask in (home for home in homes if len(home) == 2):
+            out.move(mask, Constant(0))
+        then, flip, otherwise, join = (self._new_block() for _ in range(4))
+        has_else = bool(branch.otherwise.statements or homes)
+        condition, saved = self.values.operand(branch.condition), fresh(SGPRS, 2)
+        if is_last and not has_else:
+            out.control("s_and_b64", EXEC, EXEC, condition)
+        else:
+            out.control("s_and_saveexec_b64", saved, condition)
+        out.control("s_cbranch_execz", target=flip)
+        out.block.lane_successors += (then, otherwise)
+        out.block.wave_successors += (then, flip)
+        self._arm(branch, branch.then, then, homes, is_last=not has_else)
+        out.block.lane_successors.append(join)
+        out.block.wave_successors.append(flip)
+        out.start(flip)
+        flip.wave_successors += (otherwise, join)
+        if has_else:
+            out.control("s_andn2_b64", EXEC, saved, EXEC)
+            out.control("s_cbranch_execz", target=join)
+        self._arm(branch, branch.otherwise, otherwise, homes, is_last=not homes)
+        out.block.flows_to(join)
+        out.start(join)
+        if not is_last or homes:
+            out.control("s_mov_b64", EXEC, saved)
+
+    def _arm(
+        self, branch: If, arm: Body, block: Block[Inst], homes: list[Words], is_last: bool
+    ) -> None:
+        self.out.start(block)
+        self.body(arm, is_last)
+        self.out.origin = branch.origin
+        for home, value in zip(homes, arm.yields, strict=True):
+            if value.type is ops.BOOL:
+                self._merge_mask(home, value)
+            else:
+                self.out.move(home, self.values.operand(value))
+
+    def _loop(self, loop: Loop) -> None:
+        out, breaks = self.out, loop.breaks
+        is_divergent = any(each.condition in self.divergent for each in breaks)
+        state = _OpenLoop(loop, self._new_block(), is_divergent)
+        for position, result in enumerate(loop.results):
+            if not self._stays_in_place(state, result, {each.values[position] for each in breaks}):
+                state.results[position] = self._house(result)
+                if result.type is ops.BOOL and is_divergent:
+                    out.move(state.results[position], Constant(0))
+        params = [self._house(param) for param in loop.params]
+        self._copy_all(params, loop.args)
+        saved = fresh(SGPRS, 2)
+        if is_divergent:
+            out.control("s_mov_b64", saved, EXEC)
+        self.loops.append(state)
+        top = self._new_block()
+        out.block.flows_to(top)
+        out.start(top)
+        self.body(loop.body)
+        out.origin = loop.origin
+        self._copy_all(params, loop.body.yields)
+        out.control("s_branch", target=top)
+        out.block.flows_to(top)
+        self.loops.pop()
+        out.start(state.exit)
+        if is_divergent:
+            out.control("s_mov_b64", EXEC, saved)
+
+    def _stays_in_place(self, state: _OpenLoop, result: Value, values: set[Value]) -> bool:
+        """Lanes that have left are switched off, so their vector registers keep what they hold."""
+        if len(values) > 1 or not values:
+            return False
+        (value,) = values
+        if result.type is ops.BOOL:
+            return not state.is_divergent and value.op is not ops.CONST
+        return (value in self.vector) == (result in self.vector) and value.op is not ops.CONST
+
+    def _break(self, break_: Break, state: _OpenLoop) -> None:
+        out, condition = self.out, break_.condition
+        for position, (result, value) in enumerate(
+            zip(state.loop.results, break_.values, strict=True)
+        ):
+            home = state.results.get(position)
+            if home is None:
+                self.values.homes[result] = self.values.pieces(value)
+            elif value.type is ops.BOOL and state.is_divergent:
+                leaving = out.scalar("s_and_b64", self.values.operand(condition), EXEC).defs
+                self._merge_mask(home, value, leaving)
+            elif state.copied.get(position) is not value:
+                out.move(home, self.values.operand(value))
+                state.copied[position] = value
+        if condition in self.divergent:
+            is_negated = condition.op is ops.BNOT
+            mask = self.values.operand(condition.args[0] if is_negated else condition)
+            out.control("s_and_b64" if is_negated else "s_andn2_b64", EXEC, EXEC, mask)
+            out.control("s_cbranch_execz", target=state.exit)
+        else:
+            self._branch_unless(condition, state.exit, holds=False)
+        rest = self._new_block()
+        out.block.flows_to(rest, state.exit)
+        out.start(rest)

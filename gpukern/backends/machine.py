@@ -1,0 +1,136 @@
+"""Machine code before it has registers: what scheduling and allocation see of any chip family.
+
+Every virtual register is one 32-bit word. An operand of several words is a `Span`, whose words must
+end up next to each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+from gpukern.binary import Origin
+from gpukern.ir.model import Access
+
+
+@dataclass(frozen=True, eq=False)
+class RegisterFile:
+    name: str
+    per_lane: bool
+    """If so, a write leaves inactive lanes alone, and liveness follows a lane's path."""
+
+
+class Word:
+    __slots__ = ("file", "offset", "place", "span")
+
+    def __init__(self, span: Span, offset: int) -> None:
+        self.span, self.offset, self.file = span, offset, span.file
+        self.place = -1
+        """Its register, once it has one."""
+
+
+class Span:
+    """Virtual registers that lie side by side."""
+
+    __slots__ = ("alignment", "file", "fixed", "is_input", "is_spillable", "preferred", "words")
+
+    def __init__(self, file: RegisterFile, width: int = 1, alignment: int = 1) -> None:
+        self.file, self.alignment = file, alignment
+        self.fixed: int | None = None
+        self.preferred: int | None = None
+        """A place to try first, which need not be an ordinary register."""
+        self.is_spillable = True
+        self.is_input = False
+        """The launch fills it."""
+        self.words = tuple(Word(self, offset) for offset in range(width))
+
+
+Words = tuple[Word, ...]
+
+
+class MachineOp:
+    """A family's subclass adds the opcode, and says which words stand in which operand."""
+
+    __slots__ = (
+        "access",
+        "defs",
+        "is_barrier",
+        "is_constant",
+        "is_copy",
+        "is_glued",
+        "origin",
+        "uses",
+    )
+
+    def __init__(self, defs: Words, uses: Words, origin: Origin) -> None:
+        self.defs, self.uses, self.origin = defs, uses, origin
+        self.access: Access | None = None
+        self.is_copy = False
+        self.is_constant = False
+        """It gives the same value wherever it stands."""
+        self.is_barrier = False
+        """It has an effect that its operands do not show, and nothing may move across it."""
+        self.is_glued = False
+        """It hands a flag to the next operation, so nothing may come between them."""
+
+    @property
+    def latency(self) -> int:
+        """How many operations are worth putting between it and its result's first use."""
+        return 0
+
+    @property
+    def reusable(self) -> Word | None:
+        """An operand whose register it would be good to give the result."""
+        return self.uses[0] if self.is_copy else None
+
+    def renamed(self, words: Mapping[Word, Word]) -> Self:
+        raise NotImplementedError
+
+
+Op = TypeVar("Op", bound=MachineOp)
+
+
+@dataclass(eq=False)
+class Block(Generic[Op]):
+    """A wave runs both arms of a divergent branch, and each lane only one: hence two graphs."""
+
+    loop_depth: int = 0
+    ops: list[Op] = field(default_factory=list)
+    lane_successors: list[Block[Op]] = field(default_factory=list)
+    wave_successors: list[Block[Op]] = field(default_factory=list)
+
+    def flows_to(self, *successors: Block[Op]) -> None:
+        self.lane_successors += successors
+        self.wave_successors += successors
+
+
+def all_ops(blocks: Sequence[Block[Op]]) -> Iterator[Op]:
+    for block in blocks:
+        yield from block.ops
+
+
+def remove_dead_ops(blocks: Sequence[Block[Op]]) -> None:
+    """Selection emits each value in case it is needed; this drops those that were folded away."""
+    makers: dict[Word, list[Op]] = {}
+    feeders: dict[Op, Op] = {}
+    pending: list[Op] = []
+    previous = None
+    for op in all_ops(blocks):
+        for word in op.defs:
+            makers.setdefault(word, []).append(op)
+        if previous and previous.is_glued:
+            feeders[op] = previous
+        if op.is_barrier or (op.access and (op.access.writes or op.access.volatile)):
+            pending.append(op)
+        previous = op
+    live: set[Op] = set()
+    while pending:
+        op = pending.pop()
+        if op not in live:
+            live.add(op)
+            pending += [feeders[op]] if op in feeders else []
+            for word in op.uses:
+                pending += makers.pop(word, ())
+    for block in blocks:
+        block.ops = [op for op in block.ops if op in live]

@@ -1,0 +1,79 @@
+"""Gathers what a launch must know about a kernel, beside its code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from gpukern.abi import Geometry
+from gpukern.binary import Binary, Origin, Space
+from gpukern.chips import Chip, divide_up
+from gpukern.ir import ops
+from gpukern.ir.aliasing import written_parameters
+from gpukern.ir.model import Access, Fence, Kernel, Operation, Statement, walk
+from gpukern.options import Options
+
+_GROUP_GEOMETRY = range(Geometry.LOCAL_SIZE, Geometry.GROUP_COUNT + 12)
+
+
+class Placed(NamedTuple):
+    """A machine instruction's address, and why it is there."""
+
+    address: int
+    origin: Origin
+    access: Access | None
+
+
+def register_limit(kernel: Kernel, chip: Chip, options: Options) -> int:
+    """All waves of a group are resident at once, so a large group leaves each fewer registers."""
+    waves = divide_up(math.prod(kernel.signature.group_size or (1,)), chip.wave_size)
+    limit = chip.gprs_for_waves(divide_up(waves, chip.simds_per_unit))
+    return min(limit, options.max_gprs or limit)
+
+
+def package(
+    kernel: Kernel, lowered: Kernel, chip: Chip, code: bytes, placed: list[Placed], **fields: Any
+) -> Binary:
+    """`kernel` is from before lowering, which hides whether it asks about groups."""
+    statements = list(walk(kernel.body))
+    return Binary(
+        chip,
+        kernel.signature,
+        code,
+        lds_bytes=kernel.lds_bytes,
+        variables=lowered.variables,
+        written=written_parameters(lowered),
+        needed=_needed_resources(kernel, statements),
+        sees_groups=any(map(_sees_groups, statements)),
+        origins={each.address: each.origin for each in placed},
+        intended={
+            address: next(iter(access.targets))
+            for address, _, access in placed
+            if access and access.targets and len(access.targets) == 1
+        },
+        **fields,
+    )
+
+
+def _sees_groups(statement: Statement) -> bool:
+    if isinstance(statement, Operation):
+        if statement.op is ops.GEOMETRY:
+            return statement.args[0].bits in _GROUP_GEOMETRY
+        return statement.op in (ops.LOCAL_ID, ops.GROUP_ID)
+    if isinstance(statement, Access):
+        return statement.space is Space.LOCAL
+    return isinstance(statement, Fence) and statement.barrier
+
+
+def _needed_resources(kernel: Kernel, statements: Iterable[Statement]) -> dict[str, int]:
+    parameters = kernel.signature.parameters
+    needed: dict[str, int] = {}
+    for statement in statements:
+        if isinstance(statement, Access) and statement.resource is not None:
+            needed.setdefault(parameters[statement.resource].name, 0)
+        elif isinstance(statement, Operation) and statement.op is ops.CONSTANT:
+            number, offset = (arg.bits for arg in statement.args)
+            name = parameters[number].name
+            needed[name] = max(needed.get(name, 0), offset + 4)
+    return needed

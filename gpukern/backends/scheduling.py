@@ -1,0 +1,218 @@
+"""Orders the operations of each block: first for few registers, then for early loads.
+
+Two orders are tried, the source's and one that computes each value only when it is needed, and the
+one with the lower peak wins. Loads then move up as far as the registers allow that are free without
+costing a resident wave.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic
+
+from gpukern.backends.liveness import live_out
+from gpukern.backends.machine import Block, Op, RegisterFile, Word
+from gpukern.ir.aliasing import must_keep_order
+from gpukern.signature import Signature
+
+_MEMORY_WINDOW = 48
+"""Accesses further apart keep their order unasked, which keeps the graph's size linear."""
+_MAX_ADDRESS_OPS = 24
+"""What a load may take along when it moves up."""
+
+
+@dataclass(eq=False, slots=True)
+class Node(Generic[Op]):
+    """Operations that stay together, and the nodes that must come before them."""
+
+    ops: list[Op]
+    before: list[Node[Op]] = field(default_factory=list)
+    depth: int = 0
+    """The length of the longest chain that ends here."""
+
+
+def dependence_graph(ops: Sequence[Op], signature: Signature) -> list[Node[Op]]:
+    nodes: list[Node[Op]] = []
+    for op in ops:
+        if nodes and nodes[-1].ops[-1].is_glued:
+            nodes[-1].ops.append(op)
+        else:
+            nodes.append(Node([op]))
+    _add_register_edges(nodes)
+    _add_memory_edges(nodes, signature)
+    for node in nodes:
+        node.depth = 1 + max((each.depth for each in node.before), default=0)
+    return nodes
+
+
+def _add_register_edges(nodes: list[Node[Op]]) -> None:
+    writer: dict[Word, Node[Op]] = {}
+    readers: dict[Word, list[Node[Op]]] = {}
+    for node in nodes:
+        before = []
+        for op in node.ops:
+            for word in op.uses:
+                readers.setdefault(word, []).append(node)
+                before.append(writer.get(word, node))
+            for word in op.defs:
+                before += (*readers.pop(word, ()), writer.get(word, node))
+                writer[word] = node
+        node.before = [each for each in dict.fromkeys(before) if each is not node]
+
+
+def _add_memory_edges(nodes: list[Node[Op]], signature: Signature) -> None:
+    recent: list[Node[Op]] = []
+    floor: list[Node[Op]] = []
+    for node in nodes:
+        access = node.ops[-1].access
+        if access is None:
+            continue
+        node.before += floor
+        if len(recent) == _MEMORY_WINDOW:
+            node.before += recent
+            recent, floor = [], [node]
+            continue
+        for earlier in recent:
+            other = earlier.ops[-1].access
+            if other and must_keep_order(signature, other, access):
+                node.before.append(earlier)
+        recent.append(node)
+
+
+def on_demand(nodes: list[Node[Op]]) -> list[Node[Op]]:
+    """Depth first from each final result, deepest operand first (after Sethi and Ullman)."""
+    needed = {each for node in nodes for each in node.before}
+    order: dict[Node[Op], None] = {}
+    roots = [node for node in nodes if node not in needed or _writes_memory(node)]
+    stack = roots[::-1]
+    while stack:
+        waiting = [each for each in stack[-1].before if each not in order]
+        if waiting:
+            stack += sorted(waiting, key=lambda node: node.depth)
+        else:
+            order[stack.pop()] = None
+    return list(order)
+
+
+def _writes_memory(node: Node[Op]) -> bool:
+    access = node.ops[-1].access
+    return access is not None and access.writes
+
+
+def pressure(nodes: Sequence[Node[Op]], after: set[Word], file: RegisterFile) -> list[int]:
+    """How many words of the file are live before each node, and after the last."""
+    live = {word for word in after if word.file is file}
+    counts = [len(live)]
+    for node in reversed(nodes):
+        for op in reversed(node.ops):
+            live.difference_update(op.defs)
+            live.update([word for word in op.uses if word.file is file])
+        counts.append(len(live))
+    return counts[::-1]
+
+
+@dataclass
+class _Region(Generic[Op]):
+    """Code between two barriers, then the barrier."""
+
+    nodes: list[Node[Op]]
+    ending: list[Op]
+    live_after: set[Word]
+
+
+def _regions(ops: list[Op], live: set[Word], signature: Signature) -> Iterator[_Region[Op]]:
+    """From the last to the first."""
+    live, end = set(live), len(ops)
+    while end:
+        middle = end
+        while middle and (ops[middle - 1].is_barrier or ops[middle - 1].is_glued):
+            middle -= 1
+        start = middle
+        while start and not ops[start - 1].is_barrier:
+            start -= 1
+        _step_back(live, ops[middle:end])
+        yield _Region(dependence_graph(ops[start:middle], signature), ops[middle:end], set(live))
+        _step_back(live, ops[start:middle])
+        end = start
+
+
+def _step_back(live: set[Word], ops: Sequence[Op]) -> None:
+    for op in reversed(ops):
+        live.difference_update(op.defs)
+        live.update(op.uses)
+
+
+def schedule(
+    blocks: Sequence[Block[Op]],
+    signature: Signature,
+    file: RegisterFile,
+    budgets: Callable[[int], Mapping[RegisterFile, int]],
+) -> None:
+    """`file` is the scarce one. `budgets` says, given its peak, how full each file may get."""
+    exits = live_out(blocks)
+    regions = {b: list(_regions(b.ops, exits[b], signature))[::-1] for b in blocks}
+    peak = 0
+    for region in (region for each in regions.values() for region in each):
+        orders = (region.nodes, on_demand(region.nodes))
+        peaks = [max(pressure(order, region.live_after, file)) for order in orders]
+        region.nodes = orders[peaks.index(min(peaks))]
+        peak = max(peak, min(peaks))
+    limits = budgets(peak)
+    for block in blocks:
+        block.ops = []
+        for region in regions[block]:
+            nodes = _LoadHoister(region, limits).order()
+            block.ops += [op for node in nodes for op in node.ops] + region.ending
+
+
+class _LoadHoister(Generic[Op]):
+    def __init__(self, region: _Region[Op], limits: Mapping[RegisterFile, int]) -> None:
+        self.region, self.limits = region, limits
+        self.home = {node: position for position, node in enumerate(region.nodes)}
+        self.moved: dict[Node[Op], int] = {}
+        """Each goes before the node whose home this is."""
+
+    def order(self) -> list[Node[Op]]:
+        nodes = self.region.nodes
+        loads = [node for node in nodes if node.ops[-1].latency]
+        files = {load.ops[-1].defs[0].file for load in loads}
+        counts = {file: pressure(nodes, self.region.live_after, file) for file in files}
+        for load in loads:
+            op = load.ops[-1]
+            self._hoist(load, counts[op.defs[0].file], self.limits[op.defs[0].file])
+        return sorted(nodes, key=self._rank)
+
+    def _rank(self, node: Node[Op]) -> tuple[int, bool, int]:
+        return self.moved.get(node, self.home[node]), node not in self.moved, self.home[node]
+
+    def _hoist(self, load: Node[Op], counts: list[int], limit: int) -> None:
+        op, home = load.ops[-1], self.home[load]
+        target = home
+        while target > max(0, home - op.latency) and counts[target - 1] + len(op.defs) < limit:
+            target -= 1
+        target, moved = self._take_along(load, target)
+        self.moved.update(dict.fromkeys(moved, target))
+        for position in range(target, home + 1):
+            counts[position] += len(op.defs)
+
+    def _take_along(self, load: Node[Op], target: int) -> tuple[int, list[Node[Op]]]:
+        """How far the load gets, and the arithmetic that must move with it."""
+        moved = [load]
+        seen = {load}
+        frontier: list[tuple[int, int, Node[Op]]] = []
+        while True:
+            for each in moved[-1].before:
+                if each not in seen:
+                    seen.add(each)
+                    heapq.heappush(frontier, (-self._first_slot_after(each), self.home[each], each))
+            if not frontier or -frontier[0][0] <= target:
+                return target, moved
+            slot, _, node = heapq.heappop(frontier)
+            if node.ops[-1].access or len(moved) > _MAX_ADDRESS_OPS:
+                return -slot, moved
+            moved.append(node)
+
+    def _first_slot_after(self, node: Node[Op]) -> int:
+        return self.moved.get(node, self.home[node] + 1)

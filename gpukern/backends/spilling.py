@@ -1,0 +1,110 @@
+"""Makes room in a register file by keeping some values elsewhere between their uses."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from gpukern.backends.liveness import Range
+from gpukern.backends.machine import Block, Op, RegisterFile, Span, Word, all_ops
+from gpukern.diagnostics import CompileError
+
+
+class SpillSpace(Protocol[Op]):
+    """A family's way to put a word away and get it back. `beside` is the operation served."""
+
+    def save(self, word: Word, home: Word, beside: Op) -> list[Op]: ...
+
+    def restore(self, word: Word, home: Word, beside: Op) -> list[Op]: ...
+
+
+def too_few_registers(limit: int) -> CompileError:
+    message = f"this kernel cannot be made to fit in {limit} register{'s' * (limit != 1)}"
+    return CompileError(message, hint="one instruction needs more; raise --max-gprs")
+
+
+def choose_victims(
+    blocks: Sequence[Block[Op]], ranges: Mapping[Word, list[Range]], file: RegisterFile, room: int
+) -> set[Span]:
+    """Wherever more than `room` words are live, give up what is cheapest for the time it frees."""
+    touches: dict[Span, list[int]] = defaultdict(list)
+    cost: dict[Span, float] = defaultdict(float)
+    depths = (block.loop_depth for block in blocks for _ in block.ops)
+    for number, (op, depth) in enumerate(zip(all_ops(blocks), depths, strict=True)):
+        for word in (*op.uses, *op.defs):
+            touches[word.span].append(2 * number)
+            cost[word.span] += 8 ** min(depth, 4) * (1 if op.uses else -0.5)
+
+    def benefit(span: Span, position: int) -> float:
+        at = bisect_left(touches[span], position - 1)
+        following = touches[span][at] if at < len(touches[span]) else 2 * position
+        is_in_use = following <= position
+        return 0 if is_in_use else (following - position) / max(cost[span], 0.25)
+
+    victims: set[Span] = set()
+    live: dict[Word, None] = {}
+    for position, starts, word in _events(ranges, file):
+        if not starts:
+            live.pop(word, None)
+        elif word.span not in victims:
+            live[word] = None
+        if len(live) > room:
+            spans = [each.span for each in live if each.span.is_spillable]
+            best = max(spans, key=lambda span: benefit(span, position), default=None)
+            if best and benefit(best, position):
+                victims.add(best)
+                live = {each: None for each in live if each.span is not best}
+    return victims
+
+
+def _events(ranges: Mapping[Word, list[Range]], file: RegisterFile) -> list[tuple[int, bool, Word]]:
+    events = [
+        event
+        for word, word_ranges in ranges.items()
+        if word.file is file
+        for start, end in word_ranges
+        for event in ((start, True, word), (end, False, word))
+    ]
+    return sorted(events, key=lambda event: event[:2])
+
+
+def spill(blocks: Sequence[Block[Op]], victims: set[Span], space: SpillSpace[Op]) -> None:
+    """Each operation that touches a victim gets a short-lived stand-in for it."""
+    makers: dict[Word, list[Op]] = defaultdict(list)
+    for op in all_ops(blocks):
+        for word in op.defs:
+            makers[word].append(op)
+    # A constant is made again instead of being saved.
+    remakes = {
+        word: ops[0]
+        for word, ops in makers.items()
+        if word.span in victims and len(ops) == 1 == len(word.span.words) and ops[0].is_constant
+    }
+    for block in blocks:
+        block.ops = [each for op in block.ops for each in _around(op, victims, remakes, space)]
+
+
+def _around(op: Op, victims: set[Span], remakes: dict[Word, Op], space: SpillSpace[Op]) -> list[Op]:
+    touched = [word.span for word in (*op.uses, *op.defs) if word.span in victims]
+    if not touched:
+        return [op]
+    if op.defs and op.defs[0] in remakes:
+        return []
+    stand_ins: dict[Word, Word] = {}
+    for span in dict.fromkeys(touched):
+        stand_in = Span(span.file, len(span.words), span.alignment)
+        stand_in.is_spillable, stand_in.preferred = False, span.preferred
+        stand_ins.update(zip(span.words, stand_in.words, strict=True))
+    ops: list[Op] = []
+    for word in dict.fromkeys(op.uses):
+        if word in remakes:
+            ops.append(remakes[word].renamed(stand_ins))
+        elif word in stand_ins:
+            ops += space.restore(stand_ins[word], word, op)
+    ops.append(op.renamed(stand_ins))
+    for word in op.defs:
+        if word in stand_ins:
+            ops += space.save(stand_ins[word], word, op)
+    return ops
