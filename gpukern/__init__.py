@@ -1,1 +1,48 @@
-"""A GPU kernel workbench in Jupyter that needs no GPU."""
+"""A GPU kernel workbench in Jupyter that needs no GPU.
+
+The names in `__all__` are the public interface. Everything else in the package is private.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gpukern.chips import targets
+from gpukern.diagnostics import CompileError, Diagnostic, Error, KernelFault, LaunchError
+from gpukern.runtime.kernel import Kernel
+from gpukern.runtime.launch import LaunchWarning, Run
+from gpukern.runtime.program import Program, compile
+from gpukern.runtime.wrappers import Local, Raw
+from gpukern.settings import config
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CompileError",
+    "Diagnostic",
+    "Error",
+    "Kernel",
+    "KernelFault",
+    "LaunchError",
+    "LaunchWarning",
+    "Local",
+    "Program",
+    "Raw",
+    "Run",
+    "__version__",
+    "compile",
+    "config",
+    "load_ipython_extension",
+    "targets",
+]
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    """What `%load_ext gpukern` calls."""
+    from importlib import import_module
+
+    # By name, because a checkout keeps this package in a folder of its own, beside this one.
+    import_module("gpukern.magics").register(shell)

@@ -95,7 +95,7 @@ def _plain(name: str) -> str:
 _BY_ANY_NAME = {_plain(name): chip for chip in _CHIPS for name in (chip.name, *chip.cards)}
 
 
-def find_chip(name: str | Chip) -> Chip:
+def find_chip(name: object) -> Chip:
     """The chip with this name, or on this card, in any letter case."""
     if isinstance(name, Chip):
         return name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -115,8 +115,10 @@ def split_words(text: str) -> list[str]:
         raise CompileError(f"a quote is not closed in the options: {text}") from None
 
 
-def parse_options(given: str | Sequence[str]) -> Options:
-    words = split_words(given) if isinstance(given, str) else list(given)
+def parse_options(given: object) -> Options:
+    if not isinstance(given, str | list | tuple | None):
+        raise CompileError(f"options cannot be {given!r}", hint='pass a string, as in "-DN=4 -O0"')
+    words = split_words(given) if isinstance(given, str) else list(map(str, given or ()))
     options = Options(words=tuple(words))
     remaining = iter(words)
     for word in remaining:

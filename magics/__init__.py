@@ -1,1 +1,54 @@
-"""The IPython layer."""
+"""The IPython layer: `%%il`, `%%opencl` and `%gpukern`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from gpukern.diagnostics import Error
+from gpukern.settings import config
+from gpukern.views.chips import Overview
+
+from .cells import Notebook
+from .flags import cell_help, parse_line
+
+_LANGUAGES = {"il": "AMD IL", "opencl": "OpenCL C"}
+
+
+def register(shell: Any) -> None:
+    """Doing it again, as `%reload_ext` does, loses nothing."""
+    if not hasattr(shell, "gpukern_notebook"):
+        shell.gpukern_notebook = Notebook(shell.user_ns)
+    for language in _LANGUAGES:
+        shell.register_magic_function(
+            _cell_magic(shell.gpukern_notebook, language), "cell", language
+        )
+    shell.register_magic_function(gpukern, "line")
+
+
+def _cell_magic(notebook: Notebook, language: str) -> Callable[[str, str], object]:
+    def magic(line: str, cell: str) -> object:
+        return notebook.run_cell(language, line, cell)
+
+    magic.__doc__ = (
+        f"Compile the cell's {_LANGUAGES[language]}, show the machine code, and put each kernel\n"
+        f"into the notebook under its name.\n{cell_help()}"
+    )
+    return magic
+
+
+def gpukern(line: str) -> Overview | None:
+    """List the chips and the current defaults, or set the default chip.
+
+    Flags:
+      -t, --target CHIP         Compile later cells for this chip or card.
+    """
+    parsed = parse_line(line)
+    if parsed.options or set(parsed.flags) - {"target"}:
+        hint = "write %gpukern --target CHIP, or %gpukern alone to list the chips"
+        raise Error(f"%gpukern does not take '{line.strip()}'", hint=hint)
+    if not parsed.flags:
+        return Overview(asdict(config))
+    config.target = parsed.flags["target"]
+    return None

@@ -1,0 +1,144 @@
+"""The whole compiler: source text to IL, to SSA, to machine code."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from gpukern.backends import gcn
+from gpukern.binary import Binary
+from gpukern.chips import Chip
+from gpukern.diagnostics import CompileError, Diagnostic, Error, Location, SourceFile, warning
+from gpukern.frontends import opencl
+from gpukern.il import parser as il_parser
+from gpukern.il.model import Module
+from gpukern.il.validator import validate
+from gpukern.ir.construct import construct
+from gpukern.ir.model import Kernel
+from gpukern.ir.pipeline import Observer, optimize
+from gpukern.options import Options
+from gpukern.signature import DataType
+
+LANGUAGES = ("opencl", "il")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to compile, and how."""
+
+    source: SourceFile
+    language: str
+    chip: Chip
+    options: Options
+    name: str = ""
+    """For an IL kernel that has none of its own."""
+    headers: Mapping[str, SourceFile] = field(default_factory=dict)
+    observe: Observer = lambda name, kernel: None
+
+
+@dataclass
+class Build:
+    kernels: list[tuple[Module, Binary]] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
+    structs: Mapping[str, DataType] = field(default_factory=dict)
+
+
+def build(job: Job) -> Build:
+    """Whatever goes wrong, the user gets a `CompileError`."""
+    start = Location(job.source, 1)
+    try:
+        result = _with_room_to_recurse(lambda: _build(job))
+    except Error:
+        raise
+    except (RecursionError, MemoryError):
+        hint = "split its longest expression or deepest nest of statements"
+        raise CompileError("this source is too complex to compile", start, hint) from None
+    except Exception as error:
+        hint = "this is a bug in gpukern, not in your kernel; -O0 may get around it"
+        raise CompileError(f"internal compiler error: {error!r}", start, hint) from error
+    if not job.options.warnings:
+        result.warnings.clear()
+    if result.warnings and job.options.warnings_are_errors:
+        raise CompileError.of([replace(each, severity="error") for each in result.warnings])
+    return result
+
+
+def _build(job: Job) -> Build:
+    result = Build()
+    for module in _front_end(job, result):
+        checked = validate(module)
+        if job.language == "il":  # A front end gives its own warnings, in its own terms.
+            result.warnings += checked.warnings
+        kernel = construct(checked, job.options)
+        job.observe("construct", kernel)
+        _check_fit(kernel, job.chip, module.location)
+        kernel = optimize(kernel, job.options, job.observe)
+        binary = gcn.generate(kernel, job.chip, job.options, job.observe)
+        result.kernels.append((module, replace(binary, is_64_bit=_has_64_bit_operation(module))))
+    return result
+
+
+def _front_end(job: Job, result: Build) -> list[Module]:
+    if job.language == "il":
+        module, result.warnings = il_parser.parse(job.source)
+        module.name = module.name or job.name
+        return [module]
+    translation = opencl.translate(job.source, job.options, job.chip, job.headers)
+    result.warnings, result.structs = translation.warnings, translation.structs
+    if not translation.modules and not job.name:
+        hint = "a function that can be launched starts with '__kernel void'"
+        result.warnings.append(warning(f"{job.source.name} has no kernel", hint=hint))
+    return translation.modules
+
+
+def _check_fit(kernel: Kernel, chip: Chip, location: Location | None) -> None:
+    name, items = kernel.signature.name, math.prod(kernel.signature.group_size or ())
+    if items > chip.max_group_size:
+        hint = f"{chip.name} allows {chip.max_group_size}"
+        raise CompileError(f"'{name}' requires groups of {items} work-items", location, hint)
+    if kernel.lds_bytes > chip.lds_per_group:
+        hint = f"{chip.name} gives a group {chip.lds_per_group:,}"
+        raise CompileError(f"'{name}' needs {kernel.lds_bytes:,} bytes of LDS", location, hint)
+
+
+def _has_64_bit_operation(module: Module) -> bool:
+    opcodes = {instruction.opcode for instruction in module.instructions()}
+    return any(kind and kind.is_pair for each in opcodes for kind in (each.result, *each.sources))
+
+
+_COMMENT = re.compile(r"^\s*(;|//).*$|/\*[\s\S]*?(\*/|\Z)", re.MULTILINE)
+
+
+def detect_language(source: SourceFile) -> str:
+    first_word = _COMMENT.sub("", source.text[:100_000]).lstrip()[:8].lower()
+    is_il = re.match(r"il_[a-z]s|dcl_|mdef\(", first_word) or source.name.lower().endswith(".il")
+    return "il" if is_il else "opencl"
+
+
+_Result = TypeVar("_Result")
+_DEEP_STACK_BYTES = 200 << 20
+_DEEP_RECURSION = 50_000
+_deep_stack_lock = threading.Lock()
+
+
+def _with_room_to_recurse(work: Callable[[], _Result]) -> _Result:
+    """Generated code can nest deeper than Python's stack allows. It gets a second try."""
+    try:
+        return work()
+    except RecursionError:
+        pass
+    with _deep_stack_lock:
+        limit, size = sys.getrecursionlimit(), threading.stack_size(_DEEP_STACK_BYTES)
+        sys.setrecursionlimit(max(limit, _DEEP_RECURSION))
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(work).result()
+        finally:
+            threading.stack_size(size)
+            sys.setrecursionlimit(limit)

@@ -1,0 +1,227 @@
+"""Checks a launch's arguments against the kernel's parameters, and lays them out in memory.
+
+Nothing here writes to an array, so a refused launch leaves them all as they were.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern.binary import Binary
+from gpukern.chips import round_up
+from gpukern.diagnostics import LaunchError, did_you_mean
+from gpukern.emulator import AddressSpace, Buffer, Region
+from gpukern.runtime.dtypes import constant_bytes, describe, dtype_of, matches, value_bytes
+from gpukern.runtime.wrappers import Local, Raw
+from gpukern.settings import whole_number
+from gpukern.signature import Kind, Parameter, Signature
+
+LAUNCH_KEYWORDS = ("global_size", "local_size", "global_offset", "engine", "max_steps")
+_ELEMENT_BYTES = 16
+
+
+@dataclass
+class Bound:
+    memory: AddressSpace
+    argument_bytes: bytes
+    local_regions: dict[int, Region]
+    lds_bytes: int
+    warnings: list[str] = field(default_factory=list)
+
+
+def bind(binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]) -> Bound:
+    binder = _Binder(binary)
+    for number, value in _match(binary, args, kwargs).items():
+        parameter = binary.signature.parameters[number]
+        _BINDERS[parameter.kind](binder, number, parameter, value)
+    return binder.finish()
+
+
+def usage(signature: Signature) -> str:
+    names = [each.name + "=..." * signature.plain for each in signature.parameters]
+    return f"{signature.name}({', '.join([*names, 'global_size=...'])})"
+
+
+def _match(
+    binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]
+) -> dict[int, object]:
+    signature = binary.signature
+    names = [each.name for each in signature.parameters]
+    call = f"call it as {usage(signature)}"
+    if args and signature.plain:
+        raise LaunchError(f"'{signature.name}' is plain IL, and takes arguments by name", hint=call)
+    if len(args) > len(names):
+        takes = f"{len(names)} argument{'s' * (len(names) != 1)}"
+        raise LaunchError(f"'{signature.name}' takes {takes}, but got {len(args)}", hint=call)
+    given = dict(zip(names, args, strict=False))
+    for name, value in kwargs.items():
+        if name not in names:
+            hint = did_you_mean(name, [*names, *LAUNCH_KEYWORDS], call)
+            raise LaunchError(f"'{signature.name}' has no argument '{name}'", hint=hint)
+        if name in given:
+            raise LaunchError(f"argument '{name}' is given twice", hint=call)
+        given[name] = value
+    required = binary.needed if signature.plain else names
+    if missing := [f"'{name}'" for name in required if name not in given]:
+        what = f"argument{'s' * (len(missing) > 1)} {', '.join(missing)}"
+        raise LaunchError(f"'{signature.name}' is missing {what}", hint=call)
+    return {number: given[name] for number, name in enumerate(names) if name in given}
+
+
+class _Binder:
+    def __init__(self, binary: Binary) -> None:
+        self.binary = binary
+        self.buffers: dict[int, Buffer] = {}
+        self.values: dict[int, bytes] = {}
+        """By offset in the argument buffer."""
+        self.local_regions: dict[int, Region] = {}
+        self.lds_bytes = binary.lds_bytes
+        self.warnings: list[str] = []
+
+    def value(self, number: int, parameter: Parameter, value: object) -> None:
+        self.values[parameter.offset] = value_bytes(parameter.name, value, parameter.type)
+
+    def local(self, number: int, parameter: Parameter, value: object) -> None:
+        size = whole_number(value.nbytes) if isinstance(value, Local) else None
+        if size is None or size < 1:
+            got = f"gk.Local({value.nbytes!r})" if isinstance(value, Local) else describe(value)
+            message = f"argument '{parameter.name}' is a __local pointer, but got {got}"
+            raise LaunchError(message, hint="pass gk.Local(nbytes), with a positive whole number")
+        start = round_up(self.lds_bytes, max(_ELEMENT_BYTES, parameter.type.size))
+        self.lds_bytes, chip = start + size, self.binary.chip
+        if self.lds_bytes > chip.lds_per_group:
+            message = (
+                f"with argument '{parameter.name}', a group needs {self.lds_bytes:,} bytes of LDS"
+            )
+            raise LaunchError(message, hint=f"{chip.name} gives it {chip.lds_per_group:,}")
+        self.local_regions[number] = Region(parameter.name, start, size, parameter.type.size)
+        self.values[parameter.offset] = start.to_bytes(4, "little")
+
+    def pointer(self, number: int, parameter: Parameter, value: object) -> None:
+        if value is None:
+            return
+        array = _array(parameter, value)
+        if not isinstance(value, Raw):
+            _check_elements(parameter, array)
+        self._map(number, parameter, array, parameter.type.size)
+
+    def resource(self, number: int, parameter: Parameter, value: object) -> None:
+        array = _array(parameter, value)
+        is_wide = array.dtype.itemsize == 8 and array.dtype.kind in "iuf"
+        if is_wide and not self.binary.is_64_bit and not isinstance(value, Raw):
+            narrow = f"np.{array.dtype.name.replace('64', '32')}"
+            self.warnings.append(
+                f"'{parameter.name}' holds {array.dtype}, but the kernel has no 64-bit operation; "
+                f"use .astype({narrow}), or gk.Raw(...) if the bits are meant"
+            )
+        is_by_element = parameter.kind is Kind.GLOBAL_BUFFER
+        self._map(number, parameter, array, _ELEMENT_BYTES if is_by_element else array.itemsize)
+
+    def constants(self, number: int, parameter: Parameter, value: object) -> None:
+        name = parameter.name
+        if isinstance(value, np.ndarray) and (value.itemsize != 4 or not value.dtype.isnative):
+            narrow = "float32" if value.dtype.kind == "f" else "int32"
+            hint = f"use .astype(np.{narrow}), or gk.Raw(...) if the bits are meant"
+            raise LaunchError(
+                f"argument '{name}' takes 32-bit values, not {value.dtype}", hint=hint
+            )
+        is_array = isinstance(value, Raw | np.ndarray)
+        data = _array(parameter, value).tobytes() if is_array else constant_bytes(name, value)
+        data = data.ljust(round_up(len(data), _ELEMENT_BYTES), b"\0")
+        needed = self.binary.needed.get(name, 0)
+        if len(data) < needed:
+            last = f"{name}[{(needed - 1) // _ELEMENT_BYTES}]"
+            message = f"argument '{name}' is too short: the kernel reads {last}"
+            raise LaunchError(message, hint=f"pass {needed // 4} values; each element holds four")
+        self._map(number, parameter, np.frombuffer(data, np.uint8), _ELEMENT_BYTES)
+
+    def _map(self, number: int, parameter: Parameter, array: NDArray[Any], unit: int) -> None:
+        name = parameter.name
+        is_written = name in self.binary.written
+        if is_written and not array.flags.writeable:
+            message = f"the kernel writes argument '{name}', but the array is read-only"
+            raise LaunchError(message, hint="pass a copy: array.copy()")
+        if is_written and not array.flags.c_contiguous:
+            message = f"the kernel writes argument '{name}', but the array is not C-contiguous"
+            raise LaunchError(message, hint="pass np.ascontiguousarray(array), and read that back")
+        self.buffers[number] = Buffer(name, np.ascontiguousarray(array), max(1, unit), is_written)
+
+    def finish(self) -> Bound:
+        parameters = self.binary.signature.parameters
+        for (a, first), (b, second) in itertools.combinations(self.buffers.items(), 2):
+            if first.writable or second.writable:
+                _check_promises(parameters[a], parameters[b], first.array, second.array)
+        memory = AddressSpace(self.buffers)
+        for number, parameter in enumerate(parameters):
+            if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT):
+                self.values[parameter.offset] = memory.address(number).to_bytes(4, "little")
+        end = max((offset + len(data) for offset, data in self.values.items()), default=0)
+        arguments = bytearray(round_up(end, _ELEMENT_BYTES))
+        for offset, data in self.values.items():
+            arguments[offset : offset + len(data)] = data
+        return Bound(memory, bytes(arguments), self.local_regions, self.lds_bytes, self.warnings)
+
+
+_BINDERS = {
+    Kind.VALUE: _Binder.value,
+    Kind.LOCAL: _Binder.local,
+    Kind.GLOBAL: _Binder.pointer,
+    Kind.CONSTANT: _Binder.pointer,
+    Kind.UAV: _Binder.resource,
+    Kind.GLOBAL_BUFFER: _Binder.resource,
+    Kind.CONSTANT_BUFFER: _Binder.constants,
+}
+
+
+def _array(parameter: Parameter, value: object) -> NDArray[Any]:
+    array = value.array if isinstance(value, Raw) else value
+    if not isinstance(array, np.ndarray):
+        message = f"argument '{parameter.name}' takes a NumPy array, but got {describe(array)}"
+        hint = f"make one with np.array(..., dtype={_spelled(parameter)})"
+        is_list = isinstance(array, list | tuple)
+        raise LaunchError(message, hint=hint if is_list else "check the order of the arguments")
+    if array.dtype.hasobject or not array.itemsize:
+        message = f"argument '{parameter.name}' holds Python objects, not numbers"
+        raise LaunchError(message, hint=f"use .astype({_spelled(parameter)})")
+    return np.asarray(array)
+
+
+def _spelled(parameter: Parameter) -> str:
+    type_ = parameter.type
+    return f"program.dtype('{type_.name}')" if type_.fields else f"np.{dtype_of(type_).name}"
+
+
+def _check_elements(parameter: Parameter, array: NDArray[Any]) -> None:
+    type_ = parameter.type
+    points_to = f"argument '{parameter.name}' points to {type_}"
+    if not matches(array.dtype, type_):
+        hint = f"use .astype({_spelled(parameter)}), or gk.Raw(...) if the bits are meant"
+        raise LaunchError(f"{points_to}, but the array holds {array.dtype}", hint=hint)
+    is_unpadded = type_.lanes == 3 and array.shape[-1:] == (3,) and not array.dtype.fields
+    if array.nbytes % type_.size or is_unpadded:
+        count = type_.size // array.itemsize
+        hint = f"each {type_} takes {count} numbers; give it the shape (n, {count})"
+        raise LaunchError(f"{points_to}, but the array has shape {array.shape}", hint=hint)
+
+
+def _check_promises(a: Parameter, b: Parameter, first: NDArray[Any], second: NDArray[Any]) -> None:
+    """The compiler moved loads and stores on the strength of these."""
+    for parameter in (a, b):
+        promise = (
+            "__constant" if parameter.kind is Kind.CONSTANT else "restrict" * parameter.restrict
+        )
+        if promise and np.may_share_memory(first, second):
+            message = (
+                f"arguments '{a.name}' and '{b.name}' overlap, but '{parameter.name}' is {promise}"
+            )
+            hint = (
+                f"pass a copy, or compile without {promise}"
+                + " and -fno-alias" * parameter.restrict
+            )
+            raise LaunchError(message, hint=hint)

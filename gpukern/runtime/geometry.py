@@ -1,0 +1,123 @@
+"""Checks a launch's sizes, and chooses a group size where none is given."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpukern.binary import Binary
+from gpukern.chips import round_up
+from gpukern.diagnostics import LaunchError
+from gpukern.runtime.disassembly import USUAL_GROUP_SIZE
+from gpukern.runtime.dtypes import describe
+from gpukern.settings import whole_number
+
+Sizes = tuple[int, ...]
+MAX_WORK_ITEMS = (1 << 32) - 1
+
+
+@dataclass(frozen=True)
+class Geometry:
+    global_size: Sizes
+    local_size: Sizes
+    global_offset: Sizes
+    is_guessed: bool
+    """Whether the group size was chosen here."""
+
+
+def show(sizes: Sizes) -> str:
+    return " x ".join(f"{size:,}" for size in sizes)
+
+
+def plan(binary: Binary, global_size: object, local_size: object, offset: object) -> Geometry:
+    if global_size is None:
+        hint = "say how many work-items to run, as in global_size=x.size"
+        raise LaunchError("global_size is missing", hint=hint)
+    grid = _sizes("global_size", global_size, least=0)
+    start = (0,) * len(grid) if offset is None else _sizes("global_offset", offset, 0, len(grid))
+    ends = [size + first for size, first in zip(grid, start, strict=True)]
+    if max(math.prod(grid), *ends) > MAX_WORK_ITEMS:
+        hint = f"ids have 32 bits, so the limit is {MAX_WORK_ITEMS:,}"
+        raise LaunchError(f"global_size of {show(grid)} reaches too far", hint=hint)
+    given = None if local_size is None else _sizes("local_size", local_size, 1, len(grid))
+    group = _required(binary, given, len(grid)) or given
+    if group:
+        _check_group(binary, grid, group)
+        return Geometry(grid, group, start, is_guessed=False)
+    group = (
+        _largest_divisor(grid) if binary.sees_groups else _full_waves(grid, binary.chip.wave_size)
+    )
+    return Geometry(grid, group, start, is_guessed=True)
+
+
+def _sizes(name: str, value: object, least: int, dimensions: int | None = None) -> Sizes:
+    if isinstance(value, np.ndarray) and value.size <= 3:
+        value = value.tolist()
+    items = value if isinstance(value, tuple | list) else (value,)
+    if not 1 <= len(items) <= 3:
+        raise LaunchError(f"{name} has {len(items)} dimensions", hint="it can have one to three")
+    sizes = []
+    for item in items:
+        size = whole_number(item)
+        if size is None or not least <= size < 1 << 64:
+            hint = (
+                f"it takes whole numbers from {least} up; use // to divide, and .size of an array"
+            )
+            raise LaunchError(f"{name} cannot be {describe(item)}", hint=hint)
+        sizes.append(size)
+    if dimensions is not None and len(sizes) != dimensions:
+        if set(sizes[dimensions:]) == {least}:  # (64, 1, 1) will do for one dimension.
+            return tuple(sizes[:dimensions])
+        message = f"{name} and global_size differ in their number of dimensions"
+        raise LaunchError(message, hint=f"give {name} {dimensions}, as global_size has")
+    return tuple(sizes)
+
+
+def _required(binary: Binary, given: Sizes | None, dimensions: int) -> Sizes | None:
+    required = binary.signature.group_size
+    if required is None:
+        return None
+    requires = f"'{binary.signature.name}' requires groups of {show(required)}"
+    if math.prod(required[dimensions:]) > 1:
+        raise LaunchError(requires, hint="give global_size as many dimensions")
+    if given not in (None, required[:dimensions]):
+        raise LaunchError(f"{requires}, but local_size is {show(given or ())}", hint="leave it out")
+    return required[:dimensions]
+
+
+def _check_group(binary: Binary, grid: Sizes, group: Sizes) -> None:
+    chip, items = binary.chip, math.prod(group)
+    too_large = f"local_size of {show(group)} is too large"
+    if items > chip.max_group_size:
+        raise LaunchError(too_large, hint=f"{chip.name} allows {chip.max_group_size} in a group")
+    waves = chip.waves_by_registers(binary.gprs, binary.sgprs) * chip.simds_per_unit
+    if items > waves * chip.wave_size:
+        hint = f"with {binary.gprs} registers each, {waves * chip.wave_size} work-items fit in a "
+        raise LaunchError(too_large, hint=hint + "compute unit; --max-gprs trades speed for room")
+    multiple = tuple(map(round_up, grid, group))
+    if multiple != grid:
+        message = f"global_size {show(grid)} is no multiple of the group size {show(group)}"
+        spelled = multiple if len(multiple) > 1 else multiple[0]
+        hint = f"the next multiple is {spelled}; the kernel should then skip the extra work-items"
+        raise LaunchError(message, hint=hint)
+
+
+def _full_waves(grid: Sizes, wave_size: int) -> Sizes:
+    """Powers of two, with x served first so that neighbouring lanes touch neighbouring data."""
+    room, group = USUAL_GROUP_SIZE, []
+    for dimension, size in enumerate(grid):
+        is_last = math.prod(grid[dimension + 1 :]) <= 1
+        group.append(min(1 << max(size - 1, 0).bit_length(), room if is_last else wave_size, room))
+        room //= group[-1]
+    group[0] *= max(1, wave_size // math.prod(group))
+    return tuple(group)
+
+
+def _largest_divisor(grid: Sizes) -> Sizes:
+    candidates = range(1, USUAL_GROUP_SIZE + 1)
+    divisors = [[each for each in candidates if max(size, 1) % each == 0] for size in grid]
+    groups = (each for each in itertools.product(*divisors) if math.prod(each) <= USUAL_GROUP_SIZE)
+    return max(groups, key=lambda group: (math.prod(group), group))

@@ -1,0 +1,127 @@
+"""Runs a kernel once: checks everything, then hands it to the emulator."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from gpukern import emulator
+from gpukern.binary import Binary
+from gpukern.chips import divide_up
+from gpukern.diagnostics import LaunchError
+from gpukern.runtime import geometry
+from gpukern.runtime.arguments import bind
+from gpukern.runtime.geometry import Sizes, show
+from gpukern.settings import config, whole_number
+from gpukern.views.run import run_html
+
+ENGINES = ("auto", "numpy")
+_QUIET_SECONDS = 1.0
+"""A launch shows a progress bar once it has run this long."""
+
+
+class LaunchWarning(UserWarning):
+    """A launch went ahead, but probably not as it was meant."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished launch. It keeps no array alive."""
+
+    name: str
+    target: str
+    engine: str
+    global_size: Sizes
+    local_size: Sizes
+    written: tuple[str, ...]
+    """The arguments that the kernel may have changed."""
+    host_seconds: float
+    """How long the emulation took. It says nothing about the chip."""
+
+    def __repr__(self) -> str:
+        groups = math.prod(map(divide_up, self.global_size, self.local_size))
+        work = f"{show(self.global_size)} work-items in {groups:,} group{'s' * (groups != 1)}"
+        return f"{self.name} ran on {self.target}: {work} of {show(self.local_size)}"
+
+    def _repr_html_(self) -> str:
+        return run_html(repr(self), self.written, self.engine, self.host_seconds)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A launch as the user asked for it, unchecked."""
+
+    args: Sequence[object]
+    kwargs: Mapping[str, object]
+    global_size: object
+    local_size: object
+    global_offset: object
+    engine: object
+    max_steps: object
+
+
+def launch(binary: Binary, request: Request) -> Run:
+    bound = bind(binary, request.args, request.kwargs)
+    grid = geometry.plan(binary, request.global_size, request.local_size, request.global_offset)
+    max_steps = _max_steps(request.max_steps)
+    if not isinstance(request.engine, str) or request.engine not in ENGINES:
+        hint = f"it is one of {', '.join(map(repr, ENGINES))}"
+        raise LaunchError(f"there is no engine {request.engine!r}", hint=hint)
+    if grid.is_guessed and bound.lds_bytes:
+        bound.warnings.append(
+            f"'{binary.signature.name}' uses local memory, but has no local_size; "
+            f"it runs in groups of {show(grid.local_size)}"
+        )
+    for message in bound.warnings:
+        warnings.warn(message, LaunchWarning, stacklevel=3)
+    name, started = binary.signature.name, time.perf_counter()
+    with closing(_ProgressBar(name)) as bar:
+        if math.prod(grid.global_size):
+            emulator.run(
+                emulator.load(binary),
+                bound.memory,
+                global_size=grid.global_size,
+                local_size=grid.local_size,
+                global_offset=grid.global_offset,
+                arguments=bound.argument_bytes,
+                local_arguments=bound.local_regions,
+                max_steps=max_steps,
+                progress=bar.show,
+            )
+    written = tuple(p.name for p in binary.signature.parameters if p.name in binary.written)
+    seconds = time.perf_counter() - started
+    return Run(name, binary.chip.name, "numpy", grid.global_size, grid.local_size, written, seconds)
+
+
+def _max_steps(given: object) -> int:
+    if isinstance(given, float) and given.is_integer():  # People write 1e9.
+        given = int(given)
+    steps = config.max_steps if given is None else whole_number(given)
+    if steps is None or steps < 1:
+        raise LaunchError(f"max_steps cannot be {given!r}", hint="it is a positive whole number")
+    return min(steps, 1 << 62)
+
+
+class _ProgressBar:
+    def __init__(self, name: str) -> None:
+        self._name, self._started = name, time.monotonic()
+        self._bar: Any = None
+
+    def show(self, done: int, total: int) -> None:
+        if self._bar is None and done < total and time.monotonic() - self._started > _QUIET_SECONDS:
+            from tqdm import tqdm  # Most launches never need it.
+
+            self._bar = tqdm(
+                desc=self._name, total=total, initial=done, unit=" groups", leave=False
+            )
+        if self._bar is not None:
+            self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,119 @@
+"""The kernels of one source, and `gk.compile`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from gpukern.chips import Chip, find_chip
+from gpukern.compiler import LANGUAGES, Job, build, detect_language
+from gpukern.diagnostics import CompileError, Diagnostic, Error, SourceFile, did_you_mean
+from gpukern.options import parse_options
+from gpukern.runtime.dtypes import describe, dtype_of
+from gpukern.runtime.kernel import Kernel
+from gpukern.settings import config
+from gpukern.signature import DataType
+from gpukern.text import decode, read_source, source_from_text
+
+
+class _NotFound(Error, KeyError, AttributeError):
+    """Both of Python's own errors for a missing name, so that `hasattr` and `except` work."""
+
+
+class Program:
+    """What one source compiled to. `program["saxpy"]` and `program.saxpy` give a kernel."""
+
+    def __init__(self, job: Job) -> None:
+        result = build(job)
+        kernels = [Kernel(binary, module, job.options) for module, binary in result.kernels]
+        self._kernels = {kernel.name: kernel for kernel in kernels}
+        self._structs = dict(result.structs)
+        for _, binary in result.kernels:
+            for parameter in binary.signature.parameters:
+                self._add_structs(parameter.type)
+        self.warnings: list[Diagnostic] = result.warnings
+        """What the compiler noticed, but did not stop for."""
+
+    def _add_structs(self, type_: DataType) -> None:
+        if type_.fields:
+            self._structs.setdefault(type_.name, type_)
+        for field in type_.fields:
+            self._add_structs(field.type)
+
+    @property
+    def kernels(self) -> Mapping[str, Kernel]:
+        return MappingProxyType(self._kernels)
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """The NumPy dtype with the layout of this struct or union."""
+        name = str(name).removeprefix("struct ").removeprefix("union ")
+        if name not in self._structs:
+            raise _not_found("struct", name, self._structs)
+        return dtype_of(self._structs[name])
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self._kernels:
+            raise _not_found("kernel", str(name), self._kernels)
+        return self._kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        if "_kernels" not in self.__dict__:  # While it is being copied or unpickled.
+            raise AttributeError(name)
+        return self[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kernels)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self._kernels]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self._kernels.values())) or "<Program with no kernel>"
+
+    def _repr_html_(self) -> str | None:
+        return "".join(kernel._repr_html_() for kernel in self._kernels.values()) or None
+
+
+def _not_found(kind: str, name: str, known: Mapping[str, object]) -> _NotFound:
+    hint = did_you_mean(name, known, f"it has {', '.join(known) or 'none'}")
+    return _NotFound(f"this program has no {kind} '{name}'", hint=hint)
+
+
+def compile(
+    source: str | Path,
+    target: str | Chip | None = None,
+    lang: str | None = None,
+    options: str | Sequence[str] = "",
+) -> Program:
+    """Compile OpenCL C or AMD IL to machine code.
+
+    `source` is the text, or a `pathlib.Path`. `target` is a chip or a card; the default is
+    `gk.config.target`. `lang` is "opencl" or "il"; by default it is detected. `options` are as on
+    a compiler's command line.
+    """
+    file = _source_file(source)
+    language = detect_language(file) if lang is None else str(lang).lower()
+    if language not in LANGUAGES:
+        hint = f"it is {' or '.join(map(repr, LANGUAGES))}, or None to detect it"
+        raise CompileError(f"lang cannot be {lang!r}", hint=hint)
+    chip = find_chip(config.target if target is None else target)
+    return Program(Job(file, language, chip, parse_options(options)))
+
+
+def _source_file(source: object) -> SourceFile:
+    if isinstance(source, os.PathLike):
+        return read_source(Path(source))
+    if isinstance(source, bytes):
+        source = decode(source)
+    if not isinstance(source, str):
+        hint = "pass the text, or a pathlib.Path"
+        raise CompileError(f"cannot compile {describe(source)}", hint=hint)
+    if len(source) < 1000 and re.fullmatch(r"[^\n;{}]+\.(cl|il)", source):
+        raise CompileError("this is a file's name, not source text", hint=f"pass Path({source!r})")
+    return source_from_text("<source>", source)

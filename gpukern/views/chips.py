@@ -1,0 +1,38 @@
+"""The chips and the current defaults, as `%gpukern` shows them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gpukern.chips import Chip, targets
+from gpukern.views.page import page, text
+
+_HEADINGS = ("chip", "family", "cards", "units", "MHz", "GB/s", "doubles")
+
+
+def _cells(chip: Chip) -> tuple[str, ...]:
+    doubles = f"1/{1 / chip.double_rate:.0f} rate" if chip.double_rate else "none"
+    numbers = (chip.compute_units, chip.clock_mhz, f"{chip.bandwidth_gbs:g}")
+    return (chip.name, chip.generation.value, ", ".join(chip.cards), *map(str, numbers), doubles)
+
+
+@dataclass(frozen=True, repr=False)
+class Overview:
+    defaults: dict[str, object]
+
+    @property
+    def _footer(self) -> str:
+        return "Defaults: " + ", ".join(f"{name}={value}" for name, value in self.defaults.items())
+
+    def __repr__(self) -> str:
+        rows = [_HEADINGS, *map(_cells, targets.values())]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, "", self._footer])
+
+    def _repr_html_(self) -> str:
+        rows = ["".join(f"<th>{heading}</th>" for heading in _HEADINGS)]
+        for chip in targets.values():
+            rows.append("".join(f"<td>{text(cell)}</td>" for cell in _cells(chip)))
+        table = "".join(f"<tr>{row}</tr>" for row in rows)
+        return page(f"<table>{table}</table>{text(self._footer)}")

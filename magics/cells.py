@@ -1,0 +1,114 @@
+"""What a kernel cell does: compile, define the kernels in the notebook, show them, run one."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from IPython.display import display
+
+from gpukern.chips import find_chip
+from gpukern.compiler import Job
+from gpukern.diagnostics import CompileError, Diagnostic, Error, SourceFile, warning
+from gpukern.frontends.opencl import kernel_names
+from gpukern.options import parse_options
+from gpukern.runtime.kernel import Kernel
+from gpukern.runtime.program import Program
+from gpukern.settings import config
+from gpukern.text import source_from_text
+from gpukern.views.kernel import kernel_html
+
+from .flags import Line, parse_line
+
+
+class Notebook:
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self.variables = variables
+        self.headers: dict[str, SourceFile] = {}
+        """The named OpenCL cells."""
+
+    def run_cell(self, language: str, line_text: str, cell: str) -> object:
+        try:
+            line = parse_line(line_text)
+            job = self._job(language, line, cell)
+            program = Program(job)
+            other = None
+            if "compare" in line.flags:
+                other = Program(self._job(language, line + parse_line(line.flags["compare"]), cell))
+        except BaseException:
+            self._forget(language, line_text, cell)
+            raise
+        if language == "opencl" and job.name:
+            self.headers[job.name] = job.source
+        _print([*program.warnings, *self._define(program, job)])
+        is_quiet = "quiet" in line.flags
+        if not is_quiet:
+            _show(program, other)
+        result = self._evaluate(line.flags["run"]) if "run" in line.flags else None
+        return None if is_quiet else result
+
+    def _job(self, language: str, line: Line, cell: str) -> Job:
+        name = line.flags.get("name", "")
+        if language == "il" and name and not name.isidentifier():
+            hint = "use letters, digits and underscores, as for a Python variable"
+            raise CompileError(f"'{name}' cannot be a kernel's name", hint=hint)
+        # The magic's own line is line 1, as in the editor's margin.
+        source = source_from_text(f"<{name or 'cell'}>", "\n" + cell)
+        chip = find_chip(line.flags.get("target", config.target))
+        return Job(source, language, chip, parse_options(line.options), name, dict(self.headers))
+
+    def _forget(self, language: str, line_text: str, cell: str) -> None:
+        """So that nobody runs stale code. The line may be the very thing that is wrong."""
+        given = re.findall(r"""--name[= ]+["']?([^\s"']+)""", line_text)
+        if language == "opencl":
+            names = kernel_names(cell)
+            self.headers = {name: text for name, text in self.headers.items() if name not in given}
+        else:
+            own = re.findall(r";(?:ARGSTART|kernel):(?:__OpenCL_(\w+)_kernel|(\w+))", cell)
+            names = ["".join(each) for each in own[:1]] or given or ["kernel"]
+        for name in names:
+            if isinstance(self.variables.get(name), Kernel):
+                del self.variables[name]
+
+    def _define(self, program: Program, job: Job) -> list[Diagnostic]:
+        warnings = []
+        rename = "give the kernel another name"
+        for name, kernel in program.kernels.items():
+            if name in self.variables and not isinstance(self.variables[name], Kernel):
+                kind = type(self.variables[name]).__name__
+                warnings.append(
+                    warning(f"kernel '{name}' replaces your {kind} of that name", hint=rename)
+                )
+            elif name not in self.variables and hasattr(builtins, name):
+                warnings.append(warning(f"kernel '{name}' hides Python's built-in", hint=rename))
+            elif keyword.iskeyword(name):
+                warnings.append(
+                    warning(f"'{name}' is a Python keyword, and cannot be called", hint=rename)
+                )
+            self.variables[name] = kernel
+        return warnings if job.options.warnings else []
+
+    def _evaluate(self, call: str) -> object:
+        try:
+            return eval(call, self.variables)
+        except (SyntaxError, NameError) as error:
+            hint = "it is a Python call, in quotes, and its variables come from earlier cells"
+            reason = error.msg if isinstance(error, SyntaxError) else error
+            raise Error(f'cannot --run "{call}": {reason}', hint=hint) from None
+
+
+def _print(warnings: Iterable[Diagnostic]) -> None:
+    if text := "\n\n".join(map(str, warnings)):
+        print(text, file=sys.stderr)
+
+
+def _show(program: Program, other: Program | None) -> None:
+    for name in program:
+        kernels = [each[name] for each in (program, other) if each and name in each.kernels]
+        plain = "\n".join(f"{kernel!r}\n{kernel.isa}" for kernel in kernels)
+        html = kernel_html([kernel._view() for kernel in kernels])
+        display({"text/plain": plain, "text/html": html}, raw=True)  # type: ignore[no-untyped-call]

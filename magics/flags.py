@@ -1,0 +1,74 @@
+"""The flags on a magic's line, and their help. Any other word there is a compiler option."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from gpukern.diagnostics import CompileError, did_you_mean
+from gpukern.options import FLAGS, split_words
+
+
+@dataclass(frozen=True)
+class _Flag:
+    spellings: tuple[str, ...]
+    metavar: str
+    help: str
+
+
+_CELL_FLAGS = {
+    "target": _Flag(("-t", "--target"), "CHIP", "A chip or card; %gpukern lists them."),
+    "name": _Flag(("--name",), "NAME", "Names an IL kernel, or an OpenCL cell for #include."),
+    "run": _Flag(("--run",), '"CALL"', "A Python call to make once the kernels are defined."),
+    "compare": _Flag(("--compare",), '"FLAGS"', "Compile again with these added, side by side."),
+    "quiet": _Flag(("-q", "--quiet"), "", "Show nothing but warnings and errors."),
+}
+_BY_SPELLING = {each: key for key, flag in _CELL_FLAGS.items() for each in flag.spellings}
+
+
+@dataclass
+class Line:
+    flags: dict[str, str] = field(default_factory=dict)
+    options: list[str] = field(default_factory=list)
+
+    def __add__(self, other: Line) -> Line:
+        return Line(self.flags | other.flags, self.options + other.options)
+
+
+def parse_line(text: str) -> Line:
+    line = Line()
+    words = iter(split_words(text))
+    for word in words:
+        spelling, has_value, value = word.partition("=")
+        key = _BY_SPELLING.get(spelling)
+        if key is None:
+            _refuse_near_miss(spelling)
+            line.options.append(word)
+            continue
+        metavar = _CELL_FLAGS[key].metavar
+        line.flags[key] = value if has_value or not metavar else next(words, "")
+        if metavar and not line.flags[key]:
+            raise CompileError(f"{spelling} needs a value", hint=f"write {spelling} {metavar}")
+    return line
+
+
+def _refuse_near_miss(spelling: str) -> None:
+    is_option = spelling.startswith(tuple(flag.name for flag in FLAGS))
+    long_flags = [each for each in _BY_SPELLING if each.startswith("--")]
+    if spelling.startswith("-") and not is_option and (hint := did_you_mean(spelling, long_flags)):
+        raise CompileError(f"unknown flag '{spelling}'", hint=hint)
+
+
+def _section(title: str, rows: list[tuple[str, str]]) -> str:
+    lines = [
+        f"  {usage:<26}{help}" if len(usage) < 25 else f"  {usage}\n{'':28}{help}"
+        for usage, help in rows
+    ]
+    return "\n".join([f"\n{title}:", *lines, ""])
+
+
+def cell_help() -> str:
+    flags = [
+        (f"{', '.join(f.spellings)} {f.metavar}".strip(), f.help) for f in _CELL_FLAGS.values()
+    ]
+    options = [(f"{flag.name} {flag.metavar}".strip(), flag.help) for flag in FLAGS]
+    return _section("Flags", flags) + _section("Compiler options", options)
