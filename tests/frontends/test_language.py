@@ -1,0 +1,105 @@
+"""Compiled programs compute what PoCL computes."""
+
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpukern as gk
+from tests.frontends.support import assert_agrees_with_pocl, in_kernel, on_gpukern
+
+LANGUAGE = Path(__file__).with_name("language.cl").read_text()
+KERNELS = re.findall(r"^KERNEL\((\w+)\)", LANGUAGE, re.MULTILINE)
+
+
+def only(name):
+    """The source without its other kernels, so that each test compiles one."""
+    return re.sub(rf"(?ms)^KERNEL\((?!{name}\)).*?^\}}", "", LANGUAGE)
+
+
+def random_words(count):
+    return np.random.default_rng(0).integers(-(2**31), 2**31, count).astype(np.int32)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_the_language_means_what_it_does_on_pocl(name):
+    out, words = np.zeros(64 * 32, np.int64), random_words(80)
+    assert_agrees_with_pocl(only(name), name, out, words, global_size=64, local_size=16)
+
+
+class Spaghetti:
+    """Writes a function whose gotos jump anywhere. Each takes fuel, so that it ends."""
+
+    def __init__(self, rng):
+        self.rng = rng
+        self.unplaced = ["a", "b", "c"]
+
+    def function(self, name):
+        body = self.block(3, in_loop=False)
+        rest = "".join(f"{label}: h += 9;" for label in self.unplaced)
+        return f"uint {name}(uint h) {{ int fuel = 20; {body} {rest} return h; }}\n"
+
+    def block(self, depth, in_loop):
+        return "{" + " ".join(self.statement(depth, in_loop) for _ in range(3)) + "}"
+
+    def statement(self, depth, in_loop):
+        rng = self.rng
+        label = f"{self.unplaced.pop()}:" if self.unplaced and rng.random() < 0.15 else ""
+        test = f"(h >> {rng.randrange(12)} & 1)"
+        plain = [
+            f"h = h * 33 + {rng.randrange(999)};",
+            f"if ({test} && fuel-- > 0) {{ h = h * 5 + 1; goto {rng.choice('abc')}; }}",
+            f"if {test} {rng.choice(['break', 'continue']) if in_loop else 'h ^= h >> 7'};",
+        ]
+        nested = [
+            lambda inner: f"if {test} {inner(in_loop)} else {inner(in_loop)}",
+            lambda inner: f"for (; {test} && fuel-- > 0; h += 3) {inner(True)}",
+            lambda inner: f"do {inner(True)} while ({test} && fuel-- > 0);",
+            lambda inner: f"switch (h % 3) {{ case 0: {inner(in_loop)} case 2: h++; }}",
+        ]
+        if depth > 1 and rng.random() < 0.5:
+            return label + rng.choice(nested)(lambda loop: self.block(depth - 1, loop))
+        return label + rng.choice(plain)
+
+
+def spaghetti(seed, count):
+    rng = random.Random(seed)
+    functions = "".join(Spaghetti(rng).function(f"f{n}") for n in range(count))
+    calls = "".join(f"out[i * {count} + {n}] = f{n}(in[i]);" for n in range(count))
+    head = "kernel void k(global uint* out, global const uint* in)"
+    return f"{functions}{head} {{ int i = get_global_id(0); {calls} }}"
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_gotos_may_jump_into_and_out_of_anything(seed):
+    out = np.zeros(64 * 6, np.int32)
+    assert_agrees_with_pocl(spaghetti(seed, 6), "k", out, random_words(64), global_size=64)
+
+
+def test_structs_and_narrow_vectors_arrive_by_value():
+    program = gk.compile("""
+        typedef struct { char c; double d; short s[3]; } Settings;
+        kernel void k(global double* out, Settings s, char4 v, short n) {
+            n--;
+            vstore4((double4)(s.c, s.d, s.s[n], v.z), 0, out);
+        }""")
+    out, settings = np.zeros(4), np.array((-3, 2.5, (7, 8, -9)), program.dtype("Settings"))
+    program["k"](out, settings, (1, 2, -4, 5), 3, global_size=1)
+    assert out.tolist() == [-3, 2.5, -9, -4]
+
+
+def test_work_items_past_the_third_dimension_have_id_0_and_size_1():
+    out = np.zeros(3, np.int32)
+    body = "out[0] = get_global_id(n); out[1] = get_local_size(n); out[2] = get_num_groups(7);"
+    on_gpukern(in_kernel(body), "k", out, None, 3, global_size=1, global_offset=5)
+    assert out.tolist() == [0, 1, 1]
+
+
+def test_long_chains_compile():
+    total = " + ".join(["n"] * 2000)
+    chain = " else ".join(f"if (n == {k}) out[1] = {2 * k};" for k in range(300))
+    out = np.zeros(2, np.int32)
+    on_gpukern(in_kernel(f"out[0] = {total}; {chain}"), "k", out, None, 287, global_size=1)
+    assert out.tolist() == [2000 * 287, 2 * 287]

@@ -1,0 +1,158 @@
+"""A wrong program gets an error that says what is wrong, where, and what to do."""
+
+import random
+import re
+
+import pytest
+
+from gpukern.diagnostics import CompileError
+from gpukern.frontends.opencl import kernel_names
+from gpukern.il.validator import validate
+from tests.frontends.support import error_of, in_kernel, translate
+
+# `@` marks where the caret belongs.
+IN_A_BODY = [
+    ("int a = 1@\nint b;", "expected ';' after '1'"),
+    ("out[0] = (n + 1@;", "expected ')'"),
+    ("out[0] = n + @;", "expected an expression"),
+    ("@flaot x;", "did you mean 'float'"),
+    ("const @flaot x = 1;", "did you mean 'float'"),
+    ("@uint32_t x;", "calls it 'uint'"),
+    ("@__shared__ float x[4];", "OpenCL C has __local"),
+    ("int i = @threadIdx.x;", "get_local_id"),
+    ("int @local = 3;", "is a keyword"),
+    ("int count; out[0] = @cuont;", "did you mean 'count'"),
+    ("out[0] = @get_global_ID(0);", "did you mean 'get_global_id'"),
+    ("out[0] = @sqrtf(2.0f);", "did you mean 'sqrt'"),
+    ("out[0] = @1f;", "write 1.0f"),
+    ("out[0] = 1 @\u2212 2;", "U+2212"),
+    ("out[0] = 2.0f @% 2;", "fmod"),
+    ("v[0] = (@int4)(1, 2, 3, 4);", "convert_float4"),
+    ("v[0] = (@float4)(1, 2, 3);", "4 lanes, but 3"),
+    ("v[0].@xyq = 0;", "has no '.xyq'"),
+    ("v[0].xx @= 0;", "assigned twice"),
+    ("v[0] @+= (int4)1;", "cannot mix 'float4' and 'int4'"),
+    ("if (v[0] @> 0) n = 1;", "any() or all()"),
+    ("int* p = @out;", "keeps its address space"),
+    ("const int c = 1; c@++;", "'c' is const"),
+    ("n + 1 @= 2;", "cannot be assigned"),
+    ("int a[@n];", "integer constant"),
+    ("int a@[1 << 30];", "the limit is"),
+    ("local int @a[9000]; a[n] = 0;", "the limit is 32,768"),
+    ("local int @a = 0;", "cannot have an initialiser"),
+    ("int a[2] = {1, 2, @3};", "too many values"),
+    ("int @n;", "declared twice"),
+    ("struct { int first; } s; s.@frist = 1;", "did you mean 'first'"),
+    ("struct { int a @: 3; } s;", "no bit-fields"),
+    ("@break;", "outside any loop"),
+    ("goto @away;", "unknown label"),
+    ("switch (n) { case 1: @case 1: ; }", "appears twice"),
+    ("@return 1;", "cannot return a value"),
+    ("out[0] = @max(1);", "takes 2 arguments, not 1"),
+    ("out[0] = @clz(1.0f);", "cannot take (float)"),
+    ("out[0] = @as_int(1.0);", "'double' has 8 bytes"),
+    ("@atomic_add(&n, 1);", "__global and __local"),
+    ("@atom_add((global long*)out, 1);", "64-bit atomics are not supported"),
+    ('@printf("%d", n);', "printf are not supported"),
+    ("half @h;", "vload_half"),
+]
+AT_TOP_LEVEL = [
+    ("@__global__ void k(float* x) {}", "OpenCL C has __kernel"),
+    ("kernel void k(read_only @image2d_t picture) {}", "images are not supported"),
+    ("kernel void k(float* @x) {}", "needs an address space"),
+    ("kernel int @k(void) { return 0; }", "must return void"),
+    ("kernel void k(void) @{ if (1) { }", "never closed"),
+    ("struct Node { int a; };\nvoid f(@Node n) {}", "write 'struct Node'"),
+    ("int @counter;", "must be __constant"),
+    ("int f(int);\nint @f(float x) { return 0; }", "declared with other types"),
+    ("int f(int);\nkernel void k(void) { @f(1); }", "never defined"),
+    ("void f(int (*g)@(int));", "no function pointers"),
+    ("void f(void) { local int @x; }", "only a kernel"),
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [*((in_kernel(body), words) for body, words in IN_A_BODY), *AT_TOP_LEVEL]
+)
+def test_an_error_has_its_place_and_a_hint(text, words):
+    before = text[: text.index("@")].split("\n")
+    error = error_of(text.replace("@", ""))
+    assert words in str(error)
+    assert (error.line, error.column) == (len(before), len(before[-1]) + 1)
+    assert len(error.diagnostics) == 1
+    assert error.diagnostics[0].hint
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("if (n = 1) out[0] = 1;", "condition is an assignment"),
+        ("if (n); out[0] = 1;", "guards nothing"),
+        ("out[0] == 1;", "is not used"),
+        ("out[0] = n / 0;", "division by zero"),
+        ("int a[4]; a[7] = 0;", "outside 'int[4]'"),
+        ("global float* p = out;", "becomes '__global float*'"),
+    ],
+)
+def test_a_likely_mistake_gets_a_warning(body, words):
+    (warning,) = translate(in_kernel(body)).warnings
+    assert words in warning.message
+    assert warning.line == 2
+
+
+def test_one_build_reports_several_errors_but_no_echoes():
+    error = error_of(in_kernel("int a = 1\nstruct Nope b;\nb.x = a;\nout[0] = c;"))
+    assert [each.line for each in error.diagnostics] == [2, 3, 5]
+
+
+def test_the_macros_behind_an_error_are_notes():
+    before = "#define INNER(x) x + oops\n#define OUTER INNER(1)\n"
+    (error,) = error_of(in_kernel("n = OUTER;", before)).diagnostics
+    assert (error.line, error.column) == (4, 5)
+    assert [(note.line, note.column) for note in error.notes] == [(1, 22), (2, 15)]
+
+
+def test_recursion_shows_its_cycle():
+    before = "int b(int);\nint a(int x) { return b(x); }\nint b(int x) { return a(x); }\n"
+    assert "a -> b -> a" in str(error_of(in_kernel("a(n);", before)))
+
+
+def test_deep_brackets_meet_a_limit():
+    assert "nested more than" in str(error_of(in_kernel("n = " + "(" * 5000)))
+
+
+def test_kernel_names_are_found_in_broken_source():
+    text = """
+        // kernel void commented(
+        __kernel __attribute__((reqd_work_group_size(64, 1, 1))) void first(int n) { oops
+        void helper(int kernel_size) {}
+        kernel void
+        second(
+    """
+    assert kernel_names(text) == ["first", "second"]
+
+
+def test_mutated_programs_give_valid_il_or_a_compile_error():
+    text = in_kernel(
+        """S s = {.b = {1, 2}}; local int shared[4]; float4 t = (float4)(v[n].xy, 1, SQ(2.0f));
+        for (int i = 0; i < n; i++) { if (i & 1) continue; s.b[i % 2] += f(&s, i); }
+        again: switch (n) { case 1: n--; goto again; default: t.lo = fmax(t.hi, 0); }
+        atomic_add(shared, TABLE[n]); v[0] = n ? t : -t; out[0] = sizeof(S) + *s.b;""",
+        """#define SQ(x) ((x) * (x))
+        typedef struct { char a; int b[2]; } S; constant short TABLE[] = {1, 'b'};
+        int f(S* s, long k) { return s->a << k; }""",
+    )
+    words, rng, compiled = re.findall(r"\w+|\s+|.", text), random.Random(1), 0
+    for _ in range(400):
+        mutant = list(words)
+        for _ in range(rng.randint(1, 2)):
+            mutant[rng.randrange(len(words))] = rng.choice([*words, "", "void", "[]", "{}"])
+        try:
+            modules = translate("".join(mutant)).modules
+        except CompileError as error:
+            assert error.line and error.column
+            continue
+        compiled += 1
+        for module in modules:
+            validate(module)
+    assert compiled > 10
