@@ -11,13 +11,20 @@ from contextlib import ExitStack
 from functools import partial
 from importlib.util import find_spec
 from itertools import count
-from statistics import geometric_mean
+from statistics import geometric_mean, mean, median
 
 import gpukern
-from benchmarks.runners import EMULATORS, JUDGES, Emulator, Judge, fastest, measure_with_opencl
+from benchmarks.runners import (
+    EMULATORS,
+    JUDGES,
+    Emulator,
+    Judge,
+    cpu_seconds,
+    fastest,
+    measure_with_opencl,
+)
 from benchmarks.workloads import SMALLEST, WORKLOADS, Workload
 
-_SCALING_ITEMS = 1 << 16
 _LOAD_EXTENSION = """
 import time
 from IPython.core.interactiveshell import InteractiveShell
@@ -59,7 +66,7 @@ def _installed_judges() -> list[Judge]:
 
 def speed(workloads: Sequence[Workload]) -> None:
     judges = _installed_judges()
-    columns = [f"{each.name} ns" for each in (*EMULATORS, *judges)]
+    columns = [f"{ours.name} ns" for ours in EMULATORS] + [f"{judge.name} ns" for judge in judges]
     columns += (f"{judge.name} / {ours.name}" for ours in EMULATORS for judge in judges)
     table = Table("Time per work-item, on one core", "Kernel", *columns)
     rows = []
@@ -94,11 +101,13 @@ def _working_memory(launch: Callable[[], object]) -> float:
 
 
 def _scaling_row(emulator: Emulator, workload: Workload) -> list[float]:
-    items = max(_SCALING_ITEMS, workload.items // 4)
+    items = workload.items // 2
     launch = emulator.launcher(workload.name)
     small, large = (partial(launch, workload.case(size)) for size in (items, 10 * items))
     small()
-    return [items, fastest(large) / fastest(small), *map(_working_memory, (small, large))]
+    # A shared machine's speed drifts, so each large launch is set against ten small ones beside it.
+    ratios = (cpu_seconds(large) / mean(cpu_seconds(small) for _ in range(10)) for _ in range(3))
+    return [items, median(ratios), *map(_working_memory, (small, large))]
 
 
 def scaling(workloads: Sequence[Workload]) -> None:

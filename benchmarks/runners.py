@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import multiprocessing
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
 from glob import glob
 from pathlib import Path
@@ -58,9 +59,17 @@ class Emulator:
 
     def launcher(self, name: str) -> Callable[[Case], object]:
         kernel = gpukern.compile(WORKLOADS[name].source, target=self.target)[name]
-        return lambda case: kernel(
-            *case.args, global_size=case.global_size, local_size=case.local_size, engine=self.engine
-        )
+
+        def launch(case: Case) -> None:
+            with redirect_stderr(io.StringIO()):  # A progress bar would break into the tables.
+                kernel(
+                    *case.args,
+                    global_size=case.global_size,
+                    local_size=case.local_size,
+                    engine=self.engine,
+                )
+
+        return launch
 
     def nanoseconds_per_item(self, workload: Workload) -> float:
         launch, case = self.launcher(workload.name), workload.case(workload.items)

@@ -61,7 +61,7 @@ class Workload:
 
 
 def _floats(rng: np.random.Generator, shape: Any, low: float = -1, high: float = 1) -> Array:
-    return rng.random(shape, np.float32) * np.float32(high - low) + np.float32(low)
+    return np.asarray(rng.uniform(low, high, shape), np.float32)
 
 
 def _zeros(shape: Any, dtype: Any = np.float32) -> Array:

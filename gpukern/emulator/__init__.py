@@ -16,6 +16,7 @@ from functools import cached_property
 from gpukern.binary import Binary
 from gpukern.emulator import gcn
 from gpukern.emulator.engines.numpy import NumpyEngine
+from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Function
 from gpukern.emulator.lanes.prune import prune
 from gpukern.emulator.launch import DEFAULT_MAX_STEPS, Grid, Launch, Progress
@@ -56,6 +57,7 @@ def load(binary: Binary) -> Executable:
     if key not in _cache:
         function = gcn.lift(binary)
         prune(function)
+        drop_needless_flushes(function)
         _cache[key] = _Lifted(function)
         weakref.finalize(binary, _cache.pop, key, None)
     return Executable(binary, _cache[key])

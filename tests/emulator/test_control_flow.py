@@ -235,6 +235,47 @@ def test_a_temporary_under_a_mask_is_never_blended():
     assert "= xor" in listing and "store.global.u32.1" in listing and "select" not in listing
 
 
+def test_lanes_that_are_off_keep_their_values_in_random_masked_code():
+    rng = random.Random(7)
+    lane = np.arange(128, dtype=np.uint32)
+    for _ in range(60):
+        lines = [f"v_add_i32 v{n}, vcc, {n}, v3" for n in range(5, 9)]
+        values = {n: lane + n for n in range(5, 9)}
+        masks = [lane >= 0]
+        for step in range(24):
+            a, b, c = (rng.randrange(5, 9) for _ in range(3))
+            saved = f"s[{30 + 2 * len(masks)}:{31 + 2 * len(masks)}]"
+            outer = f"s[{28 + 2 * len(masks)}:{29 + 2 * len(masks)}]"
+            action = rng.choice(["if", "else", "end", "lane", "block", "write", "write", "write"])
+            if action == "if":
+                lines += [f"v_cmp_lt_u32 vcc, v{a}, v{b}; s_and_saveexec_b64 {saved}, vcc"]
+                masks.append(masks[-1] & (values[a] < values[b]))
+            elif action == "else" and len(masks) > 1:
+                lines += [f"s_andn2_b64 exec, {outer}, exec"]
+                masks[-1] = masks[-2] & ~masks[-1]
+            elif action == "end" and len(masks) > 1:
+                lines += [f"s_mov_b64 exec, {outer}"]
+                masks.pop()
+            elif action == "lane":
+                lines += [f"v_readlane_b32 s23, v{b}, {step}; v_mov_b32 v{a}, s23"]
+                values[a] = np.where(masks[-1], values[b][step::64].repeat(64), values[a])
+            elif action == "block":
+                lines += [f"s_branch @next{step}; next{step}:"]
+            else:
+                lines += [f"v_mul_lo_u32 v9, v{b}, v{c}; v_alignbit_b32 v{a}, v9, v9, 7"]
+                product = values[b] * values[c]
+                values[a] = np.where(masks[-1], product >> 7 | product << 25, values[a])
+        text = "; ".join(lines) + "; s_mov_b64 exec, -1; v_xor_b32 v5, v5, v6"
+        assert (output(text, 128) == values[5] ^ values[6]).all()
+
+
+def test_a_denormal_that_enters_a_loop_late_is_still_flushed():
+    text = """v_mov_b32 v6, 1.0; s_mov_b32 s32, 1
+    loop:; v_mul_f32 v5, 1.0e30, v6; v_add_i32 v6, vcc, 1, v3; s_sub_u32 s32, s32, 1
+    s_cbranch_scc0 @loop"""
+    assert not output(text, 64).any()
+
+
 def test_the_verifier_rejects_a_use_before_its_definition():
     function = emulator.load(build(STORE, ["out"])).function
     statements = function.blocks[1].statements

@@ -9,6 +9,7 @@ from gpukern.emulator.gcn import accesses, alu, startup
 from gpukern.emulator.gcn.checks import checked_program
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.gcn.registers import RegisterSet
+from gpukern.emulator.gcn.visibility import writes_to_blend
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Type
 from gpukern.isa.gcn import EXEC, Instruction
@@ -17,6 +18,7 @@ from gpukern.isa.gcn import EXEC, Instruction
 def lift(binary: Binary) -> ir.Function:
     program = checked_program(binary)
     registers = RegisterSet(program)
+    blends = writes_to_blend(program)
     starts = (*program.blocks, len(program.instructions))
     numbers = {start: number for number, start in enumerate(starts, start=1)}
 
@@ -28,6 +30,7 @@ def lift(binary: Binary) -> ir.Function:
         context = Context(binary, registers, block)
         for index, context.address in enumerate(addresses, source.start):
             instruction = program.instructions[index]
+            context.file.blends = index in blends
             _ROUTINES[instruction.opcode.routine](context, instruction)
         context.file.commit()
         if block.exit is Exit.JUMP and block.selector:

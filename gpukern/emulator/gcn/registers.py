@@ -50,6 +50,8 @@ class RegisterFile:
         self._registers = registers
         self._written: dict[int, _Word] = {}
         self._loaded: dict[Register, Term] = {}
+        self.blends = True
+        """Whether a write under EXEC must keep the other lanes. See `visibility.py`."""
 
     @property
     def exec_lanes(self) -> Term:
@@ -84,7 +86,7 @@ class RegisterFile:
         return self._loaded[register]
 
     def write(self, register: Register, term: Term, mask: Term | None = None) -> None:
-        if mask is not None:
+        if mask is not None and (self.blends or mask.value is not self.exec_lanes.value):
             term = masks.blended(mask, term, self.read(register))
         self._written[register.code] = _Word(term)
         if register.count == 2:

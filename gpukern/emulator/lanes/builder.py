@@ -8,8 +8,6 @@ from typing import Any
 
 from gpukern.emulator.lanes.ir import Compute, Given, Input, Op, Statement, Type, Value
 
-_SMALLEST_NORMAL = 2.0**-126
-
 
 class Builder:
     def __init__(self, statements: list[Statement]) -> None:
@@ -115,25 +113,6 @@ def _pack(type: Type, low: Value, high: Value) -> Value | None:
     return whole[0] if whole and whole == args_of(high, Op.HIGH) else None
 
 
-def is_flushed(value: Value, depth: int = 6) -> bool:
-    """Whether these bits surely are no F32 denormal."""
-    if value.number is not None:
-        magnitude = abs(value.number) if value.type.is_float else int(value.number) % (1 << 31)
-        return not 0 < magnitude < (_SMALLEST_NORMAL if value.type.is_float else 1 << 23)
-    if value.source is None or not depth:
-        return False
-    op, args = value.source.op, value.source.args
-    if op is Op.CONVERT:
-        return value.type.is_float and not args[0].type.is_float
-    if op in (Op.BITCAST, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.SELECT):
-        return all(is_flushed(arg, depth - 1) for arg in args if arg.type is not Type.BOOL)
-    return op in _NEVER_DENORMAL
-
-
-_NEVER_DENORMAL = {
-    *(Op.FLUSH, Op.MAD, Op.FMA, Op.SQRT, Op.FROM_HALF),
-    *(Op.FLOOR, Op.CEIL, Op.TRUNC, Op.RINT),
-}
 _RULES: dict[Op, Callable[..., Value | None]] = {
     **dict.fromkeys((Op.ADD, Op.OR, Op.XOR), _without_either_zero),
     **dict.fromkeys((Op.SUB, Op.SHL, Op.SHR), _without_zero),
@@ -143,7 +122,6 @@ _RULES: dict[Op, Callable[..., Value | None]] = {
     Op.PACK: _pack,
     Op.LOW: lambda _, value: (*args_of(value, Op.PACK), None)[0],
     Op.HIGH: lambda _, value: (None, *args_of(value, Op.PACK))[-1],
-    Op.FLUSH: lambda _, value: value if is_flushed(value) else None,
 }
 
 
