@@ -84,13 +84,13 @@ def away_from_zero(function):
 
 
 def wrapped(words):
-    return textwrap.fill(", ".join(words), 100, initial_indent=" " * 8, subsequent_indent=" " * 8)
+    return textwrap.fill(", ".join(words), 98, initial_indent=" " * 8, subsequent_indent=" " * 8)
 
 
 def main():
     print("// Printed by tests/frontends/derive_polynomials.py. Change that, not this.")
     for name, meaning, function, (low, high), ulps in POLYNOMIALS:
-        print(f"\n// {meaning}, where P takes {low:g} to {high:g}.")
+        print(f"\n// {meaning}\n// P takes {low:g} to {high:g}.")
         for type, digits in TYPES.items():
             coefficients = fit(away_from_zero(function), (low, high), ulps * 2.0**-digits)
             suffix = "f" if type == "float" else ""

@@ -11,7 +11,8 @@ long fold4(int4 v) { return ((v.x * 31L + v.y) * 31 + v.z) * 31 + v.w; }
 KERNEL(scalar_operators) {
     BEGIN;
     uint u = x; long l = (long)x * y; ulong w = l; char c = x; ushort s = y; bool b = x & 4;
-    PUT(x / (y | 1)); PUT(x % (y | 1)); PUT(u / (uint)(y | 1)); PUT(u % 10); PUT(x / 8); PUT(x % -8);
+    PUT(x / (y | 1)); PUT(x % (y | 1)); PUT(u / (uint)(y | 1)); PUT(u % 10); PUT(x / 8);
+    PUT(x % -8);
     PUT(l / (y >> 9 | 1)); PUT(w % (u | 1)); PUT(l >> y); PUT(w >> y); PUT(w << y); PUT(x >> y);
     PUT(u << y); PUT(c + s); PUT(~c); PUT(-s); PUT(!c + b); PUT(x < u); PUT(l < u); PUT(c < s);
     c += 200; s *= 3; b++; PUT(c); PUT(s); PUT(b); PUT(c++); PUT(--c); PUT((s >>= 3, s));
@@ -23,7 +24,8 @@ KERNEL(floats) {
     BEGIN;
     float f = x >> 12, g = (y >> 12) * 0.25f; double d = x * 0.5;
     PUT(as_int(f + g)); PUT(as_int(f * g)); PUT(as_int(-f)); PUT(as_long(d - g)); PUT(as_long(-d));
-    PUT(as_long(d / 3)); PUT(f < g); PUT(d >= g); PUT(!f); PUT(f && d); PUT((int)g); PUT((long)(d * d));
+    PUT(as_long(d / 3)); PUT(f < g); PUT(d >= g); PUT(!f); PUT(f && d); PUT((int)g);
+    PUT((long)(d * d));
     PUT(as_int((float)d)); PUT(as_int((float)((long)x * y))); PUT(as_long((double)((ulong)x * y)));
     f++; d /= 2; PUT(f); PUT(d); PUT(as_int(0.1f)); PUT(as_int(16777217.0000001f)); PUT(0x1.8p3);
 }
@@ -63,7 +65,8 @@ KERNEL(structs) {
     copy = o; copy.inner[1] = x > y ? make(x) : o.inner[0];
     PUT(weigh(copy.inner[1], make(weigh(make(1), make(2))))); PUT(copy.inner[1].big);
     PUT(make(x).pair[y & 1]); PUT(sizeof(Outer));
-    struct Packed p[2] = {{1, x, {2, y}, (long)x * y}}; p[1] = p[0]; p[y & 1].i++; p[1].s[x & 1] = 7;
+    struct Packed p[2] = {{1, x, {2, y}, (long)x * y}}; p[1] = p[0]; p[y & 1].i++;
+    p[1].s[x & 1] = 7;
     PUT(p[1].i); PUT(p[1].l); PUT(p[1].s[1]); PUT(((uchar*)p)[x & 31]);
     struct { int many[200]; } big = {{x, [3] = y}}, other; other = big;
     PUT(other.many[x & 3] + other.many[199]);
@@ -80,11 +83,13 @@ KERNEL(pointers) {
     swap(p, &b); PUT(a); PUT(b); PUT(table[1][0]); PUT(table[(uint)x % 3][y & 3]);
     int (*row)[4] = table; row += 2; PUT((*row)[3]); PUT(*row - *table); PUT(row[-1] < row[0]);
     int* none = 0; PUT(!none); PUT(&a != none); PUT(p ? 1 : 2);
-    PUT(GRID[(uint)x % 3][(uint)y % 3]); PUT(WORDS[x & 1][y & 3]); PUT(PRESET.v.y); PUT(sizeof GRID);
+    PUT(GRID[(uint)x % 3][(uint)y % 3]); PUT(WORDS[x & 1][y & 3]); PUT(PRESET.v.y);
+    PUT(sizeof GRID);
     char text[8] = "abc"; PUT(text[x & 7]); PUT(((global const char*)in)[id + 1]);
     PUT(as_int(vload4(id, (global const uchar*)in + 1))); PUT(vload3(1, in).z);
     vstore3((short3)(x, y, 3), 0, (global short*)out + 1); out++;
-    global int4* lanes = (global int4*)(rows + 32 * id + 30); (*lanes).wy = (int2)(x, y); lanes->y++;
+    global int4* lanes = (global int4*)(rows + 32 * id + 30); (*lanes).wy = (int2)(x, y);
+    lanes->y++;
 }
 
 int bump(int* counter) { return ++*counter; }
@@ -112,7 +117,8 @@ KERNEL(control_flow) {
     PUT(n); PUT(i);
     do { if (--i & 1) continue; n += i; } while (i > 0);
     PUT(n);
-    switch ((long)x << 32 & 0x300000000) { case 0x100000000: PUT(1); case 0: PUT(2); break; default: PUT(3); }
+    switch ((long)x << 32 & 0x300000000) { case 0x100000000: PUT(1); case 0: PUT(2);
+    break; default: PUT(3); }
     switch (x % 3) { case -1: PUT(4); break; case -2: PUT(5); }
     int count = (y & 15) + 1, rounds = (count + 3) / 4;
     switch (count % 4) {
@@ -122,6 +128,7 @@ KERNEL(control_flow) {
         case 1: n -= 7; } while (--rounds > 0);
     }
     PUT(n);
+    n += bump(&n); PUT(n);
     if (x & 8) return;
     PUT(1);
 }
@@ -152,6 +159,8 @@ KERNEL(groups) {
     barrier(CLK_LOCAL_MEM_FENCE);
     PUT(atomic_cmpxchg(shared + me, x & ~1, 5)); PUT(atomic_xchg(shared + me, 6));
     global int* word = (global int*)out++;
-    atomic_sub(word, x); atomic_xor(word, 3); PUT(atomic_cmpxchg(word, -x & ~1 ^ 3, y)); PUT(atomic_dec(word));
-    PUT(get_global_size(x & 1)); PUT(get_local_id(y & 1)); PUT(get_num_groups(0)); PUT(get_work_dim());
+    atomic_sub(word, x); atomic_xor(word, 3); PUT(atomic_cmpxchg(word, -x & ~1 ^ 3, y));
+    PUT(atomic_dec(word));
+    PUT(get_global_size(x & 1)); PUT(get_local_id(y & 1)); PUT(get_num_groups(0));
+    PUT(get_work_dim());
 }

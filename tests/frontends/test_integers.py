@@ -69,6 +69,12 @@ def test_24_bit_products_and_upsample_agree_with_pocl():
     np.testing.assert_array_equal(mapped(expressions, "long", x=x, y=y), expected)
 
 
+def test_a_constant_takes_a_narrow_arguments_type_only_if_it_fits():
+    x = np.array([0x81, 250], np.uint8)
+    results = mapped(["rotate(x, 1)", "add_sat(x, 10)", "max(x, 300)"], "int", x=x)
+    assert results.tolist() == [[0x03, 0xF5], [139, 255], [300, 300]]
+
+
 def test_amds_media_operations_follow_their_definitions():
     x, y, z = np.random.default_rng(0).integers(0, 2**32, (3, 64)).astype(np.uint32)
     y[::2] &= 0xFF00FFFF

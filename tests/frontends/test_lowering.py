@@ -89,7 +89,7 @@ def test_instructions_point_at_the_users_lines_and_never_at_the_librarys():
 
 def test_volatile_reaches_loads_and_stores():
     module = module_of("volatile global int* p = out; *p += out[1];")
-    assert [each.volatile for each in module.main if "id" in each.controls] == [True, False, True]
+    assert [each.volatile for each in module.main if "id" in each.controls] == [False, True, True]
 
 
 def test_correct_rounding_is_asked_of_division_and_square_root():

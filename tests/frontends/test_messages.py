@@ -91,6 +91,7 @@ def test_an_error_has_its_place_and_a_hint(text, words):
         ("out[0] == 1;", "is not used"),
         ("out[0] = n / 0;", "division by zero"),
         ("int a[4]; a[7] = 0;", "outside 'int[4]'"),
+        ("#pragma OPENCL EXTENSION cl_khr_fp16 : enable", "'cl_khr_fp16' is not supported"),
         ("global float* p = out;", "becomes '__global float*'"),
     ],
 )
@@ -119,6 +120,11 @@ def test_recursion_shows_its_cycle():
 
 def test_deep_brackets_meet_a_limit():
     assert "nested more than" in str(error_of(in_kernel("n = " + "(" * 5000)))
+
+
+def test_structs_that_double_at_each_level_meet_a_limit():
+    levels = "".join(f"struct S{n + 1} {{ struct S{n} a, b; }};" for n in range(60))
+    assert "more than 4,096 fields" in str(error_of("struct S0 {};" + levels))
 
 
 def test_kernel_names_are_found_in_broken_source():

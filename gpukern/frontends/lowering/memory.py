@@ -163,6 +163,8 @@ def image(type: Type, entries: Iterable[tree.Entry]) -> bytearray:
 
 
 def _pointers(type: Type) -> Iterator[tuple[int, Pointer]]:
+    if not type.size:
+        return
     if isinstance(type, Pointer):
         yield 0, type
     elif isinstance(type, Record):

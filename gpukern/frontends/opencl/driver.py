@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from types import MappingProxyType
 
 from gpukern.chips import Chip
-from gpukern.diagnostics import CompileError, Diagnostic, SourceFile
+from gpukern.diagnostics import CompileError, SourceFile
 from gpukern.frontends.lowering import data_type, lower_kernel
+from gpukern.frontends.opencl import Translation
 from gpukern.frontends.opencl.check import program
 from gpukern.frontends.opencl.check.context import AlreadyReported, Context, Qualified
 from gpukern.frontends.opencl.library import LIBRARY
+from gpukern.frontends.opencl.parser import parse
 from gpukern.frontends.opencl.preprocessor import Preprocessor
 from gpukern.frontends.opencl.tokens import with_macro_notes
 from gpukern.frontends.typed import tree
@@ -24,24 +23,9 @@ from gpukern.options import Options
 from gpukern.signature import DataType
 
 
-@dataclass(frozen=True)
-class Translation:
-    modules: list[Module]
-    """One for each kernel, in the order of the source."""
-    warnings: list[Diagnostic]
-    structs: Mapping[str, DataType]
-    """By tag and by typedef."""
-
-
-def translate(
-    source: SourceFile,
-    options: Options,
-    chip: Chip,
-    headers: Mapping[str, SourceFile] = MappingProxyType({}),
+def run(
+    source: SourceFile, options: Options, chip: Chip, headers: Mapping[str, SourceFile]
 ) -> Translation:
-    """`headers` are what `#include` finds before it looks for a file."""
-    from gpukern.frontends.opencl.parser import parse  # Lark is slow to import.
-
     cx = Context(options, LIBRARY, [])
     modules: list[Module] = []
     with suppress(AlreadyReported), cx.recovering():
@@ -70,15 +54,3 @@ def _structs(cx: Context) -> dict[str, DataType]:
     typedefs = {name: each.type for name, each in cx.names.items() if isinstance(each, Qualified)}
     types = {**cx.tags, **typedefs}.items()
     return {name: data_type(t) for name, t in types if isinstance(t, Record) and t.is_complete}
-
-
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
-_KERNEL_HEAD = re.compile(r"\b(?:__)?kernel\b([^;{}]{0,1000})")
-_ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
-
-
-def kernel_names(text: str) -> list[str]:
-    """The kernels that `text` seems to define. It need not compile; macros are not expanded."""
-    heads = _KERNEL_HEAD.findall(_COMMENT_OR_STRING.sub(" ", text))
-    found = (re.search(r"\b([A-Za-z_]\w*)\s*\(", _ATTRIBUTE.sub(" ", head)) for head in heads)
-    return list(dict.fromkeys(match[1] for match in found if match))

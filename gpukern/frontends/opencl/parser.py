@@ -19,6 +19,7 @@ from gpukern.frontends.opencl.reductions import Reductions
 from gpukern.frontends.opencl.tokens import Kind, Token, just_after, stray_error
 
 MAX_BRACKET_DEPTH = 256
+_MAX_REPAIRS = 10
 _END = "$END"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PUNCTUATION = frozenset("()[]{};,=")
@@ -85,6 +86,7 @@ class _Parser:
         self._is_type = ChainMap(dict.fromkeys((*vocabulary.TYPE_NAMES, *type_names), True))
         self._ever_a_type = set(self._is_type)
         self._open: list[Token] = []
+        self._repairs = 0
 
     def run(self) -> list[syntax.Declaration | syntax.Function]:
         terminals, feed = _terminals(), self._state.feed_token
@@ -174,7 +176,10 @@ class _Parser:
         is_likely = new_line or previous.type != "NAME" or token.type != "NAME"
         if not (is_likely and self._accepts(terminals[";"], token.type)) or token.text == "{":
             raise self._unexpected(index)
-        self._diagnostics.append(self._missing(";", previous).diagnostics[0])
+        if self._repairs == _MAX_REPAIRS:
+            raise self._missing(";", previous)
+        self._repairs += 1
+        self._diagnostics += self._missing(";", previous).diagnostics
         semicolon = Token(Kind.SYMBOL, ";", previous.location, type=terminals[";"])
         self._state.feed_token(semicolon)
         self._follow(semicolon)

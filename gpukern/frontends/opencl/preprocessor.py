@@ -263,6 +263,8 @@ class Preprocessor:
         name = rest[0].text if rest else ""
         if name == "once" and self._files:
             self._once.add(self._file.source.name)
+        if name == "OPENCL":
+            self._check_extension(rest)
         if name not in ("unroll", "nounroll"):
             return []
         count = [_number(1, word)] if name == "nounroll" else rest[1:]
@@ -271,6 +273,13 @@ class Preprocessor:
             Token(Kind.STRAY, "#end", word.location),
         )
         return [start, *count, end]
+
+    def _check_extension(self, pragma: list[Token]) -> None:
+        match [token.text for token in pragma]:
+            case [_, "EXTENSION", name, ":", "enable"] if name not in (*predefined_macros(), "all"):
+                message = f"the extension '{name}' is not supported"
+                hint = f"test for it with #ifdef {name}"
+                self._diagnostics.append(warning(message, pragma[2].location, hint))
 
     def _apply_pragmas(self, tokens: list[Token]) -> list[Token]:
         """Obey `_Pragma`, and turn each request to unroll into the equivalent attribute."""

@@ -212,6 +212,8 @@ class Record(Type):
     defined: bool = False
     alignment: int = 1
     end: int = 0
+    parts: int = 0
+    """How many fields it has, at any depth."""
     is_aggregate = True
 
     def add(self, name: str, type: Type, qualifiers: Qualifiers, align: int) -> None:
@@ -219,6 +221,8 @@ class Record(Type):
         self.fields.append(Field(name, type, offset, qualifiers))
         self.end = max(self.end, offset + type.size)
         self.alignment = max(self.alignment, align)
+        inner = innermost(type)
+        self.parts += 1 + (inner.parts if isinstance(inner, Record) else 0)
 
     def named_fields(self) -> Iterator[Field]:
         """The fields, with those of anonymous members in their place."""

@@ -217,7 +217,8 @@ def _assign(cx: Context, node: syntax.Assign) -> Expression:
     at = node.location
     place, right = _writable(cx, node.left, at), value(cx, node.right)
     if node.operator:
-        return _update(cx, place, node.operator, right, at)
+        # As in clang, the right side comes first: it may call something that writes the place.
+        return build.let(right, lambda operand: _update(cx, place, node.operator, operand, at))
     return build.assign(
         place, conversions.implicit(cx, right, place.type, "in this assignment"), at
     )

@@ -28,6 +28,7 @@ from gpukern.frontends.typed.types import (
 )
 
 MAX_OBJECT_BYTES = 1 << 24
+MAX_FIELDS = 4096
 _SPACES = {space.name.lower(): space for space in AddressSpace}
 
 _BASIC_TYPES: dict[str, Type] = {
@@ -213,6 +214,9 @@ def _add_fields(cx: Context, record: Record, node: syntax.Declaration, packed: b
         align = max(field.align, 1 if is_packed else field.type.align)
         record.add(declarator.name, field.type, field.qualifiers, align)
         check_size(record.size, at)
+        if record.parts > MAX_FIELDS:
+            message = f"'{record}' has more than {MAX_FIELDS:,} fields, with those of its fields"
+            raise CompileError(message, at, "use arrays")
 
 
 def _enum(cx: Context, node: syntax.Enum) -> Type:

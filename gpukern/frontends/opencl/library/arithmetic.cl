@@ -173,7 +173,8 @@ PAIR __divide_nearest(T x, T y) {
     T twice = 2 * result.x;
     if (twice > fabs(y) || twice == fabs(y) && (int)result.y & 1)
         result = (PAIR)(result.x - fabs(y), (int)result.y + 1 & 127);
-    return (PAIR)(signbit(x) ? -result.x : result.x, signbit(x) != signbit(y) ? -result.y : result.y);
+    result = signbit(x) ? -result : result;
+    return (PAIR)(result.x, signbit(y) ? -result.y : result.y);
 }
 
 EACH(floats)

@@ -13,6 +13,7 @@ from gpukern.frontends.opencl.check.context import Context, Qualified, Symbol
 from gpukern.frontends.opencl.library import primitives, templates
 from gpukern.frontends.opencl.library.templates import Template
 from gpukern.frontends.opencl.macros import Expander
+from gpukern.frontends.opencl.parser import parse
 from gpukern.frontends.opencl.preprocessor import predefined_macros
 from gpukern.frontends.opencl.tokens import tokenize
 from gpukern.frontends.typed import build, tree
@@ -69,7 +70,7 @@ class Library:
         if len(arguments) != wanted:
             raise calls.wrong_count(name, wanted, len(arguments), at, _describe(overloads))
         types = [argument.type for argument in arguments]
-        inferred = templates.infer(overloads, types)
+        inferred = templates.infer(overloads, arguments)
         converted = inferred and _convert(*inferred, result, arguments)
         if not inferred or not converted:
             message = f"'{name}' cannot take ({', '.join(map(str, types))})"
@@ -176,8 +177,6 @@ def _constants(type: Number, result: Number, at: Location) -> dict[str, Symbol]:
 
 @cache
 def _parse(text: str, file: str) -> list[syntax.Declaration | syntax.Function]:
-    from gpukern.frontends.opencl.parser import parse  # Lark is slow to import.
-
     tokens = [token for line in tokenize(SourceFile(file, text)) for token in line]
     expanded = Expander(predefined_macros(), {}).expand(tokens)
     return parse(expanded, [], templates.types_for(INT))

@@ -41,12 +41,12 @@ T cross(T p, T q) { return p.yzx * q.zxy - p.zxy * q.yzx; }
 ONLY(float4, double4)
 T cross(T p, T q) { return (T)(cross(p.xyz, q.xyz), 0); }
 
-// A power of two that brings a vector to where its squares neither overflow nor vanish.
+// A power of two that brings a vector to where the sum of its squares is ordinary.
 EACH(float)
-T __safe_scale(T squares) { return squares < 0x1p-90f ? 0x1p90f : squares > FLT_MAX ? 0x1p-70f : 1; }
+T __safe_scale(T sum) { return sum < 0x1p-90f ? 0x1p90f : sum > FLT_MAX ? 0x1p-70f : 1; }
 
 EACH(double)
-T __safe_scale(T squares) { return squares < 0x1p-900 ? 0x1p600 : squares > DBL_MAX ? 0x1p-600 : 1; }
+T __safe_scale(T sum) { return sum < 0x1p-900 ? 0x1p600 : sum > DBL_MAX ? 0x1p-600 : 1; }
 
 WIDE(floats)
 S length(T p) {

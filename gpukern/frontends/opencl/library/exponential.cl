@@ -66,7 +66,7 @@ T expm1(T x) {
 EACH(floats)
 int __nearest_exponent(T x) { return __exponent(x) - (__mantissa(x) < (T)M_SQRT1_2); }
 
-// log(1 + f) for f in that range, less 1. With s = f / (2 + f) it is 2 atanh(s), and 2 s = f - s f.
+// log(1 + f) for 1 + f in that range. With s = f / (2 + f) it is 2 atanh(s), and 2 s = f - s f.
 EACH(floats)
 T __log1p_near_zero(T f) {
     T s = f / (2 + f), z = s * s;
@@ -149,7 +149,8 @@ T __power(T x, T y, T rest) {
     T third = cube * (1.0 / 3), third_rest = (fma(-3.0, third, cube) + cube_rest) * (1.0 / 3);
     T tail = fma(cube * z, __atanh_polynomial(z), third_rest + s_rest) + __sum_error(s, third);
     T whole = e * 0x1.62e42fefa4p-1, part = 2 * (s + third);
-    T high = whole + part, low = fma((T)e, -0x1.8432a1b0e2634p-43, 2 * tail) + __sum_error(whole, part);
+    T high = whole + part;
+    T low = fma((T)e, -0x1.8432a1b0e2634p-43, 2 * tail) + __sum_error(whole, part);
     T log1 = high + low, log2 = __sum_error(high, low);
     T product = y * log1, lost = fma(rest, log1, fma(y, log2, __product_error(y, log1)));
     return __exp(product, fabs(product) < 1500 ? lost : 0, 0);

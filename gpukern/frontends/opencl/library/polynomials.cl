@@ -1,6 +1,7 @@
 // Printed by tests/frontends/derive_polynomials.py. Change that, not this.
 
-// e^x = 1 + x + x^2 P(x), where P takes -0.35 to 0.36.
+// e^x = 1 + x + x^2 P(x)
+// P takes -0.35 to 0.36.
 EACH(float)
 T __expm1_polynomial(T x) {
     return __polynomial(x,
@@ -10,11 +11,12 @@ EACH(double)
 T __expm1_polynomial(T x) {
     return __polynomial(x,
         0.5, 0.16666666666666672, 0.041666666666666801, 0.0083333333333246883,
-        0.0013888888888785803, 0.00019841269879715396, 2.4801587575315286e-5, 2.7557249389055266e-6,
-        2.7557017836769072e-7, 2.5107640539105142e-8, 2.100523464877735e-9);
+        0.0013888888888785803, 0.00019841269879715396, 2.4801587575315286e-5,
+        2.7557249389055266e-6, 2.7557017836769072e-7, 2.5107640539105142e-8, 2.100523464877735e-9);
 }
 
-// atanh(s) = s + s^3 / 3 + s^5 P(s^2), where P takes 0 to 0.0295.
+// atanh(s) = s + s^3 / 3 + s^5 P(s^2)
+// P takes 0 to 0.0295.
 EACH(float)
 T __atanh_polynomial(T x) {
     return __polynomial(x,
@@ -27,7 +29,8 @@ T __atanh_polynomial(T x) {
         0.076927904118141591, 0.066428786572637343, 0.064580442565866663);
 }
 
-// sin(x) = x + x^3 P(x^2), where P takes 0 to 0.63.
+// sin(x) = x + x^3 P(x^2)
+// P takes 0 to 0.63.
 EACH(float)
 T __sin_polynomial(T x) {
     return __polynomial(x,
@@ -36,11 +39,12 @@ T __sin_polynomial(T x) {
 EACH(double)
 T __sin_polynomial(T x) {
     return __polynomial(x,
-        -0.16666666666666664, 0.0083333333333306836, -0.00019841269836362113, 2.7557315899087451e-6,
-        -2.5051089888500052e-8, 1.591513837397633e-10);
+        -0.16666666666666664, 0.0083333333333306836, -0.00019841269836362113,
+        2.7557315899087451e-6, -2.5051089888500052e-8, 1.591513837397633e-10);
 }
 
-// cos(x) = 1 + x^2 P(x^2), where P takes 0 to 0.63.
+// cos(x) = 1 + x^2 P(x^2)
+// P takes 0 to 0.63.
 EACH(float)
 T __cos_polynomial(T x) {
     return __polynomial(x,
@@ -53,7 +57,8 @@ T __cos_polynomial(T x) {
         -2.7557315327931501e-7, 2.0875849349298764e-9, -1.136581791379512e-11);
 }
 
-// tan(x) = x + x^3 P(x^2), where P takes 0 to 0.63.
+// tan(x) = x + x^3 P(x^2)
+// P takes 0 to 0.63.
 EACH(float)
 T __tan_polynomial(T x) {
     return __polynomial(x,
@@ -64,12 +69,14 @@ EACH(double)
 T __tan_polynomial(T x) {
     return __polynomial(x,
         0.33333333333333334, 0.13333333333332864, 0.053968253968808948, 0.021869488510333347,
-        0.0088632361573173408, 0.0035921188857754029, 0.0014559211553220477, 0.00058946605548844776,
-        0.00024167918670124054, 8.8670068956947461e-5, 5.8261596311312335e-5,
-        -1.4738613566771384e-5, 3.9903355883305458e-5, -2.0125820209945176e-5, 8.9147014610846136e-6);
+        0.0088632361573173408, 0.0035921188857754029, 0.0014559211553220477,
+        0.00058946605548844776, 0.00024167918670124054, 8.8670068956947461e-5,
+        5.8261596311312335e-5, -1.4738613566771384e-5, 3.9903355883305458e-5,
+        -2.0125820209945176e-5, 8.9147014610846136e-6);
 }
 
-// asin(x) = x + x^3 P(x^2), where P takes 0 to 0.25.
+// asin(x) = x + x^3 P(x^2)
+// P takes 0 to 0.25.
 EACH(float)
 T __asin_polynomial(T x) {
     return __polynomial(x,
@@ -84,7 +91,8 @@ T __asin_polynomial(T x) {
         0.028757851367421565);
 }
 
-// atan(x) = x + x^3 P(x^2), where P takes 0 to 1.
+// atan(x) = x + x^3 P(x^2)
+// P takes 0 to 1.
 EACH(float)
 T __atan_polynomial(T x) {
     return __polynomial(x,
@@ -102,7 +110,8 @@ T __atan_polynomial(T x) {
         1.8061954618612152e-5);
 }
 
-// erf(x) = x P(x^2), where P takes 0 to 1.
+// erf(x) = x P(x^2)
+// P takes 0 to 1.
 EACH(float)
 T __erf_polynomial(T x) {
     return __polynomial(x,
@@ -113,11 +122,12 @@ T __erf_polynomial(T x) {
     return __polynomial(x,
         1.1283791670955126, -0.3761263890318354, 0.11283791670945006, -0.02686617064323777,
         0.0052239776071164227, -0.00085483259753896921, 0.00012055294904839708,
-        -1.492473690741966e-5, 1.6447424703317362e-6, -1.6208483801871706e-7, 1.3720064546777686e-8,
-        -7.7958988270021422e-10);
+        -1.492473690741966e-5, 1.6447424703317362e-6, -1.6208483801871706e-7,
+        1.3720064546777686e-8, -7.7958988270021422e-10);
 }
 
-// erfc(x) = e^(-x^2) P((x - 3) / (x + 3)) / (1 + 2 x), where P takes -1 to 0.81.
+// erfc(x) = e^(-x^2) P((x - 3) / (x + 3)) / (1 + 2 x)
+// P takes -1 to 0.81.
 EACH(float)
 T __erfc_polynomial(T x) {
     return __polynomial(x,
@@ -136,12 +146,13 @@ T __erfc_polynomial(T x) {
         3.2968915158236857e-8, -8.5690938519291082e-9, -4.2394279320417437e-9);
 }
 
-// 1 / gamma(1 + x) = 1 + x P(x), where P takes -0.5 to 0.51.
+// 1 / gamma(1 + x) = 1 + x P(x)
+// P takes -0.5 to 0.51.
 EACH(float)
 T __gamma_polynomial(T x) {
     return __polynomial(x,
-        0.577215672f, -0.655878067f, -0.0420035502f, 0.166538778f, -0.0421797473f, -0.00962890829f,
-        0.00710642185f, -0.00110908717f);
+        0.577215672f, -0.655878067f, -0.0420035502f, 0.166538778f, -0.0421797473f,
+        -0.00962890829f, 0.00710642185f, -0.00110908717f);
 }
 EACH(double)
 T __gamma_polynomial(T x) {
@@ -153,7 +164,8 @@ T __gamma_polynomial(T x) {
         -2.0076192368103117e-7);
 }
 
-// log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x, where P takes 0 to 0.015625.
+// log(gamma(x)) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1 / x^2) / x
+// P takes 0 to 0.015625.
 EACH(float)
 T __stirling_polynomial(T x) {
     return __polynomial(x,

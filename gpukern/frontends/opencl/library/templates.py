@@ -17,12 +17,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from importlib import resources
 from typing import NamedTuple
 
 from gpukern.frontends.opencl.check.conversions import common_scalar
 from gpukern.frontends.opencl.vocabulary import TYPE_NAMES
+from gpukern.frontends.typed import build
+from gpukern.frontends.typed.tree import Expression
 from gpukern.frontends.typed.types import (
     FLOAT,
     INT,
@@ -32,6 +34,7 @@ from gpukern.frontends.typed.types import (
     Number,
     Pointer,
     Type,
+    as_number,
     number,
 )
 
@@ -128,15 +131,14 @@ def type_named(template: Template, name: str, type: Number, result: Number | Non
 
 
 def infer(
-    templates: Sequence[Template], arguments: Sequence[Type]
+    templates: Sequence[Template], arguments: Sequence[Expression]
 ) -> tuple[Template, Number] | None:
     """The template that takes the arguments, and its `T`, with the lanes of the whole call.
 
     Scalars of different types meet in their common type, where a stricter compiler would call
     `max(x, 0)` ambiguous; and integers become floats for a function that takes only floats.
     """
-    numbers = [each.target if isinstance(each, Pointer) else each for each in arguments]
-    lanes = max(each.lanes for each in numbers)
+    lanes = max(_seen_through(argument.type).lanes for argument in arguments)
     for element in _candidates(templates[0], arguments):
         type = element.with_lanes(lanes)
         for template in templates:
@@ -145,21 +147,30 @@ def infer(
     return None
 
 
-def _candidates(template: Template, arguments: Sequence[Type]) -> list[Number]:
+def _seen_through(type: Type) -> Type:
+    return type.target if isinstance(type, Pointer) else type
+
+
+def _candidates(template: Template, arguments: Sequence[Expression]) -> list[Number]:
     """What the elements of `T` could be, best first."""
-    scalars = []
+    scalars: list[Expression] = []
     for parameter, argument in zip(template.parameters, arguments, strict=True):
-        given = argument.target if isinstance(argument, Pointer) else argument
+        given = _seen_through(argument.type)
         if parameter.type == "T" and isinstance(given, Number):
             if given.lanes > 1 or parameter.is_pointer:
                 return [given.element]
-            scalars.append(given)
+            scalars.append(argument)
     if not scalars:
         return []
-    common = scalars[0]
-    for scalar in scalars:
-        common = common_scalar(common, scalar)
-    exact = [scalars[0]] if len(set(scalars)) == 1 else []
+    types = [as_number(scalar.type) for scalar in scalars]
+    common = reduce(common_scalar, types, types[0])
     if common.is_float:
         return [common, FLOAT]
-    return [*exact, common, INT if common.is_signed else UINT, UINT, FLOAT]
+    narrow = [t for t in types if t.bits < 32 and all(_suits(each, t) for each in scalars)]
+    return [*narrow, common, INT if common.is_signed else UINT, UINT, FLOAT]
+
+
+def _suits(argument: Expression, type: Number) -> bool:
+    """A constant takes a narrow type if it fits, so that `rotate(byte, 3)` turns eight bits."""
+    value = build.integer_value(argument)
+    return argument.type is type or (value is not None and type.minimum <= value <= type.maximum)

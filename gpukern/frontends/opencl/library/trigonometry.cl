@@ -17,7 +17,8 @@ PAIR __reduce_large(T x) {
     uint high = __bits_after(bit), middle = __bits_after(bit + 32), low = __bits_after(bit + 64);
     ulong turns = upsample(m * high + mul_hi(m, middle), m * middle) + mul_hi(m, low);
     T fraction = (long)(turns << 2) * 0x1p-64f;
-    return (PAIR)(mad(fraction, 0x1.921fb6p0f, fraction * -0x1.777a5cp-25f), (uint)(turns + (1UL << 61) >> 62));
+    T r = mad(fraction, 0x1.921fb6p0f, fraction * -0x1.777a5cp-25f);
+    return (PAIR)(r, (uint)(turns + (1UL << 61) >> 62));
 }
 
 EACH(double)
@@ -30,7 +31,8 @@ PAIR __reduce_large(T x) {
     ulong below = m * middle + mul_hi(m, low);
     ulong turns = m * high + mul_hi(m, middle) + (below < m * middle);
     T fraction = fma((T)(below << 2), 0x1p-128, (long)(turns << 2 | below >> 62) * 0x1p-64);
-    return (PAIR)(fma(fraction, 0x1.921fb54442d18p0, fraction * 0x1.1a62633145c07p-54), (uint)(turns + (1UL << 61) >> 62));
+    T r = fma(fraction, 0x1.921fb54442d18p0, fraction * 0x1.1a62633145c07p-54);
+    return (PAIR)(r, (uint)(turns + (1UL << 61) >> 62));
 }
 
 // x is not negative. An infinity or a NaN takes the short way, which makes a NaN of it.
