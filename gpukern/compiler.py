@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import re
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -53,7 +55,8 @@ def build(job: Job) -> Build:
     """Whatever goes wrong, the user gets a `CompileError`."""
     start = Location(job.source, 1)
     try:
-        result = _with_room_to_recurse(lambda: _build(job))
+        with _collector_paused():
+            result = _with_room_to_recurse(lambda: _build(job))
     except Error:
         raise
     except (RecursionError, MemoryError):
@@ -119,6 +122,18 @@ def detect_language(source: SourceFile) -> str:
     first_word = _COMMENT.sub("", source.text[:100_000]).lstrip()[:8].lower()
     is_il = re.match(r"il_[a-z]s|dcl_|mdef\(", first_word) or source.name.lower().endswith(".il")
     return "il" if is_il else "opencl"
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A build keeps making objects that live on, which sets the cycle collector off for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 _Result = TypeVar("_Result")

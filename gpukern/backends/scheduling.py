@@ -19,6 +19,7 @@ from gpukern.signature import Signature
 
 _MEMORY_WINDOW = 48
 """Accesses further apart keep their order unasked, which keeps the graph's size linear."""
+_SINK_WINDOW = 64
 _MAX_ADDRESS_OPS = 24
 """What a load may take along when it moves up."""
 
@@ -158,6 +159,7 @@ def schedule(
         orders = (region.nodes, on_demand(region.nodes))
         peaks = [max(pressure(order, region.live_after, file)) for order in orders]
         region.nodes = orders[peaks.index(min(peaks))]
+        _let_copies_coalesce(region.nodes)
         peak = max(peak, min(peaks))
     limits = budgets(peak)
     for block in blocks:
@@ -165,6 +167,19 @@ def schedule(
         for region in regions[block]:
             nodes = _LoadHoister(region, limits).order()
             block.ops += [op for node in nodes for op in node.ops] + region.ending
+
+
+def _let_copies_coalesce(nodes: list[Node[Op]]) -> None:
+    """Compute a loop variable's next value after the last use of its old one, so they can share."""
+    for copy in [node.ops[0] for node in nodes[-_SINK_WINDOW:] if node.ops[0].is_copy]:
+        tail = nodes[-_SINK_WINDOW:]
+        makers = [n for n, node in enumerate(tail) if copy.uses[0] in node.ops[-1].defs]
+        readers = [n for n, node in enumerate(tail) if copy.defs[0] in node.ops[-1].uses]
+        if makers and readers and makers[-1] < readers[-1]:
+            maker, passed = tail[makers[-1]], tail[makers[-1] + 1 : readers[-1] + 1]
+            if not any(maker in node.before for node in passed):
+                tail[makers[-1] : readers[-1] + 1] = [*passed, maker]
+                nodes[-_SINK_WINDOW:] = tail
 
 
 class _LoadHoister(Generic[Op]):

@@ -42,7 +42,7 @@ def rsqrt(x: Term) -> Term:
         return f32(1 / sqrt(f64(x)))
     # The root comes last, since it halves the reciprocal's error. The scale keeps that normal.
     scale = select(x < 1, x.like(2.0**100), 2.0**-100)
-    return select(x == 0, 1 / x, sqrt(1 / (x * scale * scale)) * scale)
+    return select(x <= 0, 1 / sqrt(x), sqrt(1 / (x * scale * scale)) * scale)
 
 
 def exp2(x: Term) -> Term:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import struct
 
-from gpukern.diagnostics import did_you_mean
 from gpukern.il.model import COMPONENTS, Destination, File, Index, Register, Source
 from gpukern.il.syntax import Line, Operand
 
@@ -50,9 +50,10 @@ def read_register(line: Line, operand: Operand) -> Register:
     digits = operand.text[len(name) :]
     file = _FILES.get(name)
     if file is None or len(digits) > 9:
-        spellings = [each.value for each in File]
-        otherwise = f"the registers are {', '.join(spellings)}"
-        hint = did_you_mean(name, spellings) or did_you_mean(name, _FILES, otherwise)
+        spellings = {each.value.lower(): each.value for each in File}
+        nearest = difflib.get_close_matches(name, spellings, n=1)
+        known = f"the registers are {', '.join(spellings.values())}"
+        hint = f"did you mean '{spellings[nearest[0]]}'?" if nearest else known
         raise line.error(f"unknown register '{operand.text}'", hint, operand)
     if file in NUMBERED and not digits:
         raise line.error(f"'{name}' needs a number", f"write {name}0", operand)

@@ -9,8 +9,8 @@ and a back end never has to rebuild structure.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
@@ -235,6 +235,17 @@ def walk(body: Body) -> Iterator[Statement]:
                 break
         else:
             pending.pop()
+
+
+def with_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
+    """The same statement, with `change` applied to each body in it."""
+    if isinstance(statement, If):
+        return replace(
+            statement, then=change(statement.then), otherwise=change(statement.otherwise)
+        )
+    if isinstance(statement, Loop):
+        return replace(statement, body=change(statement.body))
+    return statement
 
 
 def uses(body: Body) -> Iterator[Value]:

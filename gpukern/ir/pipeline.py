@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gpukern.ir.model import Access, Kernel, Loop, walk
+from gpukern.ir.passes.combine import combine
 from gpukern.ir.passes.forward import forward_loads
 from gpukern.ir.passes.hoist import hoist
 from gpukern.ir.passes.inline import inline
@@ -31,7 +32,7 @@ _ROUND: tuple[Pass, ...] = (promote, simplify, unroll)
 
 # Addresses are now as plain as they will get, so this is the time to ask what they point to.
 # Forwarding needs the answer, and makes more values invariant.
-_FINISH: tuple[Pass, ...] = (find_targets, forward_loads, hoist)
+_FINISH: tuple[Pass, ...] = (find_targets, forward_loads, combine, hoist)
 
 _WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpukern.backends.gcn.code import VGPRS, Inst, Operand
 from gpukern.backends.machine import Block
 from gpukern.binary import Origin
-from gpukern.diagnostics import CompileError
 from gpukern.ir.model import Access
 from gpukern.isa import gcn
 from gpukern.isa.gcn import EXEC, Constant, Instruction, Label, Program, Unit
@@ -17,7 +18,9 @@ Item = Instruction | Label
 
 _NOT_WORTH_SKIPPING = 4
 """A taken branch costs about as much as this many instructions with no lane on."""
-_MAX_BRANCH_BYTES = 4 << 15
+_BRANCH_REACH = 128 << 10
+_HOP_BYTES = 120 << 10
+_COUNTERS = {Unit.VMEM: ("vmcnt", "expcnt"), Unit.LDS: ("lgkmcnt",), Unit.SMEM: ("lgkmcnt",)}
 _OPPOSITES = {"scc0": "scc1", "scc1": "scc0", "execz": "execnz"}
 
 
@@ -37,10 +40,9 @@ def finish(blocks: list[Block[Inst]]) -> Program:
         items += (_shortened(each) for each in instructions if not _is_idle_move(each))
     while len(tidied := _tidy(items)) < len(items):
         items = tidied
-    program = gcn.with_waits(Program.of(items))
+    program = _without_idle_waits(gcn.with_waits(Program.of(items)))
     _tag_waits(program)
-    _check_reach(program)
-    return program
+    return _with_islands(program)
 
 
 def _operand(operand: Operand) -> gcn.Operand:
@@ -125,6 +127,27 @@ def _as_one_branch(first: Item | None, second: Item, ahead: list[Item]) -> Instr
     return None
 
 
+def _without_idle_waits(program: Program) -> Program:
+    """A fence waits for everything, but often an earlier wait has left nothing."""
+    labels = defaultdict(list)
+    for label, index in program.labels.items():
+        labels[index].append(label)
+    items: list[Item] = []
+    drained: set[str] = set()
+    for index, instruction in enumerate(program.instructions):
+        if index in labels:
+            items += labels[index]
+            drained.clear()
+        if instruction.opcode.name == "s_waitcnt":
+            counts = gcn.awaited_counts(instruction)
+            if drained.issuperset(counts):
+                continue
+            drained.update(counter for counter, count in counts.items() if not count)
+        drained.difference_update(_COUNTERS.get(instruction.opcode.unit, ()))
+        items.append(instruction)
+    return Program.of(items)
+
+
 def _tag_waits(program: Program) -> None:
     """A wait counts as part of the instruction that needs it."""
     origin = Origin()
@@ -135,14 +158,28 @@ def _tag_waits(program: Program) -> None:
             instruction.tag = Tag(origin)
 
 
-def _check_reach(program: Program) -> None:
-    for instruction, address in zip(program.instructions, program.addresses, strict=False):
-        if instruction.target is None:
-            continue
-        if (
-            abs(program.addresses[program.labels[instruction.target]] - address)
-            >= _MAX_BRANCH_BYTES - 4
-        ):
-            message = f"this branch spans over {_MAX_BRANCH_BYTES >> 10} KiB of code"
-            hint = "a branch cannot reach so far; unroll less inside it"
-            raise CompileError(message, instruction.tag.origin.location, hint)
+def _with_islands(program: Program) -> Program:
+    """A branch reaches 128 KiB. One that must go further hops from jump to jump."""
+    while (far := _first_far_branch(program)) is not None:
+        branch, here = program.instructions[far], program.addresses[far]
+        assert branch.target
+        is_forward = program.labels[branch.target] > far
+        at = bisect_left(program.addresses, here + (_HOP_BYTES if is_forward else -_HOP_BYTES))
+        island, beyond = Label(), Label()
+        jumps = [
+            Instruction.of("s_branch", target=to, tag=branch.tag) for to in (beyond, branch.target)
+        ]
+        branch.target = island
+        labels = {label: index + 2 * (index >= at) for label, index in program.labels.items()}
+        instructions = [*program.instructions[:at], *jumps, *program.instructions[at:]]
+        program = Program(instructions, labels | {island: at + 1, beyond: at + 2})
+    return program
+
+
+def _first_far_branch(program: Program) -> int | None:
+    for index, instruction in enumerate(program.instructions):
+        if instruction.target:
+            target = program.addresses[program.labels[instruction.target]]
+            if abs(target - program.addresses[index + 1]) >= _BRANCH_REACH:
+                return index
+    return None

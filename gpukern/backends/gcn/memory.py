@@ -129,8 +129,8 @@ class Memory:
             pointer, index = map(self.values.operand, parts)
             return _BufferAddress(self.out.in_file(VGPRS, index), pointer, offset)
         # A valid pointer is larger than any offset field. Anything else may be short of it.
-        is_safe = is_pointer or not address.bits & SIGN
-        field = offset % BUFFER_OFFSETS if is_safe and offset >= 0 else 0
+        is_safe = (is_pointer and offset >= 0) or _is_safe_base(address, offset)
+        field = offset % BUFFER_OFFSETS if is_safe else 0
         rest = self._plus(address, offset - field)
         if access.space is Space.PRIVATE:
             vector = gcn.OFF if rest == _ZERO else self.out.in_file(VGPRS, rest)
@@ -147,8 +147,8 @@ class Memory:
         start = self.signature.parameters[target].offset
         for pointer, index in (access.address.args, access.address.args[::-1]):
             if pointer.op is ops.ARGUMENT and pointer.args[0].bits == start:
-                limit = 1 if index.bits & SIGN else BUFFER_OFFSETS
-                is_worth_it = index in self.values.vector and 0 <= access.offset < limit
+                fits = access.offset < BUFFER_OFFSETS and _is_safe_base(index, access.offset)
+                is_worth_it = fits and index in self.values.vector
                 return (pointer, index) if is_worth_it else None
         return None
 
@@ -157,10 +157,8 @@ class Memory:
         is_aligned = (access.address.bits | access.offset) % 8 == 0
         limit = _LDS_OFFSETS if is_aligned or not is_pair else 4 * _LDS_PAIR_OFFSETS - 4
         # On this generation a negative address fails the bounds check, whatever its offset.
-        fits = not access.address.bits & SIGN and 0 <= access.offset < limit
-        offset = (
-            access.offset if fits and (is_aligned or not is_pair or access.offset % 4 == 0) else 0
-        )
+        fits = _is_safe_base(access.address, access.offset) and access.offset < limit
+        offset = access.offset if fits and access.offset % access.size == 0 else 0
         address = self.out.in_file(VGPRS, self._plus(access.address, access.offset - offset))
         if access.atomic:
             return self._lds_atomic(access, address, offset)
@@ -182,6 +180,12 @@ class Memory:
             name = f"ds_{stem}_rtn_{type_}"
             return self.out.emit(name, fresh(VGPRS), address, *data, offset=offset)
         return self.out.emit(f"ds_{stem}_{type_}", address, *data, offset=offset)
+
+
+def _is_safe_base(base: Value, offset: int) -> bool:
+    """Whether `base` is surely not negative, given that `base + offset` is not."""
+    step = base.bits & -base.bits
+    return offset >= 0 and (not base.bits & SIGN or offset < step)
 
 
 def _split(access: Access) -> Iterator[Access]:

@@ -5,7 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpukern.ir.aliasing import steady_loads
-from gpukern.ir.model import Access, Body, Break, If, Kernel, Loop, Operation, Statement, Value
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Statement,
+    Value,
+    with_bodies,
+)
 from gpukern.ir.patterns import RuleSet
 
 _MAX_HOISTED = 48
@@ -24,12 +35,10 @@ class _Hoister:
         """Inner loops go first, so that a value can move out through several."""
         statements: list[Statement] = []
         for statement in body.statements:
-            if isinstance(statement, If):
-                then, otherwise = map(self.body, statement.bodies)
-                statement = replace(statement, then=then, otherwise=otherwise)
-            elif isinstance(statement, Loop):
+            statement = with_bodies(statement, self.body)
+            if isinstance(statement, Loop):
                 splitter = _Splitter(self.steady, statement)
-                rest = splitter.split(self.body(statement.body), always_runs=True)
+                rest = splitter.split(statement.body, always_runs=True)
                 statements += splitter.invariant
                 statement = replace(statement, body=rest)
             statements.append(statement)
@@ -52,8 +61,7 @@ class _Splitter:
                 self.held.update(statement.results)
                 continue
             if isinstance(statement, If):
-                then, otherwise = (self.split(arm, always_runs=False) for arm in statement.bodies)
-                statement = replace(statement, then=then, otherwise=otherwise)
+                statement = with_bodies(statement, lambda arm: self.split(arm, always_runs=False))
             always_runs &= not isinstance(statement, Break)
             self.varying.update(statement.results)
             kept.append(statement)

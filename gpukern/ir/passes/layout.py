@@ -19,6 +19,8 @@ def lay_out(kernel: Kernel, rules: RuleSet) -> Kernel:
         for each in walk(kernel.body)
         if isinstance(each, Operation) and each.op is ops.VARIABLE
     }
+    # A constant may be reached through a pointer that another constant holds.
+    used |= {n for n, variable in enumerate(kernel.variables) if variable.space is Space.GLOBAL}
     placed: dict[Variable, Variable] = {}
     end = 0
     for variable in (kernel.variables[number] for number in sorted(used)):

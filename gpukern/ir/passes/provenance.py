@@ -7,7 +7,18 @@ from enum import Enum
 
 from gpukern.binary import Space, Variable
 from gpukern.ir import ops
-from gpukern.ir.model import Access, Body, If, Kernel, Loop, Operation, Statement, Target, Value
+from gpukern.ir.model import (
+    Access,
+    Body,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Statement,
+    Target,
+    Value,
+    with_bodies,
+)
 from gpukern.ir.patterns import RuleSet
 from gpukern.signature import Kind
 
@@ -88,17 +99,12 @@ class _Tracer:
         return Body([self._annotated(each) for each in body.statements], body.yields)
 
     def _annotated(self, statement: Statement) -> Statement:
-        if isinstance(statement, If):
-            then, otherwise = map(self.annotate, statement.bodies)
-            return replace(statement, then=then, otherwise=otherwise)
-        if isinstance(statement, Loop):
-            return replace(statement, body=self.annotate(statement.body))
         if isinstance(statement, Access) and statement.resource is None:
             roots = self.of(statement.address)
             targets = frozenset(root for root in roots if not isinstance(root, _Other))
             if targets == roots and all(self._space(t) is statement.space for t in targets):
                 return replace(statement, targets=targets)
-        return statement
+        return with_bodies(statement, self.annotate)
 
     def _space(self, target: Target) -> Space:
         if isinstance(target, Variable):

@@ -44,11 +44,12 @@ def _has_effect(statement: Statement) -> bool:
 def _surely_ends(loop: Loop) -> bool:
     """Whether it counts up by one to a bound from outside."""
     nexts = dict(zip(loop.params, loop.body.yields, strict=True))
+    inside = loop.body.statements
     for condition in (each.condition for each in loop.breaks):
         if condition.op in (ops.IGE, ops.UGE) and condition.args[0] in nexts:
             counter, bound = condition.args
             step = nexts[counter]
-            is_outside = bound.serial < loop.params[0].serial
+            is_outside = bound not in nexts and all(bound not in each.results for each in inside)
             if is_outside and step.op is ops.IADD and step.args == (counter, const(1)):
                 return True
     return False

@@ -1,0 +1,67 @@
+"""Checks that ride along with every test.
+
+Whatever a test compiles is verified after each pass, and its bytes are put before LLVM's assembler.
+With GPUKERN_NO_SKIPS set, as in CI, a missing judge fails instead of skipping.
+"""
+
+import dataclasses
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from gpukern import compiler
+from gpukern.ir.verifier import verify
+from gpukern.settings import config
+from tests.llvm import assert_llvm_agrees
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+_unjudged = set()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _watch_every_build():
+    build = compiler._build
+
+    def watched(job):
+        def observe(name, kernel):
+            verify(kernel)
+            job.observe(name, kernel)
+
+        result = build(dataclasses.replace(job, observe=observe))
+        _unjudged.update(binary.code for _, binary in result.kernels)
+        return result
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(compiler, "_build", watched)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _llvm_assembles_every_kernel_alike():
+    yield
+    codes = sorted(_unjudged)
+    _unjudged.clear()
+    # Where it is missing, the encoding tests say so by skipping.
+    if codes and (shutil.which("llvm-mc-15") or shutil.which("llvm-mc")):
+        assert_llvm_agrees(codes)
+
+
+@pytest.fixture(autouse=True)
+def _restore_config():
+    before = dataclasses.asdict(config)
+    yield
+    for name, value in before.items():
+        setattr(config, name, value)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("GPUKERN_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, but GPUKERN_NO_SKIPS is set: {report.longrepr}"
+    return report

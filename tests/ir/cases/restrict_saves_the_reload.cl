@@ -1,0 +1,2 @@
+// 1: load
+__kernel void k(__global int* out, __global int* restrict in) { out[0] = in[0]; out[2] = in[0]; }

@@ -1,0 +1,50 @@
+"""Each file in `cases/` is a kernel, with what its optimised SSA must hold.
+
+A line `// 2: load` says that the pattern `load` is found twice. `// options: ...` gives options.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from gpukern.binary import Origin
+from gpukern.ir import ops
+from gpukern.ir.model import TRUE, Body, Break, If, Kernel, Operation, Value, const
+from gpukern.ir.verifier import Malformed, verify
+from gpukern.signature import Signature
+from tests import kernels
+
+CASES = sorted(Path(__file__).with_name("cases").glob("*.cl"))
+
+
+@pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
+def test_the_optimiser(path):
+    source = path.read_text("utf-8")
+    text = kernels.ssa(source, " ".join(re.findall(r"// options: (.*)", source)))
+    expectations = re.findall(r"// (\d+): (.*)", source)
+    assert expectations
+    for count, pattern in expectations:
+        assert len(re.findall(pattern, text, re.MULTILINE)) == int(count), f"{pattern}\n{text}"
+
+
+def _add(*args):
+    return Operation(ops.IADD, args, 0xFFFFFFFF, Origin())
+
+
+_INNER = _add(const(1), const(2))
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        [_add(Value(), const(1))],
+        [_add(TRUE, const(1))],
+        [Break(TRUE, (), Origin())],
+        [If(TRUE, Body([_INNER]), Body(), (), Origin()), _add(_INNER, _INNER)],
+        [If(TRUE, Body([], (const(1),)), Body(), (Value(),), Origin())],
+    ],
+)
+def test_the_verifier_refuses_malformed_code(statements):
+    with pytest.raises(Malformed):
+        verify(Kernel(Signature("k"), Body(statements)))

@@ -1,0 +1,44 @@
+"""Short ways to build and look at kernels in tests."""
+
+import gpukern as gk
+from gpukern import compiler
+from gpukern.diagnostics import SourceFile
+from gpukern.ir.printer import print_kernel
+from gpukern.options import parse_options
+
+
+def only_kernel(source, options="", target=None):
+    (kernel,) = gk.compile(source, target, options=options).kernels.values()
+    return kernel
+
+
+def il(body, options="", target=None):
+    """A kernel in groups of 64, with UAVs 0 to 2, and each work-item's id in r100.x."""
+    head = "il_cs_2_0\ndcl_num_thread_per_group 64\n"
+    head += "".join(f"dcl_raw_uav_id({number})\n" for number in range(3))
+    return only_kernel(f"{head}mov r100.x, vAbsTidFlat.x\n{body}\nend\n", options, target)
+
+
+def stages(source, options="", target="tahiti"):
+    """The SSA after each pass, with the pass's name."""
+    seen = []
+    file = SourceFile("<test>", source)
+    job = compiler.Job(
+        file,
+        compiler.detect_language(file),
+        gk.targets[target],
+        parse_options(options),
+        observe=lambda name, kernel: seen.append((name, kernel)),
+    )
+    compiler.build(job)
+    return seen
+
+
+def ssa(source, options=""):
+    """As text, at the end of the optimiser."""
+    seen = stages(source, options)
+    return print_kernel(next(kernel for name, kernel in seen if name == "hoist"))
+
+
+def opcodes(kernel):
+    return [line.split()[0] for line in kernel.isa.splitlines() if line.startswith("  ")]

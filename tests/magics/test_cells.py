@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from traitlets.config import Config
+
+import gpukern as gk
+from gpukern.options import FLAGS
+
+FILL = "__kernel void fill(__global int* p) {\n    p[get_global_id(0)] = 7;\n}\n"
+IL = "il_cs_2_0\nmov g[vAbsTidFlat.x], vAbsTidFlat\nend\n"
+
+
+@pytest.fixture
+def shell():
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    shell.user_ns["data"] = np.zeros(8, np.int32)
+    shell.run_cell("%load_ext gpukern")
+    yield shell
+    InteractiveShell.clear_instance()
+
+
+def run(shell, cell):
+    with capture_output() as output:
+        result = shell.run_cell(cell)
+    return result, output
+
+
+def pages(output):
+    return [each.data["text/html"] for each in output.outputs if "text/html" in each.data]
+
+
+def test_a_cell_defines_its_kernels_and_shows_their_listing(shell):
+    _, output = run(shell, f'%%opencl -t "HD 7870"\n{FILL}')
+    assert shell.user_ns["fill"].target == "pitcairn"
+    (page,) = pages(output)
+    assert "buffer_store_dword" in page
+    assert "; 3: p[get_global_id(0)] = " in page  # The editor counts the magic's line too.
+
+
+def test_run_launches_and_gives_the_cell_its_value(shell):
+    result, _ = run(shell, f'%%il --name ids --run "ids(g=data, global_size=2)"\n{IL}')
+    assert shell.user_ns["data"].tolist() == [0] * 4 + [1] * 4
+    assert isinstance(result.result, gk.Run)
+    assert gk.compile(shell.user_ns["ids"].il).ids.name == "ids"
+
+
+def test_quiet_shows_only_warnings(shell):
+    _, output = run(shell, '%%il -q --run "kernel(g=data, global_size=1)"\nil_cs_2_0\nmov g[0], r5')
+    assert not output.outputs
+    assert not output.stdout
+    assert "r5 is read but never written" in output.stderr
+
+
+def test_compare_shows_both_and_keeps_the_first(shell):
+    _, output = run(shell, f'%%opencl --compare "-O0 -t capeverde"\n{FILL}')
+    assert "for tahiti" in pages(output)[0]
+    assert "for capeverde -O0" in pages(output)[0]
+    assert shell.user_ns["fill"].target == "tahiti"
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "name"),
+    [
+        (f"%%opencl\n{FILL}", f"%%opencl\n{FILL.replace(';', '')}", "fill"),
+        (f"%%opencl\n{FILL}", f"%%opencl --target vega\n{FILL}", "fill"),
+        (f"%%il\n{IL}", f"%%il\n{IL.replace('mov', 'move')}", "kernel"),
+        (f"%%il --name ids\n{IL}", f"%%il --name ids --tagret tahiti\n{IL}", "ids"),
+    ],
+)
+def test_a_failed_cell_removes_its_old_kernels_and_shows_no_traceback(shell, good, bad, name):
+    run(shell, good)
+    assert name in shell.user_ns
+    result, output = run(shell, bad)
+    assert isinstance(result.error_in_exec, gk.CompileError)
+    assert name not in shell.user_ns
+    assert output.stdout.startswith("error: ")
+    assert "Traceback" not in output.stdout
+
+
+@pytest.mark.parametrize(("name", "message"), [("data", "your ndarray"), ("sum", "built-in")])
+def test_replacing_something_that_is_no_kernel_warns(shell, name, message):
+    assert message in run(shell, f"%%il --name {name}\n{IL}")[1].stderr
+    assert not run(shell, f"%%il --name {name}\n{IL}")[1].stderr
+
+
+def test_a_named_cell_can_be_included_also_after_a_reload(shell):
+    _, output = run(shell, "%%opencl --name common\nint answer(void) { return 42; }")
+    assert not output.stderr
+    run(shell, "%reload_ext gpukern")
+    body = FILL.replace("7", "answer()")
+    run(shell, f'%%opencl --run "fill(data, global_size=1)"\n#include "common"\n{body}')
+    assert shell.user_ns["data"][0] == 42
+
+
+def test_a_mistake_in_run_is_explained(shell):
+    _, output = run(shell, f'%%opencl -q --run "fill(nothing, global_size=1)"\n{FILL}')
+    assert "cannot --run" in output.stdout
+    assert "'nothing' is not defined" in output.stdout
+
+
+def test_the_line_magic_lists_the_chips_and_sets_the_default(shell):
+    run(shell, "%gpukern --target hd7770")
+    listing = repr(run(shell, "%gpukern")[0].result)
+    assert all(name in listing for name in gk.targets)
+    assert "target=capeverde" in listing
+    run(shell, f"%%il\n{IL}")
+    assert shell.user_ns["kernel"].target == "capeverde"
+
+
+@pytest.mark.parametrize("magic", ["il", "opencl"])
+def test_help_lists_every_flag(shell, magic):
+    text = shell.object_inspect_text(f"%%{magic}")
+    wanted = ["--target", "--name", "--run", "--compare", "--quiet", *(f.name for f in FLAGS)]
+    assert [flag for flag in wanted if flag not in text] == []
+
+
+def test_user_text_in_html_stays_text(shell):
+    attack = "</pre><script>alert(1)</script><img onerror=x>"
+    body = FILL.replace("7;", f"7; // {attack}")
+    _, output = run(shell, f"%%opencl '-DX={attack}'\n{body}")
+    assert "&lt;script&gt;" in pages(output)[0]
+    assert "<script" not in pages(output)[0]
+    assert "<img" not in pages(output)[0]
