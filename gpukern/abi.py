@@ -64,3 +64,35 @@ class Preloaded:
     register: int
     """The first scalar register that it fills."""
     index: int = 0
+
+
+class Table(Enum):
+    """Where an instruction names a resource by number."""
+
+    CONSTANTS = "constant-cache bank"
+    FETCH = "fetch constant"
+    """For buffers. An index counts `Binding.stride` bytes."""
+    RAT = "random-access target"
+    GLOBAL = "global buffer"
+    """R700's one writable buffer, for `MEM_EXPORT` and the reads that match it. Its slot is 0."""
+    TEXTURE = "texture"
+    SAMPLER = "sampler"
+    OUTPUT = "colour target"
+
+
+@dataclass(frozen=True)
+class Binding:
+    """What a launch puts in one slot of a table. GCN has only `Table.OUTPUT`.
+
+    A VLIW compute wave starts with its local id in R0.xyz and its group's id in R1.xyz. A pixel
+    shader starts with the pixel's centre, as floats and with the global offset added: in R0.xy on
+    VLIW, and in v2 and v3 on GCN.
+    """
+
+    table: Table
+    slot: int
+    what: Preload
+    index: int = 0
+    stride: int = 1
+    cached: bool = True
+    """A cached fetch may not see what this launch has stored."""

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
-from gpukern.abi import Preloaded
+from gpukern.abi import Binding, Preloaded
 from gpukern.chips import Chip
 from gpukern.diagnostics import Location
 from gpukern.signature import Signature
@@ -59,6 +59,9 @@ class Binary:
     scratch_bytes: int = 0
     """Per work-item."""
     preloads: tuple[Preloaded, ...] = ()
+    bindings: tuple[Binding, ...] = ()
+    stack_entries: int = 0
+    """Of VLIW's control-flow stack, per wave."""
     variables: tuple[Variable, ...] = ()
     written: frozenset[str] = frozenset()
     """The parameters whose arrays the kernel may write."""

@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from types import MappingProxyType
 
 from gpukern.diagnostics import CompileError, did_you_mean
@@ -18,7 +19,14 @@ from gpukern.diagnostics import CompileError, did_you_mean
 class Generation(Enum):
     """Chips of one generation share their encodings."""
 
+    R700 = "R700 (VLIW5)"
+    EVERGREEN = "Evergreen (VLIW5)"
+    CAYMAN = "Cayman (VLIW4)"
     SOUTHERN_ISLANDS = "GCN 1.0"
+
+    @property
+    def is_vliw(self) -> bool:
+        return self is not Generation.SOUTHERN_ISLANDS
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Chip:
     clock_mhz: int
     bandwidth_gbs: float
     double_rate: float
-    """Double-precision multiply-adds per single-precision one."""
+    """Double-precision multiply-adds per single-precision one; 0 if it has no doubles."""
     wave_size: int = 64
     simds_per_unit: int = 4
     max_waves: int = 10
@@ -78,6 +86,22 @@ def round_up(value: int, step: int) -> int:
     return divide_up(value, step) * step
 
 
+# A VLIW compute unit is one SIMD. Of its 256 four-wide registers, the two waves that are running
+# set four aside each, as clause temporaries; those are also the top four of a wave's 128 numbers.
+_vliw = partial(
+    Chip, simds_per_unit=1, max_waves=24, gpr_file=248, max_gprs=124, gpr_step=1, lds_per_unit=32768
+)
+_r700 = partial(_vliw, lds_per_unit=16384, lds_per_group=16384)
+VLIW_CHIPS = (
+    _r700("rv770", Generation.R700, ("HD 4870", "HD 4850"), "rv770", 10, 750, 115.2, 1 / 5),
+    _r700("rv740", Generation.R700, ("HD 4770",), "rv770", 8, 750, 51.2, 1 / 5),
+    _vliw("juniper", Generation.EVERGREEN, ("HD 5770", "HD 5750"), "juniper", 10, 850, 76.8, 0),
+    _vliw(
+        "cypress", Generation.EVERGREEN, ("HD 5870", "HD 5850"), "cypress", 20, 850, 153.6, 1 / 5
+    ),
+    _vliw("barts", Generation.EVERGREEN, ("HD 6870", "HD 6850"), "barts", 14, 900, 134.4, 0),
+    _vliw("cayman", Generation.CAYMAN, ("HD 6970", "HD 6950"), "cayman", 24, 880, 176.0, 1 / 4),
+)
 _GCN = Generation.SOUTHERN_ISLANDS
 _CHIPS = (
     Chip("capeverde", _GCN, ("HD 7770", "HD 7750"), "verde", 10, 1000, 72.0, 1 / 16),

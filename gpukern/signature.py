@@ -65,6 +65,10 @@ class Kind(Enum):
     UAV = "uav"
     GLOBAL_BUFFER = "g"
     CONSTANT_BUFFER = "cb"
+    IMAGE = "i"
+    SAMPLER = "s"
+    OUTPUT = "o"
+    """A pixel shader's colour target."""
 
 
 @dataclass(frozen=True)
@@ -90,3 +94,4 @@ class Signature:
     """The work-group size that the kernel requires."""
     plain: bool = False
     """Plain IL: the parameters are the resources that the kernel uses, and go by name only."""
+    is_pixel_shader: bool = False
