@@ -5,6 +5,8 @@ The names in `__all__` are the public interface. Everything else in the package 
 
 from __future__ import annotations
 
+import importlib.util
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpukern.chips import targets
@@ -42,7 +44,7 @@ __all__ = [
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext gpukern` calls."""
-    from importlib import import_module
-
-    # By name, because a checkout keeps this package in a folder of its own, beside this one.
-    import_module("gpukern.magics").register(shell)
+    # A checkout keeps `gpukern.magics` beside this package, where only an install would find it.
+    if importlib.util.find_spec("gpukern.magics") is None:
+        __path__.append(str(Path(__file__).parent.parent))
+    importlib.import_module("gpukern.magics").register(shell)

@@ -11,7 +11,7 @@ import numpy as np
 from gpukern.binary import Binary
 from gpukern.chips import round_up
 from gpukern.diagnostics import LaunchError
-from gpukern.runtime.disassembly import USUAL_GROUP_SIZE
+from gpukern.isa.disassembly import USUAL_GROUP_SIZE
 from gpukern.runtime.dtypes import describe
 from gpukern.settings import whole_number
 

@@ -9,9 +9,9 @@ from gpukern.binary import Binary
 from gpukern.diagnostics import LaunchError
 from gpukern.il.model import Module
 from gpukern.il.printer import print_module
+from gpukern.isa.disassembly import Disassembly, Stats, disassemble
 from gpukern.options import Options
 from gpukern.runtime.arguments import usage
-from gpukern.runtime.disassembly import Disassembly, Stats, disassemble
 from gpukern.runtime.launch import Request, Run, launch
 from gpukern.views.kernel import KernelView, kernel_html, summary
 

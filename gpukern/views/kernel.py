@@ -5,13 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from gpukern.binary import Binary
+from gpukern.isa.disassembly import Disassembly, Row, Stats
 from gpukern.views.page import counted, page, span, text
-
-if TYPE_CHECKING:
-    from gpukern.runtime.disassembly import Disassembly, Row, Stats
 
 _MAX_ROWS = 1000
 """Keeps a saved notebook small. `kernel.isa` and `kernel.il` always have it all."""
@@ -73,7 +70,7 @@ def _code(lines: list[str], attribute: str) -> str:
     if len(lines) > _MAX_ROWS:
         lines = [*lines[:_MAX_ROWS], span("c", f"... print(kernel.{attribute}) shows the rest")]
     body = "\n".join(lines)
-    return f'<pre class="gk-code" tabindex="0">{body}</pre>'
+    return f'<div class="gk-code" tabindex="0"><pre>{body}</pre></div>'
 
 
 def _listing(view: KernelView, with_bytes: bool) -> list[str]:

@@ -110,14 +110,12 @@ class Inputs:
         first, count = (0, 4) if count == 3 else (first, count)
         start = 16 * element + 4 * first
         out = self._entry if self._loads_on_entry else self.out
-        out.origin = self.out.origin
         load = scalar_load(out, self.preloaded(*source), Constant(start), count)
         for number, word in enumerate(load.defs):
             self._loaded[source, start + 4 * number] = (
                 word,
                 out.block if out is self.out else None,
             )
-        self._entry.origin = Origin()
 
     def enable_lds(self) -> None:
         """M0 caps LDS addresses."""

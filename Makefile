@@ -1,0 +1,32 @@
+# Each target sets up what it needs, in .venv. The README has the same steps as plain commands.
+
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: lab test lint bench notebooks
+
+lab: .venv/has-lab
+	$(BIN)/jupyter lab --allow-root --notebook-dir=notebooks notebooks/01-first-kernel.ipynb
+
+test: .venv/has-test
+	$(BIN)/pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict gpukern magics
+	$(BIN)/lint-imports
+
+bench: .venv/has-judges
+	$(BIN)/python -m benchmarks
+
+# Stores fresh outputs in the notebooks, which the tests then compare against.
+notebooks: .venv/has-lab
+	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

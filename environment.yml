@@ -1,0 +1,15 @@
+name: gpukern
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.14
+  - ipython
+  - jupyterlab
+  - lark
+  - llvmlite
+  - numpy>=2
+  - tqdm
+  - pip
+  - pip:
+      - --editable .
