@@ -84,6 +84,8 @@ class Parameter:
     """A pointer's logical UAV id, or the number in a resource's name."""
     const: bool = False
     restrict: bool = False
+    normalized: bool = False
+    """Whether a sampler's coordinates run from 0 to 1, unless the launch says otherwise."""
 
 
 @dataclass(frozen=True)

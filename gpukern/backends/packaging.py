@@ -11,8 +11,9 @@ from gpukern.binary import Binary, Origin, Space
 from gpukern.chips import Chip, divide_up
 from gpukern.ir import ops
 from gpukern.ir.aliasing import written_parameters
-from gpukern.ir.model import Access, Fence, Kernel, Operation, Statement, walk
+from gpukern.ir.model import Access, Export, Fence, Kernel, Operation, Statement, Texel, walk
 from gpukern.options import Options
+from gpukern.signature import Kind
 
 _GROUP_GEOMETRY = range(Geometry.LOCAL_SIZE, Geometry.GROUP_COUNT + 12)
 
@@ -66,13 +67,26 @@ def _sees_groups(statement: Statement) -> bool:
     return isinstance(statement, Fence) and statement.barrier
 
 
+def resources_of(statement: Statement) -> list[int]:
+    """The plain-IL resources that it uses, by parameter number."""
+    match statement:
+        case Access(resource=int(number)) | Export(output=number):
+            return [number]
+        case Texel():
+            return [each for each in (statement.image, statement.sampler) if each is not None]
+        case Operation(op=ops.CONSTANT):
+            return [statement.args[0].bits]
+    return []
+
+
 def _needed_resources(kernel: Kernel, statements: Iterable[Statement]) -> dict[str, int]:
     parameters = kernel.signature.parameters
     needed: dict[str, int] = {}
     for statement in statements:
-        if isinstance(statement, Access) and statement.resource is not None:
-            needed.setdefault(parameters[statement.resource].name, 0)
-        elif isinstance(statement, Operation) and statement.op is ops.CONSTANT:
+        for number in resources_of(statement):
+            if parameters[number].kind is not Kind.SAMPLER:  # It has a default.
+                needed.setdefault(parameters[number].name, 0)
+        if isinstance(statement, Operation) and statement.op is ops.CONSTANT:
             number, offset = (arg.bits for arg in statement.args)
             name = parameters[number].name
             needed[name] = max(needed.get(name, 0), offset + 4)

@@ -15,9 +15,17 @@ SCALES = {"x2": 2.0, "x4": 4.0, "x8": 8.0, "d2": 0.5, "d4": 0.25, "d8": 0.125}
 _CHOICES = {
     "relop": ("eq", "ne", "lt", "le", "gt", "ge"),
     "zeroop": ("zero", "fltmax", "infinity", "inf_else_max"),
+    "sharingmode": ("rel", "abs"),
     "cmpval": ("0.0", "0.5", "1.0", "-0.5", "-1.0"),
 }
-_REQUIRED = {"id": "0", "relop": "lt"}
+_REQUIRED = {"id": "0", "relop": "lt", "resource": "0", "sampler": "0", "type": "2d,unnorm"}
+_WHOLE = (r"[0-9]{1,9}", "0")
+_FORMS = {
+    **dict.fromkeys(("id", "length", "resource", "sampler", "loffset"), _WHOLE),
+    "aoffimmi": (r"-?[0-9]{1,2}(\.[05])?(,-?[0-9]{1,2}(\.[05])?){0,2}", "1,-1,0"),
+    "type": (r"(1d|2d|buffer)(,unnorm)?", "2d,unnorm"),
+}
+"""For each control, a pattern for its value and an example."""
 _SPELLINGS = (
     (re.compile(r"^ffb\((\w+)\)"), r"ffb_\1"),
     (re.compile(r"^(lds_\w+)_resource\("), r"\1_id("),
@@ -28,9 +36,9 @@ _CONTROL = re.compile(r"_(mem_read_only|mem_write_only|[a-z0-9]+)(?:\(([^()]*)\)
 
 # Real IL that this compiler does not take, told apart from typing mistakes.
 _UNSUPPORTED = re.compile(
-    r"(dcl_)?(struct|arena|srv|raw_srv|gds|append|uav|resource|output|shared|persistent)"
-    r"|lds_(read|write)_vec|dcl_lds_s|sample|load|fetch4|resinfo|bufinfo|discard|kill|emit|cut"
-    r"|m(def|call|end)|loop$|def|ds[xy]|tex|unpack|sad|u4lerp|f_2_u4|a(sin|cos|tan)|dcl(p|v)"
+    r"(dcl_)?(struct|arena|srv|raw_srv|gds|append|uav|shared|persistent|odepth)"
+    r"|fetch4|resinfo|bufinfo|discard|kill|emit|cut|m(def|call|end)|loop$|def|ds[xy]|tex|unpack"
+    r"|sad|u4lerp|f_2_u4|a(sin|cos|tan)|dcl(p|v)"
 )
 
 
@@ -49,7 +57,7 @@ def split_mnemonic(line: Line, names: Collection[str]) -> tuple[str, dict[str, s
             raise line.error(f"'{written.removesuffix('_id')}' is not supported", hint)
         hint = did_you_mean(written, names, "docs/il.md lists the instructions")
         raise line.error(f"unknown instruction '{written}'", hint)
-    return name, {control: value.strip() for control, value in _CONTROL.findall(suffix)}
+    return name, {control: value.replace(" ", "") for control, value in _CONTROL.findall(suffix)}
 
 
 def read_opcode(line: Line) -> tuple[Opcode, dict[str, str]]:
@@ -75,8 +83,9 @@ def check_controls(
         if control in _CHOICES and value not in _CHOICES[control]:
             hint = f"it is one of {', '.join(_CHOICES[control])}"
             raise line.error(f"_{control} cannot be '{value}'", hint)
-        if control in ("id", "length") and not re.fullmatch(r"[0-9]{1,9}", value):
-            raise line.error(f"_{control} needs a number", f"write {name}_{control}(0)")
+        if control in _FORMS and not re.fullmatch(_FORMS[control][0], value):
+            hint = f"write it like _{control}({_FORMS[control][1]})"
+            raise line.error(f"_{control} cannot be '{value}'", hint)
     for control, example in _REQUIRED.items():
         if control in allowed and control not in controls:
             raise line.error(

@@ -43,6 +43,13 @@ class File(Enum):
     LOCAL_ID_FLAT = "vTidInGrpFlat"
     GROUP_ID = "vThreadGrpId"
     GROUP_ID_FLAT = "vThreadGrpIdFlat"
+    POSITION = "vWinCoord"
+    PIXEL_INDEX = "vObjIndex"
+    OUTPUT = "o"
+
+
+COMPUTE_ONLY = frozenset(file for file in File if "ID" in file.name.split("_"))
+PIXEL_ONLY = frozenset({File.POSITION, File.PIXEL_INDEX, File.OUTPUT})
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +115,15 @@ class Function:
     location: Location | None = None
 
 
+@dataclass(frozen=True)
+class Image:
+    shape: str
+    """`1d`, `2d` or `buffer`."""
+    normalized: bool
+    """Whether coordinates run from 0 to 1."""
+    format: str
+
+
 @dataclass(eq=False)
 class Module:
     """One kernel. All but `main` and `functions` are its declarations."""
@@ -125,6 +141,13 @@ class Module:
     """UAVs of which each work-item has a copy of its own, with their sizes in bytes."""
     lds: dict[int, int] = field(default_factory=dict)
     """Sizes, in bytes."""
+    lds_words_per_item: int = 0
+    """For R700's kind of LDS."""
+    lds_sharing: str = "abs"
+    """`rel` if its owners are numbered within the wave, `abs` if within the group."""
+    images: dict[int, Image] = field(default_factory=dict)
+    outputs: set[int] = field(default_factory=set)
+    is_pixel_shader: bool = False
     group_size: tuple[int, int, int] | None = None
     signature: Signature | None = None
     """From the metadata comments. Plain IL has none."""

@@ -30,6 +30,7 @@ class Form(Enum):
     FROM_W = "one result from the sources' w, written to every component"
     WHOLE = "reads whole vectors"
     MEMORY = "loads, stores or updates memory"
+    IMAGE = "reads a texel"
     FLOW = "control flow"
 
 
@@ -43,6 +44,10 @@ class Opcode:
     """The suffixes it takes: `id` in `uav_raw_load_id(0)`."""
     numbered: bool = False
     """Whether a plain number ends its operands, as in `call 3`."""
+
+    @property
+    def is_store(self) -> bool:
+        return self.form is Form.MEMORY and ("store" in self.name or "write" in self.name)
 
 
 OPCODES: dict[str, Opcode] = {}
@@ -62,7 +67,7 @@ def _define(form: Form, types: str, names: str, controls: str = "", numbered: bo
         )
 
 
-_EACH, _FROM_W, _WHOLE, _MEMORY, _FLOW = Form
+_EACH, _FROM_W, _WHOLE, _MEMORY, _IMAGE, _FLOW = Form
 
 # Integers. A comparison gives all ones or zero. A shift counts modulo the width.
 _define(_EACH, "i=i", "inot inegate icbits ubit_reverse ffb_lo ffb_hi ffb_shi")
@@ -138,6 +143,13 @@ _define(_MEMORY, "=ii", "lds_store lds_store_byte lds_store_short", "id")  # add
 _define(_MEMORY, "i=ii", "lds_load_vec", "id")  # address, unused
 _define(_MEMORY, "i=iii", "lds_store_vec", "id")  # mem, address, unused, data
 _define(_MEMORY, "=", "fence", "threads lds memory mem_read_only mem_write_only sr gds")
+
+# R700's LDS: each work-item writes only its own part. Offsets count words.
+_define(_MEMORY, "i=i", "lds_write_vec", "loffset sharingmode")  # mem, data
+_define(_MEMORY, "i=i", "lds_read_vec", "sharingmode")  # the owner in x, the offset in y
+
+_define(_IMAGE, "f=f", "sample", "resource sampler aoffimmi")
+_define(_IMAGE, "f=i", "load", "resource aoffimmi")
 
 # Atomics take an address and a value; the `read` forms return the old value. Compare-and-swap
 # takes (address, new, expected) on a UAV but (address, expected, new) in LDS.

@@ -11,7 +11,8 @@ from gpukern.il.syntax import Line, Operand
 
 _FILES = {file.value.lower(): file for file in File}
 _FILES |= {"vatid": File.GLOBAL_ID_FLAT, "vtid": File.LOCAL_ID_FLAT}  # Older spellings.
-NUMBERED = frozenset({File.TEMP, File.LITERAL, File.CONSTANTS, File.ARRAY})
+_FILES |= {"v": File.POSITION}  # With no vertex shader, the position is all that v0 can be.
+NUMBERED = frozenset({File.TEMP, File.LITERAL, File.CONSTANTS, File.ARRAY, File.OUTPUT})
 _INDEXED = frozenset({File.CONSTANTS, File.ARRAY, File.GLOBAL})
 _COLOURS = str.maketrans("rgba", COMPONENTS)
 _MODIFIER = re.compile(r"_(invert|bias|bx2|x2|sign|abs|neg)(?:\(([^()]*)\))?")
@@ -49,7 +50,7 @@ def read_register(line: Line, operand: Operand) -> Register:
     name = operand.text.rstrip("0123456789")
     digits = operand.text[len(name) :]
     file = _FILES.get(name)
-    if file is None or len(digits) > 9:
+    if file is None or len(digits) > 9 or (name == "v" and digits != "0"):
         spellings = {each.value.lower(): each.value for each in File}
         nearest = difflib.get_close_matches(name, spellings, n=1)
         known = f"the registers are {', '.join(spellings.values())}"

@@ -9,7 +9,7 @@ from dataclasses import replace
 from gpukern.diagnostics import CompileError, Diagnostic, Location, SourceFile, warning
 from gpukern.il import metadata
 from gpukern.il.mnemonics import check_controls, read_opcode, split_mnemonic
-from gpukern.il.model import File, Function, Index, Instruction, Module, Register, Source
+from gpukern.il.model import File, Function, Image, Index, Instruction, Module, Register, Source
 from gpukern.il.opcodes import Opcode, Type
 from gpukern.il.operands import (
     read_destination,
@@ -25,7 +25,7 @@ MAX_ELEMENTS = 4096
 """Of a constant buffer or an indexed temporary."""
 
 _VERSION = re.compile(r"il_([a-z]+)(_\d+){0,2}")
-_STAGES = {"ps": "pixel", "vs": "vertex", "gs": "geometry", "hs": "hull", "ds": "domain"}
+_STAGES = {"vs": "vertex", "gs": "geometry", "hs": "hull", "ds": "domain"}
 
 
 def parse(source: SourceFile) -> tuple[Module, list[Diagnostic]]:
@@ -86,6 +86,8 @@ class _Parser:
             name, controls = split_mnemonic(line, _DECLARATIONS)
             declare, allowed = _DECLARATIONS[name]
             check_controls(line, name, controls, allowed.split())
+            if self.module.is_pixel_shader and re.search("lds|thread", name):
+                raise line.error(f"a pixel shader has no '{name}'", "start with il_cs_2_0")
             declare(self, line, controls)
         elif self.code is None:
             raise line.error("this instruction is in no function", "put 'func N' above it")
@@ -96,10 +98,11 @@ class _Parser:
         match = _VERSION.fullmatch(line.mnemonic)
         if match and match[1] in _STAGES:
             message = f"{_STAGES[match[1]]} shaders are not supported"
-            raise line.error(message, "a compute shader starts with il_cs_2_0")
-        if not match or match[1] != "cs":
+            raise line.error(message, "kernels start with il_cs_2_0 or il_ps_2_0")
+        if not match or match[1] not in ("cs", "ps"):
             raise line.error("IL starts with its version", "put il_cs_2_0 above this line")
         self.module.location = line.location
+        self.module.is_pixel_shader = match[1] == "ps"
 
     def _start_function(self, line: Line) -> None:
         _expect(line, 1, "NUMBER")
@@ -196,6 +199,28 @@ class _Parser:
         x, y, z = (*sizes, 1, 1)[:3]
         self.module.group_size = (x, y, z)
 
+    def declare_lds_per_item(self, line: Line, controls: dict[str, str]) -> None:
+        _expect(line, 1, "WORDS")
+        words = self.module.lds_words_per_item = read_integer(line, line.operands[0])
+        if words not in range(4, 65, 4):
+            hint = "it counts words: a multiple of 4, up to 64"
+            raise line.error(f"a work-item cannot own {words} words of LDS", hint, line.operands[0])
+
+    def declare_lds_sharing(self, line: Line, controls: dict[str, str]) -> None:
+        if len(controls) != 1:
+            raise line.error("which sharing mode?", "add _wavefrontRel or _wavefrontAbs")
+        self.module.lds_sharing = next(iter(controls)).removeprefix("wavefront")
+
+    def declare_image(self, line: Line, controls: dict[str, str]) -> None:
+        _expect(line, 0, "")
+        shape, _, unnormalized = controls["type"].partition(",")
+        image = Image(shape, not unnormalized, controls.get("fmtx", "unknown"))
+        self.module.images[int(controls["id"])] = image
+
+    def declare_output(self, line: Line, controls: dict[str, str]) -> None:
+        _expect(line, 1, "o0")
+        self.module.outputs.add(_declared_register(line, File.OUTPUT, "o0").number)
+
     def declare_nothing(self, line: Line, controls: dict[str, str]) -> None:
         """For declarations that only repeat what the code shows."""
 
@@ -230,5 +255,9 @@ _DECLARATIONS: dict[str, tuple[Callable[[_Parser, Line, dict[str, str]], None], 
     "dcl_max_thread_per_group": (_Parser.declare_nothing, ""),
     "dcl_total_num_thread_group": (_Parser.declare_nothing, ""),
     "dcl_global_flags": (_Parser.declare_nothing, ""),
-    "dcl_input": (_Parser.declare_nothing, ""),
+    "dcl_input": (_Parser.declare_nothing, "position generic interp usage"),
+    "dcl_output": (_Parser.declare_output, "generic color usage"),
+    "dcl_resource": (_Parser.declare_image, "id type fmtx fmty fmtz fmtw"),
+    "dcl_lds_size_per_thread": (_Parser.declare_lds_per_item, ""),
+    "dcl_lds_sharing_mode": (_Parser.declare_lds_sharing, "wavefrontrel wavefrontabs"),
 }

@@ -17,7 +17,8 @@ def print_module(module: Module) -> str:
 
 def lines(module: Module) -> Iterator[tuple[str, Instruction | None]]:
     """Each line of text, with the instruction on it."""
-    for text in ("il_cs_2_0", *metadata.write(module), *_declarations(module)):
+    version = "il_ps_2_0" if module.is_pixel_shader else "il_cs_2_0"
+    for text in (version, *metadata.write(module), *_images(module), *_declarations(module)):
         yield text, None
     yield from _code(module.main)
     if module.functions:
@@ -42,10 +43,22 @@ def _declarations(module: Module) -> Iterator[str]:
         yield f"dcl_typeless_uav_id({number})_stride(4)_length({size})_access(private)"
     for number, size in sorted(module.lds.items()):
         yield f"dcl_lds_id({number}) {size}"
+    if module.lds_words_per_item:
+        yield f"dcl_lds_size_per_thread {module.lds_words_per_item}"
+        yield f"dcl_lds_sharing_mode _wavefront{module.lds_sharing.title()}"
     for number, size in sorted(module.arrays.items()):
         yield f"dcl_indexed_temp_array x{number}[{size}]"
     for number, words in sorted(module.literals.items()):
         yield f"dcl_literal l{number}, " + ", ".join(map(_word, words))
+
+
+def _images(module: Module) -> Iterator[str]:
+    for number, image in sorted(module.images.items()):
+        shape = image.shape + ("" if image.normalized else ",unnorm")
+        formats = "".join(f"_fmt{component}({image.format})" for component in COMPONENTS)
+        yield f"dcl_resource_id({number})_type({shape}){formats}"
+    for number in sorted(module.outputs):
+        yield f"dcl_output_generic o{number}"
 
 
 def _word(bits: int) -> str:

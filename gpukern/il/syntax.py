@@ -94,7 +94,7 @@ def parse_line(source: SourceFile, number: int, code: str, comment: str) -> Line
     assert isinstance(items, list)
     mnemonic, *operands = items
     location = Location(source, number, mnemonic.column, mnemonic.end - mnemonic.column)
-    return Line(mnemonic.text, tuple(operands), location, comment)
+    return Line(mnemonic.text.replace(" ", ""), tuple(operands), location, comment)
 
 
 def _syntax_error(

@@ -7,12 +7,22 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from gpukern.diagnostics import CompileError, Diagnostic, warning
-from gpukern.il.model import COMPONENTS, File, Instruction, Module, Register, Source
+from gpukern.il.model import (
+    COMPONENTS,
+    COMPUTE_ONLY,
+    PIXEL_ONLY,
+    File,
+    Instruction,
+    Module,
+    Register,
+    Source,
+)
 from gpukern.il.opcodes import Form, Type
 from gpukern.il.parser import MAX_ELEMENTS, MAX_ERRORS
 from gpukern.il.structure import Construct, Node, nest
 
 MAX_CALL_DEPTH = 200
+MAX_OUTPUTS = 8
 
 
 class Jumps(Flag):
@@ -83,11 +93,18 @@ Problem = tuple[str, str]
 """A message and its hint."""
 
 
+def _wrong_stage(module: Module, what: str) -> Problem:
+    if module.is_pixel_shader:
+        return f"a pixel shader has no {what.removeprefix('a ')}", "use vObjIndex0, or il_cs_2_0"
+    return f"a compute shader has no {what}", "use vAbsTid and a UAV, or il_ps_2_0"
+
+
 class _OperandChecker:
     def __init__(self, module: Module) -> None:
         self.module = module
         self.warnings: list[Diagnostic] = []
         written = (each.destination for each in module.instructions())
+        self.samplers: dict[str, bool] = {}
         self.temps = {d.register.number for d in written if d and d.register.file is File.TEMP}
 
     def problems(self, instruction: Instruction) -> Iterator[Problem]:
@@ -100,8 +117,10 @@ class _OperandChecker:
             allowed = {Type.FLOAT: source.modifiers, Type.DOUBLE: ("abs",)}.get(kind, ())
             for modifier in set(source.modifiers) - set(allowed):
                 yield f"'_{modifier}' needs a float operand", "integers take only _neg"
-        if instruction.opcode.form is Form.MEMORY and "id" in instruction.controls:
-            yield from self._resource(instruction)
+        if instruction.opcode.form is Form.IMAGE:
+            yield from self._image(instruction)
+        elif instruction.opcode.form is Form.MEMORY:
+            yield from self._memory(instruction)
         if is_call(instruction) and instruction.number not in self.module.functions:
             hint = f"define it after 'endmain', with 'func {instruction.number}'"
             yield f"there is no function {instruction.number}", hint
@@ -110,11 +129,11 @@ class _OperandChecker:
         assert instruction.destination and instruction.opcode.result
         register, mask = instruction.destination.register, instruction.destination.mask
         name = instruction.opcode.name
-        if instruction.opcode.form is Form.MEMORY and "store" in name:
+        if instruction.opcode.is_store:
             if register.file is not File.MEMORY or set(mask) & set("01"):
                 hint = "write mem.x to store one word, or mem to store four"
                 yield f"the first operand of '{name}' is 'mem', with a write mask", hint
-        elif register.file not in (File.TEMP, File.ARRAY, File.GLOBAL):
+        elif register.file not in (File.TEMP, File.ARRAY, File.GLOBAL, File.OUTPUT):
             yield f"'{register.file.value}' cannot be written", "write to r#, x#[] or g[]"
         else:
             yield from self._declared(instruction, register)
@@ -135,7 +154,13 @@ class _OperandChecker:
     def _declared(self, instruction: Instruction, register: Register) -> Iterator[Problem]:
         module, number = self.module, register.number
         name = f"{register.file.value}{number}"
-        if register.file is File.LITERAL and number not in module.literals:
+        if register.file in (COMPUTE_ONLY if module.is_pixel_shader else PIXEL_ONLY):
+            yield _wrong_stage(module, f"'{register.file.value}'")
+        elif register.file is File.OUTPUT and number >= MAX_OUTPUTS:
+            yield f"there is no {name}", f"the outputs are o0 to o{MAX_OUTPUTS - 1}"
+        elif register.file is File.OUTPUT:
+            module.outputs.add(number)
+        elif register.file is File.LITERAL and number not in module.literals:
             yield f"{name} is not declared", f"add 'dcl_literal {name}, X, Y, Z, W'"
         elif register.file is File.ARRAY and number not in module.arrays:
             module.arrays[number] = MAX_ELEMENTS
@@ -158,6 +183,32 @@ class _OperandChecker:
         elif self.module.signature and (register.number > 1 or index.source):
             hint = "cb0 is the launch geometry and cb1 the arguments; both take constant indices"
             yield f"a kernel with argument metadata cannot read {name} like this", hint
+
+    def _image(self, instruction: Instruction) -> Iterator[Problem]:
+        number = int(instruction.controls["resource"])
+        if self.module.signature:
+            yield "a kernel with argument metadata cannot read images", "use a pointer argument"
+        elif number not in self.module.images:
+            hint = f"add 'dcl_resource_id({number})_type(2d,unnorm)_fmtx(float)'"
+            yield f"resource {number} is not declared", hint
+        elif "sampler" in instruction.controls:
+            normalized = self.module.images[number].normalized
+            if self.samplers.setdefault(instruction.controls["sampler"], normalized) != normalized:
+                yield "this sampler serves resources with and without unnorm", "use two samplers"
+
+    def _memory(self, instruction: Instruction) -> Iterator[Problem]:
+        module, controls = self.module, instruction.controls
+        if module.is_pixel_shader and "threads" in controls:
+            yield _wrong_stage(module, "a barrier")
+        elif "id" in controls:
+            yield from self._resource(instruction)
+        elif instruction.opcode.name != "fence":
+            words, offset = module.lds_words_per_item, int(controls.get("loffset", 0))
+            if not words or not module.group_size:
+                hint = "add 'dcl_lds_size_per_thread 4' and 'dcl_num_thread_per_group 64'"
+                yield "the size of LDS is not declared", hint
+            elif offset not in range(0, words, 4):
+                yield f"_lOffset cannot be {offset}", f"it is a multiple of 4, below {words}"
 
     def _resource(self, instruction: Instruction) -> Iterator[Problem]:
         module, number = self.module, int(instruction.controls["id"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from gpukern.binary import Space, Variable
-from gpukern.ir.model import Access, Fence, Kernel, Statement, Target, walk
+from gpukern.ir.model import Access, Export, Fence, Kernel, Statement, Target, walk
 from gpukern.signature import Kind, Signature
 
 _NEVER_WRITTEN = (Kind.CONSTANT, Kind.CONSTANT_BUFFER)
@@ -89,7 +89,8 @@ def steady_loads(kernel: Kernel) -> set[Access]:
 
 def written_parameters(kernel: Kernel) -> frozenset[str]:
     parameters = kernel.signature.parameters
-    written: set[str] = set()
+    exports = (each for each in kernel.body.statements if isinstance(each, Export))
+    written = {parameters[each.output].name for each in exports}
     for writer in distinct_writers(walk(kernel.body)):
         if writer.space is not Space.GLOBAL:
             continue

@@ -28,6 +28,7 @@ from gpukern.ir.model import (
     Loop,
     Operation,
     Statement,
+    Texel,
     Value,
     const,
     next_serial,
@@ -137,6 +138,11 @@ class Builder:
                 scaled = self.op(address.op, const(offset), factor)
                 return self.op(address.op, base, factor), scaled.bits
         return address, 0
+
+    def texel(self, image: int, sampler: int | None, place: Values) -> tuple[Value, ...]:
+        results = tuple(Value() for _ in range(4))
+        self.add(Texel(image, sampler, tuple(place), results, self.origin))
+        return results
 
     def call(self, function: Function, args: Values) -> tuple[Value, ...]:
         results = tuple(Value(value.type) for value in function.body.yields)

@@ -20,14 +20,16 @@ from gpukern.ir.model import (
     Break,
     Call,
     Const,
+    Export,
     Fence,
     If,
     Kernel,
     Loop,
     Operation,
+    Texel,
     Value,
 )
-from gpukern.ir.numbers import ALL, signed
+from gpukern.ir.numbers import ALL, float_bits, signed, to_float
 
 Triple = tuple[int, int, int]
 Memory = defaultdict[int, int]
@@ -54,6 +56,13 @@ class Machine:
     """By parameter number."""
     global_offset: Triple = (0, 0, 0)
     dimensions: int = 1
+    images: Mapping[int, Callable[[float, float], list[int]]] = field(default_factory=dict)
+    """By parameter number, each a function from a place to four words."""
+    exports: dict[tuple[int, tuple[int, ...]], list[int]] = field(default_factory=dict)
+    """By output and global id."""
+
+    def texel(self, texel: Texel, *place: int) -> list[int]:
+        return self.images[texel.image](*map(signed if texel.sampler is None else to_float, place))
 
     @property
     def group_count(self) -> list[int]:
@@ -105,11 +114,13 @@ class _WorkItem:
         self.machine = machine
         self.values: dict[Value, int] = {}
         self.spaces = {Space.GLOBAL: machine.memory, Space.LOCAL: lds, Space.PRIVATE: new_memory()}
+        self.place = tuple(group[d] * machine.local_size[d] + item[d] for d in range(3))
         arguments = new_memory(machine.arguments)
         self.launch_values: dict[ops.Op, Callable[..., int]] = {
             ops.LOCAL_ID: lambda d, limit: item[d],
             ops.GROUP_ID: group.__getitem__,
-            ops.GLOBAL_ID: lambda d: group[d] * machine.local_size[d] + item[d],
+            ops.GLOBAL_ID: self.place.__getitem__,
+            ops.POSITION: lambda d: float_bits(self.place[d] + machine.global_offset[d] + 0.5),
             ops.GEOMETRY: machine.geometry,
             ops.ARGUMENT: lambda offset: _word(arguments, offset),
             ops.CONSTANT: lambda number, offset: _word(machine.resources[number], offset),
@@ -134,6 +145,10 @@ class _WorkItem:
                     self.set((statement,), [meaning(*args) & ops.ONES[statement.type]])
                 case Access():
                     self.access(statement, args[0], args[1:])
+                case Texel():
+                    self.set(statement.results, self.machine.texel(statement, *args))
+                case Export():
+                    self.machine.exports[statement.output, self.place] = args
                 case Fence(barrier=True):
                     yield True
                 case If():

@@ -130,6 +130,30 @@ class Access:
 
 
 @dataclass(eq=False, slots=True)
+class Texel:
+    """Reads four words of an image at x and y: floats with a sampler, else integers."""
+
+    image: int
+    sampler: int | None
+    """Both by parameter number."""
+    args: tuple[Value, ...]
+    results: tuple[Value, ...]
+    origin: Origin
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Export:
+    """Writes four words to this pixel of an output. It stands only at a kernel's end."""
+
+    output: int
+    args: tuple[Value, ...]
+    origin: Origin
+    results: ClassVar[tuple[Value, ...]] = ()
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+
+@dataclass(eq=False, slots=True)
 class Fence:
     """Orders accesses to `spaces`. As a barrier, it also waits for the whole group."""
 
@@ -203,7 +227,7 @@ class Break:
         return (self.condition, *self.values)
 
 
-Statement = Operation | Access | Fence | Call | If | Loop | Break
+Statement = Operation | Access | Texel | Export | Fence | Call | If | Loop | Break
 
 
 @dataclass(eq=False)
@@ -220,6 +244,8 @@ class Kernel:
     variables: tuple[Variable, ...] = ()
     """What `variable` operations refer to, by position."""
     lds_bytes: int = 0
+    lds_stride: int = 0
+    """With R700's kind of LDS, the bytes that each work-item owns."""
     scratch_bytes: int = 0
     """Known once private variables have been laid out."""
 

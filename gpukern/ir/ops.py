@@ -63,6 +63,7 @@ NAMED = Op("named", WORD, (), None, 0)
 GLOBAL_ID = _op("global_id", "w=w", None, 0)  # By dimension, without the global offset.
 LOCAL_ID = _op("local_id", "w=ww", None, 0)  # By dimension, and the most that it can be.
 GROUP_ID = _op("group_id", "w=w", None, 0)
+POSITION = _op("position", "w=w", None, 0)  # A pixel's centre, as a float.
 GEOMETRY = _op("geometry", "w=w", None, 0)  # By byte offset in cb0.
 ARGUMENT = _op("argument", "w=w", None, 0)  # By byte offset in cb1.
 CONSTANT = _op("constant", "w=ww", None, 0)  # By parameter and byte offset, for plain IL's cb#.

@@ -10,12 +10,14 @@ from gpukern.ir.model import (
     Break,
     Call,
     Const,
+    Export,
     Fence,
     If,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Texel,
     Value,
 )
 from gpukern.ir.numbers import signed
@@ -61,6 +63,11 @@ class _Printer:
                 return f"{statement.op.name}({self.names(statement.args)})"
             case Access():
                 return self.access(statement)
+            case Texel():
+                sampler = "" if statement.sampler is None else f" with resource{statement.sampler}"
+                return f"texel resource{statement.image}[{self.names(statement.args)}]{sampler}"
+            case Export():
+                return f"export resource{statement.output} {self.names(statement.args)}"
             case Fence():
                 spaces = sorted(space.value for space in statement.spaces)
                 return " ".join(["barrier" if statement.barrier else "fence", *spaces])

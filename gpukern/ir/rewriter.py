@@ -12,12 +12,14 @@ from gpukern.ir.model import (
     Body,
     Break,
     Call,
+    Export,
     Fence,
     If,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Texel,
     Value,
 )
 from gpukern.ir.patterns import RuleSet
@@ -30,6 +32,8 @@ class Rewriter:
         self._methods: dict[type, Callable[[Any], None]] = {
             Operation: self.operation,
             Access: self.access,
+            Texel: self.texel,
+            Export: self.export,
             Fence: self.fence,
             Call: self.call,
             If: self.branch,
@@ -69,6 +73,13 @@ class Rewriter:
     def access(self, access: Access) -> None:
         results = self.builder.access(access, self.values(access.args), len(access.results))
         self.define(access.results, results)
+
+    def texel(self, texel: Texel) -> None:
+        results = self.builder.texel(texel.image, texel.sampler, self.values(texel.args))
+        self.define(texel.results, results)
+
+    def export(self, export: Export) -> None:
+        self.builder.add(replace(export, args=tuple(self.values(export.args))))
 
     def fence(self, fence: Fence) -> None:
         self.builder.add(replace(fence, origin=self.builder.origin))

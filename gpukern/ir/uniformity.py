@@ -16,7 +16,7 @@ def divergent_values(body: Body) -> set[Value]:
 
 def _starts_divergence(statement: Statement) -> bool:
     if isinstance(statement, Operation):
-        return statement.op in (ops.LOCAL_ID, ops.GLOBAL_ID)
+        return statement.op in (ops.LOCAL_ID, ops.GLOBAL_ID, ops.POSITION)
     if isinstance(statement, Access):
         return bool(statement.atomic) or statement.space is Space.PRIVATE
     return False

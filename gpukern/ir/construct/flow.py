@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from gpukern.binary import Origin
-from gpukern.il.model import Instruction
+from gpukern.il.model import File, Instruction, Register
 from gpukern.il.opcodes import Form, Type
 from gpukern.il.structure import Construct, Node
 from gpukern.il.validator import Checked, Jumps, is_call, jump_of
@@ -21,11 +21,12 @@ from gpukern.ir.construct.arithmetic import compare
 from gpukern.ir.construct.instructions import translate
 from gpukern.ir.construct.registers import Registers
 from gpukern.ir.construct.resources import Resources
-from gpukern.ir.construct.usage import Cell, cells_written, exposed_cells
-from gpukern.ir.model import FALSE, TRUE, ZERO, Body, Function, Kernel, Value, const, uses
+from gpukern.ir.construct.usage import Cell, cell, cells_written, exposed_cells
+from gpukern.ir.model import FALSE, TRUE, ZERO, Body, Export, Function, Kernel, Value, const, uses
 from gpukern.ir.passes.prune import prune_body
 from gpukern.ir.variables import Variables
 from gpukern.options import Options
+from gpukern.signature import Kind
 
 _NO_JUMPS = Jumps.NONE
 
@@ -35,8 +36,12 @@ def construct(checked: Checked, options: Options) -> Kernel:
     for number in checked.functions:
         unit.add_function(number)
     body = _Flow(unit, is_main=True).build(checked.main, [])
-    resources = unit.resources
-    return Kernel(resources.signature, body, tuple(resources.variables), resources.lds_bytes)
+    found = unit.resources
+    return Kernel(found.signature, body, tuple(found.variables), found.lds_bytes, found.lds_stride)
+
+
+def _output_cells(number: int) -> list[Cell]:
+    return [cell(Register(File.OUTPUT, number), component) for component in range(4)]
 
 
 def _flags(jumps: Jumps) -> list[Cell]:
@@ -67,6 +72,8 @@ class _Unit:
         for reader, code in codes.items():
             for each in exposed_cells(code):
                 self._readers.setdefault(each, set()).add(reader)
+        for number in module.outputs:
+            self._readers.update({each: {None} for each in _output_cells(number)})
 
     def add_function(self, number: int) -> None:
         """IL's registers are global, so parameters and results come from liveness."""
@@ -121,12 +128,21 @@ class _Flow:
 
     def build(self, nodes: list[Node], outputs: list[Cell]) -> Body:
         self._nodes(nodes)
+        if self.is_main:
+            self._export(set(self.unit.assigned(nodes)))
         return prune_body(self.builder.finish(self.cells.read(outputs)))
 
-    def _initial(self, cell: Cell) -> Value:
-        if cell < 0:
+    def _export(self, assigned: set[Cell]) -> None:
+        for number in sorted(self.unit.checked.module.outputs):
+            if assigned.intersection(_output_cells(number)):
+                output = self.unit.resources.parameter(Kind.OUTPUT, number)
+                words = tuple(self.cells.read(_output_cells(number)))
+                self.builder.add(Export(output, words, self.builder.origin))
+
+    def _initial(self, key: Cell) -> Value:
+        if key < 0:
             return FALSE
-        return ZERO if self.is_main else self.inputs.setdefault(cell, Value())
+        return ZERO if self.is_main else self.inputs.setdefault(key, Value())
 
     def _locate(self, instruction: Instruction) -> None:
         self.builder.origin = Origin(instruction.location, self.unit.positions[instruction])

@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpukern.binary import Space
+from gpukern.diagnostics import CompileError
 from gpukern.il.mnemonics import SCALES
 from gpukern.il.model import COMPONENTS, Instruction, Source
 from gpukern.il.opcodes import Form, Type
-from gpukern.ir.builder import Builder, double
+from gpukern.ir.builder import Builder, as_value, double
 from gpukern.ir.construct.arithmetic import WHOLE, compute
 from gpukern.ir.construct.registers import Registers
-from gpukern.ir.model import Access, Fence, Value
+from gpukern.ir.model import ZERO, Access, Fence, Value
 from gpukern.ir.ops import BOOL, PAIR
 from gpukern.signature import Kind
 
+_R700_WAVE_SIZE = 64
 _NARROW = {"byte": (1, True), "ubyte": (1, False), "short": (2, True), "ushort": (2, False)}
 _ATOMIC_NAMES = {"uinc": "inc", "udec": "dec", "cmp": "cmpxchg", "cmp_xchg": "cmpxchg"}
 
@@ -102,6 +104,8 @@ def _memory(registers: Registers, instruction: Instruction) -> dict[int, Value]:
     if name == "fence":
         b.add(_fence(b, instruction))
         return {}
+    if "id" not in instruction.controls:
+        return _owned_lds(registers, instruction)
     place = _place(registers, instruction)
     words = name.split("_")[1:]
     is_vector = "raw" in words or "vec" in words
@@ -118,6 +122,44 @@ def _memory(registers: Registers, instruction: Instruction) -> dict[int, Value]:
         registers.store(replace(place, size=size), stored)
         return {}
     return _atomic(registers, instruction, place)
+
+
+def _owned_lds(registers: Registers, instruction: Instruction) -> dict[int, Value]:
+    b, resources, source = registers.builder, registers.resources, instruction.sources[0]
+    owner = me = registers.flat_local_id()
+    offset = as_value(int(instruction.controls.get("loffset", 0)))
+    if not instruction.opcode.is_store:
+        owner, offset = (registers.read(source, Type.INT, n) for n in range(2))
+        if instruction.controls.get("sharingmode", resources.module.lds_sharing) == "rel":
+            owner = b.iadd(b.iand(me, -_R700_WAVE_SIZE), owner)
+    start = b.iadd(b.variable(resources.owned_lds), b.imul(owner, resources.lds_stride))
+    place = Access(Space.LOCAL, (b.iadd(start, b.shl(offset, 2)),))
+    if not instruction.opcode.is_store:
+        return dict(enumerate(b.access(place, place.args, results=4)))
+    registers.store(
+        place, {n: registers.read(source, Type.INT, n) for n in _components(instruction)}
+    )
+    return {}
+
+
+def _image(registers: Registers, instruction: Instruction) -> dict[int, Value]:
+    b, resources, controls = registers.builder, registers.resources, instruction.controls
+    number, kind = int(controls["resource"]), instruction.opcode.sources[0]
+    image = resources.module.images[number]
+    place = [registers.read(instruction.sources[0], kind, n) for n in range(2)]
+    place[1] = place[1] if image.shape == "2d" else ZERO if kind is Type.INT else as_value(0.5)
+    shifts = map(float, controls.get("aoffimmi", "0").split(",")[:2])
+    for n, shift in enumerate(shifts):
+        if shift and image.normalized and kind is Type.FLOAT:
+            message = "_aoffimmi is not supported with normalised coordinates"
+            raise CompileError(message, instruction.location, "declare the resource unnorm")
+        if shift:
+            place[n] = b.iadd(place[n], int(shift)) if kind is Type.INT else b.fadd(place[n], shift)
+    sampler = None
+    if "sampler" in controls:
+        sampler = resources.parameter(Kind.SAMPLER, int(controls["sampler"]))
+    words = b.texel(resources.parameter(Kind.IMAGE, number), sampler, place)
+    return {n: _finish(b, instruction, word) for n, word in enumerate(words)}
 
 
 def _atomic(registers: Registers, instruction: Instruction, place: Access) -> dict[int, Value]:
@@ -161,4 +203,10 @@ def _place(registers: Registers, instruction: Instruction) -> Access:
     return Access(space, (address,), volatile=volatile)
 
 
-_FORMS = {Form.EACH: _each, Form.FROM_W: _from_w, Form.WHOLE: _whole, Form.MEMORY: _memory}
+_FORMS = {
+    Form.EACH: _each,
+    Form.FROM_W: _from_w,
+    Form.WHOLE: _whole,
+    Form.MEMORY: _memory,
+    Form.IMAGE: _image,
+}

@@ -13,7 +13,7 @@ from gpukern.ir import wide
 from gpukern.ir.builder import Builder, as_value
 from gpukern.ir.construct.arithmetic import sign_of
 from gpukern.ir.construct.resources import ELEMENT_BYTES, Resources
-from gpukern.ir.construct.usage import Cell, cell
+from gpukern.ir.construct.usage import IN_CELLS, Cell, cell
 from gpukern.ir.model import ZERO, Access, Value, const
 from gpukern.ir.variables import Variables
 from gpukern.signature import Kind
@@ -34,7 +34,11 @@ class Registers:
     def __init__(self, builder: Builder, cells: Variables[Cell], resources: Resources) -> None:
         self.builder, self.cells, self.resources = builder, cells, resources
         self._readers: dict[File, Callable[[Register, int], Value]] = {
-            File.TEMP: lambda register, n: cells[cell(register.number, n)],
+            **dict.fromkeys(IN_CELLS, lambda register, n: cells[cell(register, n)]),
+            File.POSITION: lambda register, n: (
+                builder.position(n) if n < 2 else _FORCED["01"[n - 2]]
+            ),
+            File.PIXEL_INDEX: lambda register, n: self._pixel_index() if n == 0 else ZERO,
             File.LITERAL: self._literal,
             File.CONSTANTS: self._constant,
             File.ARRAY: self._element,
@@ -43,7 +47,7 @@ class Registers:
             File.LOCAL_ID: lambda register, n: self._local_id(n) if n < 3 else ZERO,
             File.GROUP_ID: lambda register, n: builder.group_id(n) if n < 3 else ZERO,
             File.GLOBAL_ID_FLAT: lambda register, n: self._flat_global_id(),
-            File.LOCAL_ID_FLAT: lambda register, n: self._flat_local_id(),
+            File.LOCAL_ID_FLAT: lambda register, n: self.flat_local_id(),
             File.GROUP_ID_FLAT: lambda register, n: self._flat_group_id(),
         }
         self._loaded: dict[Register, tuple[Value, ...]] = {}
@@ -83,9 +87,9 @@ class Registers:
             for n, letter in enumerate(destination.mask)
             if letter in _FORCED or (letter != "_" and n in values)
         }
-        if destination.register.file is File.TEMP:
+        if destination.register.file in IN_CELLS:
             for n, value in written.items():
-                self.cells[cell(destination.register.number, n)] = value
+                self.cells[cell(destination.register, n)] = value
         else:
             self.store(self._place(destination.register), written)
 
@@ -155,12 +159,17 @@ class Registers:
             return id_
         return self.builder.iadd(id_, self._geometry(Geometry.GLOBAL_OFFSET + 4 * dimension))
 
+    def _pixel_index(self) -> Value:
+        b, offset = self.builder, Geometry.GLOBAL_OFFSET
+        x, y = (b.isub(b.f2u(b.position(d)), self._geometry(offset + 4 * d)) for d in range(2))
+        return self._flatten([x, y, ZERO], Geometry.GLOBAL_SIZE)
+
     def _flatten(self, ids: list[Value], sizes: Geometry) -> Value:
         b, (x, y, z) = self.builder, ids
         width, height = self._geometry(sizes), self._geometry(sizes + 4)
         return b.iadd(b.imul(b.iadd(b.imul(z, height), y), width), x)
 
-    def _flat_local_id(self) -> Value:
+    def flat_local_id(self) -> Value:
         return self._flatten([self._local_id(d) for d in range(3)], Geometry.LOCAL_SIZE)
 
     def _flat_group_id(self) -> Value:
@@ -171,7 +180,7 @@ class Registers:
         x, y, z = (self._geometry(Geometry.LOCAL_SIZE + 4 * d) for d in range(3))
         size = const(math.prod(known)) if known else b.imul(b.imul(x, y), z)
         first = self._with_offset(b.imul(self._flat_group_id(), size), 0)
-        return b.iadd(first, self._flat_local_id())
+        return b.iadd(first, self.flat_local_id())
 
 
 def _runs(words: Mapping[int, Value]) -> Iterator[tuple[int, list[Value]]]:

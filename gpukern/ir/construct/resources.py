@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 from gpukern.binary import Space, Variable
 from gpukern.chips import round_up
 from gpukern.il.model import ANY_UAV, File, Module
@@ -28,6 +31,9 @@ class Resources:
             number: self._declare(f"x{number}", Space.PRIVATE, size * ELEMENT_BYTES, ELEMENT_BYTES)
             for number, size in module.arrays.items()
         }
+        self.lds_stride = 4 * module.lds_words_per_item
+        owned = self.lds_stride * math.prod(module.group_size or (0,))
+        self.owned_lds = self._declare("lds", Space.LOCAL, owned, 4) if owned else -1
         self.lds_bytes = max(self._ends[Space.LOCAL], sum(module.lds.values()))
 
     def _declare(self, name: str, space: Space, size: int, element_size: int) -> int:
@@ -68,7 +74,22 @@ def _plain_signature(module: Module) -> Signature:
         parameters.append(Parameter("g", Kind.GLOBAL_BUFFER, element))
     for number in sorted(module.constant_buffers):
         parameters.append(Parameter(f"cb{number}", Kind.CONSTANT_BUFFER, element, resource=number))
-    return Signature(module.name or "kernel", tuple(parameters), module.group_size, plain=True)
+    parameters += _image_parameters(module)
+    name = module.name or "kernel"
+    return Signature(name, tuple(parameters), module.group_size, True, module.is_pixel_shader)
+
+
+def _image_parameters(module: Module) -> Iterator[Parameter]:
+    floats, words = DataType.of("float", 4), DataType.of("uint", 4)
+    for number, image in sorted(module.images.items()):
+        type_ = floats if image.format in ("float", "unorm", "snorm") else words
+        yield Parameter(f"i{number}", Kind.IMAGE, type_, resource=number)
+    samples = (each.controls for each in module.instructions() if "sampler" in each.controls)
+    served = {int(each["sampler"]): module.images[int(each["resource"])] for each in samples}
+    for number, image in sorted(served.items()):
+        yield Parameter(f"s{number}", Kind.SAMPLER, words, 0, number, normalized=image.normalized)
+    for number in sorted(module.outputs):
+        yield Parameter(f"o{number}", Kind.OUTPUT, words, resource=number)
 
 
 def _uses_global_buffer(module: Module) -> bool:

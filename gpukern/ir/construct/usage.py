@@ -1,10 +1,10 @@
-"""Which components of `r#` registers a stretch of IL reads and writes."""
+"""Which components of `r#` and `o#` a stretch of IL reads and writes."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gpukern.il.model import COMPONENTS, File, Instruction
+from gpukern.il.model import COMPONENTS, File, Instruction, Register
 from gpukern.il.opcodes import Form
 from gpukern.il.validator import registers_read
 
@@ -12,23 +12,27 @@ Cell = int
 """One component of one register. Negative cells are the flags of `flow`."""
 
 
-def cell(register: int, component: int) -> Cell:
-    return 4 * register + component
+IN_CELLS = (File.TEMP, File.OUTPUT)
+_FIRST_OUTPUT = 1 << 32
+
+
+def cell(register: Register, component: int) -> Cell:
+    return 4 * register.number + component + _FIRST_OUTPUT * (register.file is File.OUTPUT)
 
 
 def cells_written(instruction: Instruction) -> list[Cell]:
     destination = instruction.destination
-    if destination is None or destination.register.file is not File.TEMP:
+    if destination is None or destination.register.file not in IN_CELLS:
         return []
-    first = cell(destination.register.number, 0)
+    first = cell(destination.register, 0)
     return [first + n for n, letter in enumerate(destination.mask) if letter != "_"]
 
 
 def _cells_read(instruction: Instruction) -> Iterator[Cell]:
     """May name too many, which costs only time."""
     for source in registers_read(instruction):
-        if source.register.file is File.TEMP:
-            first = cell(source.register.number, 0)
+        if source.register.file in IN_CELLS:
+            first = cell(source.register, 0)
             yield from (first + n for n, c in enumerate(COMPONENTS) if c in source.swizzle)
     destination = instruction.destination
     if destination and instruction.opcode.name == "cmov":

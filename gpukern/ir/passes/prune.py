@@ -11,6 +11,7 @@ from gpukern.ir.model import (
     Body,
     Break,
     Call,
+    Export,
     Fence,
     If,
     Kernel,
@@ -38,7 +39,7 @@ def _has_effect(statement: Statement) -> bool:
         return statement.writes or statement.volatile
     if isinstance(statement, Loop):
         return not _surely_ends(statement)  # A runaway loop should fault, not vanish.
-    return isinstance(statement, Fence | Call)
+    return isinstance(statement, Fence | Call | Export)
 
 
 def _surely_ends(loop: Loop) -> bool:
