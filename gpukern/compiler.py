@@ -116,11 +116,12 @@ def _has_64_bit_operation(module: Module) -> bool:
 
 
 _COMMENT = re.compile(r"^\s*(;|//).*$|/\*[\s\S]*?(\*/|\Z)", re.MULTILINE)
+_IL_START = re.compile(r"il_[a-z]s|dcl_|mdef\(|[\w()]+ +r\d+(\.\w+)?, *[a-z]+\d*[.\[]")
 
 
 def detect_language(source: SourceFile) -> str:
-    first_word = _COMMENT.sub("", source.text[:100_000]).lstrip()[:8].lower()
-    is_il = re.match(r"il_[a-z]s|dcl_|mdef\(", first_word) or source.name.lower().endswith(".il")
+    start = _COMMENT.sub("", source.text[:100_000]).lstrip()[:80].lower()
+    is_il = _IL_START.match(start) or source.name.lower().endswith(".il")
     return "il" if is_il else "opencl"
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpukern.backends.liveness import Range, Timeline
 from gpukern.backends.machine import Block, Op, RegisterFile, Span, Word, all_ops
 
+CHANNELS = 4
 _SHORT_LIFE = 64
 """Only so short-lived a value gets a preferred place, of which there are few."""
 
@@ -31,7 +32,9 @@ class Group:
     def can_absorb(self, other: Group, at: int) -> bool:
         if other is self or other.span.file is not self.span.file or other.fixed is not None:
             return False
-        if not 0 <= at <= len(self.columns) - len(other.columns) or at % other.span.alignment:
+        start = self.span.alignment if self.fixed is None else self.fixed
+        is_aligned = at % other.span.alignment == start % other.span.alignment == 0
+        if not (is_aligned and 0 <= at <= len(self.columns) - len(other.columns)):
             return False
         pairs = zip(self.columns[at:], other.columns, strict=False)
         return all(_are_apart(mine, theirs) for mine, theirs in pairs)
@@ -40,6 +43,11 @@ class Group:
         for mine, theirs in zip(self.columns[at:], other.columns, strict=False):
             mine.take(theirs.ranges)
         self.members.update((span, at + column) for span, column in other.members.items())
+
+    def shared_words(self) -> Iterator[tuple[Word, Word]]:
+        """Each word of each member, with the widest member's word in the same column."""
+        for span, column in self.members.items():
+            yield from zip(span.words, self.span.words[column:], strict=False)
 
     def place_at(self, first: int) -> None:
         for span, column in self.members.items():
@@ -61,9 +69,9 @@ def coalesce(blocks: Sequence[Block[Op]], ranges: Mapping[Word, list[Range]]) ->
 
 
 def _merge(groups: dict[Span, Group], a: Word, b: Word) -> None:
-    def weight(word: Word) -> tuple[bool, int, int]:
+    def weight(word: Word) -> tuple[bool, int, int, int]:
         group = groups[word.span]
-        return group.fixed is not None, len(group.columns), len(group.members)
+        return group.fixed is not None, len(group.columns), group.span.alignment, len(group.members)
 
     small, large = sorted((a, b), key=weight)
     host, guest = groups[large.span], groups[small.span]
@@ -108,9 +116,10 @@ def _candidates(
     if group.fixed is not None:
         yield group.fixed
         return
-    if span.preferred is not None and sum(b - a for a, b in columns[0]) < _SHORT_LIFE:
-        yield span.preferred
-    places = range(0, limit - len(columns) + 1, span.alignment)
+    if span.preferred and sum(b - a for a, b in columns[0]) < _SHORT_LIFE:
+        yield from span.preferred
+    step = span.alignment if span.phase is None else CHANNELS
+    places = range(span.phase or 0, limit - len(columns) + 1, step)
     hint = hints.get(span)
     if hint and hint.file is span.file and hint.place in places:
         yield hint.place

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cache
+from functools import cache, cached_property
 
 from gpukern.abi import Geometry
 from gpukern.ir import division
@@ -47,8 +47,12 @@ class _Facts:
     """What the guards of fusions ask about."""
 
     def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
         self.uses = Counter(uses(kernel.body))
-        self.divergent = divergent_values(kernel.body)
+
+    @cached_property
+    def divergent(self) -> set[Value]:
+        return divergent_values(self.kernel.body)
 
 
 FUSION_HELPERS = {

@@ -33,13 +33,24 @@ class Word:
 class Span:
     """Virtual registers that lie side by side."""
 
-    __slots__ = ("alignment", "file", "fixed", "is_input", "is_spillable", "preferred", "words")
+    __slots__ = (
+        "alignment",
+        "file",
+        "fixed",
+        "is_input",
+        "is_spillable",
+        "phase",
+        "preferred",
+        "words",
+    )
 
     def __init__(self, file: RegisterFile, width: int = 1, alignment: int = 1) -> None:
         self.file, self.alignment = file, alignment
         self.fixed: int | None = None
-        self.preferred: int | None = None
-        """A place to try first, which need not be an ordinary register."""
+        self.phase: int | None = None
+        """On VLIW, where four places make one register: the channel of its first word."""
+        self.preferred: tuple[int, ...] = ()
+        """Places to try first, which need not be ordinary registers."""
         self.is_spillable = True
         self.is_input = False
         """The launch fills it."""

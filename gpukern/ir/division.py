@@ -14,11 +14,11 @@ _MANTISSA = 0x007F_FFFF
 _HIDDEN_BIT = 0x0080_0000
 
 
-def _negated(b: Builder, x: Value) -> Value:
+def negated(b: Builder, x: Value) -> Value:
     return b.pack(b.lo(x), b.fneg(b.hi(x)))
 
 
-def _magnitude(b: Builder, x: Value) -> Value:
+def magnitude_of(b: Builder, x: Value) -> Value:
     return b.pack(b.lo(x), b.fabs(b.hi(x)))
 
 
@@ -146,13 +146,13 @@ def precise_root(b: Builder, x: Value) -> Value:
 
 
 def _is_finite_and_not_zero(b: Builder, x: Value) -> Value:
-    return b.band(b.dlt(_magnitude(b, x), double(math.inf)), b.dne(x, double(0)))
+    return b.band(b.dlt(magnitude_of(b, x), double(math.inf)), b.dne(x, double(0)))
 
 
 def double_quotient(b: Builder, x: Value, y: Value) -> Value:
     """Markstein: Newton steps on the mantissas, then one with the exact remainder."""
     top, bottom = b.dfrexp_mant(x), b.dfrexp_mant(y)
-    inverse, minus_bottom = b.drcp(bottom), _negated(b, bottom)
+    inverse, minus_bottom = b.drcp(bottom), negated(b, bottom)
     for _ in range(2):
         inverse = b.dfma(b.dfma(minus_bottom, inverse, double(1)), inverse, inverse)
     estimate = b.dmul(top, inverse)
@@ -175,8 +175,8 @@ def double_quotient(b: Builder, x: Value, y: Value) -> Value:
 def _scale_with_one_rounding(b: Builder, x: Value, excess: Value, exponent: Value) -> Value:
     """`(x + excess) * 2**exponent`, where that is denormal and `x` may only seem to be a tie."""
     rounded = b.dldexp(x, exponent)
-    lost = b.dadd(x, _negated(b, b.dldexp(rounded, b.isub(0, exponent))))
-    is_tie = b.deq(_magnitude(b, lost), b.dldexp(double(1), b.isub(-1075, exponent)))
+    lost = b.dadd(x, negated(b, b.dldexp(rounded, b.isub(0, exponent))))
+    is_tie = b.deq(magnitude_of(b, lost), b.dldexp(double(1), b.isub(-1075, exponent)))
     went_wrong_way = b.band(is_tie, b.dlt(double(0), b.dmul(lost, excess)))
     return wide.select_pair(b, went_wrong_way, b.dldexp(b.dadd(x, lost), exponent), rounded)
 
@@ -187,9 +187,9 @@ def double_root(b: Builder, x: Value) -> Value:
     scaled = b.dldexp(x, b.select(is_tiny, 256, 0))
     inverse = b.drsq(scaled)
     root, half_inverse = b.dmul(scaled, inverse), b.dmul(inverse, double(0.5))
-    error = b.dfma(_negated(b, half_inverse), root, double(0.5))
+    error = b.dfma(negated(b, half_inverse), root, double(0.5))
     root, half_inverse = b.dfma(root, error, root), b.dfma(half_inverse, error, half_inverse)
     for _ in range(2):
-        root = b.dfma(b.dfma(_negated(b, root), root, scaled), half_inverse, root)
+        root = b.dfma(b.dfma(negated(b, root), root, scaled), half_inverse, root)
     is_own_root = b.bor(b.deq(x, double(0)), b.deq(x, double(math.inf)))
     return wide.select_pair(b, is_own_root, x, b.dldexp(root, b.select(is_tiny, -128, 0)))

@@ -168,6 +168,7 @@ _op("cos", "w=w", n.on_floats(n.of_turns(math.cos)), 4)
 _op("dadd", "p~pp", n.on_doubles(operator.add), 2)
 _op("dmul", "p~pp", n.on_doubles(operator.mul), 4)
 _op("dfma", "p~ppp", n.on_doubles(n.fused), 4)
+_op("dmad", "p~ppp", n.on_doubles(lambda a, b, c: a * b + c), 4)
 _op("ddiv", "p=pp", n.on_doubles(n.divide), 60)
 _op("dsqrt", "p=p", n.on_doubles(n.square_root), 60)
 _op("drcp", "p=p", n.on_doubles(lambda x: n.divide(1, x)), 8)  # Estimates, to start Newton from.

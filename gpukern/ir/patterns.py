@@ -121,6 +121,14 @@ class RuleSet:
     def __add__(self, other: RuleSet) -> RuleSet:
         return RuleSet(f"{self._text}\n{other._text}", {**self._helpers, **other._helpers})
 
+    def only(self, wanted: Callable[[Op], bool]) -> RuleSet:
+        """The rules for some operations."""
+        lines = (rule.text for rule in self.rules if rule.pattern.op and wanted(rule.pattern.op))
+        return RuleSet("\n".join(dict.fromkeys(lines)), self._helpers)
+
+    def with_helpers(self, **helpers: Callable[..., Any]) -> RuleSet:
+        return RuleSet(self._text, {**self._helpers, **helpers})
+
     @cached_property
     def rules(self) -> list[Rule]:
         rules = []

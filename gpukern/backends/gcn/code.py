@@ -28,7 +28,7 @@ def fresh(file: RegisterFile, width: int = 1) -> Words:
 def fresh_mask() -> Words:
     """A bit for each lane. Short encodings need it in VCC."""
     words = fresh(SGPRS, 2)
-    words[0].span.preferred = gcn.VCC.code
+    words[0].span.preferred = (gcn.VCC.code,)
     return words
 
 

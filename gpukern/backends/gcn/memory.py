@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from gpukern.abi import Preload
+from gpukern.backends.accesses import is_safe_base, split
 from gpukern.backends.gcn.arithmetic import Arithmetic
 from gpukern.backends.gcn.code import VGPRS, Inst, Operand, fresh, is_vector
 from gpukern.backends.gcn.emitter import Pieces
@@ -15,7 +15,7 @@ from gpukern.backends.machine import Words
 from gpukern.binary import Space
 from gpukern.ir import ops
 from gpukern.ir.model import Access, Fence, Value
-from gpukern.ir.numbers import ALL, SIGN
+from gpukern.ir.numbers import ALL
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant
 from gpukern.signature import Signature
@@ -64,7 +64,7 @@ class Memory:
             emit = self._buffer
         else:
             emit = self._scalar
-        for part in _split(access):
+        for part in split(access, _WIDTHS[access.space]):
             inst = emit(part)
             inst.access = part
             for result, word in zip(part.results, inst.defs, strict=False):
@@ -129,7 +129,7 @@ class Memory:
             pointer, index = map(self.values.operand, parts)
             return _BufferAddress(self.out.in_file(VGPRS, index), pointer, offset)
         # A valid pointer is larger than any offset field. Anything else may be short of it.
-        is_safe = (is_pointer and offset >= 0) or _is_safe_base(address, offset)
+        is_safe = (is_pointer and offset >= 0) or is_safe_base(address, offset)
         field = offset % BUFFER_OFFSETS if is_safe else 0
         rest = self._plus(address, offset - field)
         if access.space is Space.PRIVATE:
@@ -147,7 +147,7 @@ class Memory:
         start = self.signature.parameters[target].offset
         for pointer, index in (access.address.args, access.address.args[::-1]):
             if pointer.op is ops.ARGUMENT and pointer.args[0].bits == start:
-                fits = access.offset < BUFFER_OFFSETS and _is_safe_base(index, access.offset)
+                fits = access.offset < BUFFER_OFFSETS and is_safe_base(index, access.offset)
                 is_worth_it = fits and index in self.values.vector
                 return (pointer, index) if is_worth_it else None
         return None
@@ -157,7 +157,7 @@ class Memory:
         is_aligned = (access.address.bits | access.offset) % 8 == 0
         limit = _LDS_OFFSETS if is_aligned or not is_pair else 4 * _LDS_PAIR_OFFSETS - 4
         # On this generation a negative address fails the bounds check, whatever its offset.
-        fits = _is_safe_base(access.address, access.offset) and access.offset < limit
+        fits = is_safe_base(access.address, access.offset) and access.offset < limit
         offset = access.offset if fits and access.offset % access.size == 0 else 0
         address = self.out.in_file(VGPRS, self._plus(access.address, access.offset - offset))
         if access.atomic:
@@ -180,23 +180,3 @@ class Memory:
             name = f"ds_{stem}_rtn_{type_}"
             return self.out.emit(name, fresh(VGPRS), address, *data, offset=offset)
         return self.out.emit(f"ds_{stem}_{type_}", address, *data, offset=offset)
-
-
-def _is_safe_base(base: Value, offset: int) -> bool:
-    """Whether `base` is surely not negative, given that `base + offset` is not."""
-    step = base.bits & -base.bits
-    return offset >= 0 and (not base.bits & SIGN or offset < step)
-
-
-def _split(access: Access) -> Iterator[Access]:
-    """Into parts of a width that the hardware has."""
-    count = len(access.results or access.data)
-    if access.atomic or count in _WIDTHS[access.space]:
-        yield access
-        return
-    done = 0
-    while done < count:
-        end = done + next(width for width in _WIDTHS[access.space] if width <= count - done)
-        args, results = (access.address, *access.data[done:end]), access.results[done:end]
-        yield replace(access, args=args, results=results, offset=access.offset + 4 * done)
-        done = end

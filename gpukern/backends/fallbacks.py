@@ -1,0 +1,194 @@
+"""Operations that only some chips have, in terms of those that all have."""
+
+from __future__ import annotations
+
+import math
+
+from gpukern.ir import wide
+from gpukern.ir.builder import Builder, double
+from gpukern.ir.division import magnitude_of, negated
+from gpukern.ir.model import Value
+from gpukern.ir.numbers import EXPONENT, SIGN
+from gpukern.ir.patterns import RuleSet
+
+_HALF_BIAS = (127 - 15) << 23
+_HALF_INFINITY = 0x7C00
+_NAN = 0x7FC0_0000
+_TWO_TO_52 = 0x4330_0000
+"""Its high word. Added to a small whole number, it leaves that number in the low word."""
+
+
+def count_bits(b: Builder, x: Value) -> Value:
+    x = b.isub(x, b.iand(b.ushr(x, 1), 0x5555_5555))
+    x = b.iadd(b.iand(x, 0x3333_3333), b.iand(b.ushr(x, 2), 0x3333_3333))
+    return b.ushr(b.imul(b.iand(b.iadd(x, b.ushr(x, 4)), 0x0F0F_0F0F), 0x0101_0101), 24)
+
+
+def reverse_bits(b: Builder, x: Value) -> Value:
+    for width, mask in ((1, 0x5555_5555), (2, 0x3333_3333), (4, 0x0F0F_0F0F), (8, 0x00FF_00FF)):
+        x = b.ior(b.shl(b.iand(x, mask), width), b.iand(b.ushr(x, width), mask))
+    return b.bitalign(x, x, 16)
+
+
+def _top_bit(b: Builder, x: Value) -> Value:
+    """Its number, read from a float's exponent. With the next bit clear, rounding cannot carry."""
+    return b.iadd(b.ushr(b.u2f(b.iand(x, b.inot(b.ushr(x, 1)))), 23), -127)
+
+
+def leading_zeros(b: Builder, x: Value) -> Value:
+    return b.select(b.ieq(x, 0), -1, b.isub(31, _top_bit(b, x)))
+
+
+def trailing_zeros(b: Builder, x: Value) -> Value:
+    return b.select(b.ieq(x, 0), -1, _top_bit(b, b.iand(x, b.isub(0, x))))
+
+
+def signed_field(b: Builder, x: Value, offset: Value, width: Value) -> Value:
+    spare = b.isub(0, width)
+    return b.select(b.ieq(b.iand(width, 31), 0), 0, b.ishr(b.shl(b.ishr(x, offset), spare), spare))
+
+
+def _by_kind(b: Builder, x: Value, zero: Value | int, normal: Value, special: Value | int) -> Value:
+    exponent = b.iand(x, EXPONENT)
+    return b.select(b.ieq(exponent, 0), zero, b.select(b.ieq(exponent, EXPONENT), special, normal))
+
+
+def scale(b: Builder, x: Value, count: Value) -> Value:
+    count, sign = b.imax(b.imin(count, 255), -255), b.iand(x, SIGN)
+    exponent = b.iadd(b.ushr(b.iand(x, EXPONENT), 23), count)
+    finite = b.select(b.ilt(0, exponent), b.iadd(x, b.shl(count, 23)), sign)
+    return _by_kind(b, x, sign, b.select(b.ilt(exponent, 255), finite, b.ior(sign, EXPONENT)), x)
+
+
+def mantissa(b: Builder, x: Value) -> Value:
+    return _by_kind(b, x, b.iand(x, SIGN), b.ior(b.iand(x, ~EXPONENT), 0.5), _NAN)
+
+
+def exponent_of(b: Builder, x: Value) -> Value:
+    return _by_kind(b, x, 0, b.iadd(b.ushr(b.iand(x, EXPONENT), 23), -126), -1)
+
+
+def from_half(b: Builder, x: Value) -> Value:
+    size = b.iand(x, 0x7FFF)
+    moved = b.shl(size, 13)
+    large = b.select(b.ult(size, _HALF_INFINITY), b.iadd(moved, _HALF_BIAS), b.ior(moved, EXPONENT))
+    value = b.select(b.ult(size, 0x400), b.fmul(b.u2f(size), 2.0**-24), large)
+    return b.ior(value, b.shl(b.iand(x, 0x8000), 16))
+
+
+def to_half(b: Builder, x: Value) -> Value:
+    size = b.iand(x, ~SIGN)
+    to_even = b.iadd(b.iand(b.ushr(size, 13), 1), 0xFFF - _HALF_BIAS)
+    large = b.umin(b.ushr(b.iadd(size, to_even), 13), _HALF_INFINITY)
+    value = b.select(b.flt(size, 2.0**-14), b.f2u(b.rint(b.fmul(size, 2.0**24))), large)
+    return b.ior(b.select(b.fne(x, x), 0x7E00, value), b.iand(b.ushr(x, 16), 0x8000))
+
+
+def from_unsigned(b: Builder, x: Value) -> Value:
+    return b.dadd(b.pack(x, _TWO_TO_52), double(-(2.0**52)))
+
+
+def from_signed(b: Builder, x: Value) -> Value:
+    return b.dadd(b.pack(b.ixor(x, SIGN), _TWO_TO_52), double(-(2.0**52) - 2.0**31))
+
+
+def _whole_part(b: Builder, size: Value) -> Value:
+    """Of a double that is not negative, as a word that saturates."""
+    whole = b.lo(b.dadd(b.dadd(size, negated(b, b.dfract(size))), double(2.0**52)))
+    return b.select(b.dge(size, double(2.0**32)), -1, b.select(b.deq(size, size), whole, 0))
+
+
+def to_unsigned(b: Builder, x: Value) -> Value:
+    return b.select(b.ilt(b.hi(x), 0), 0, _whole_part(b, x))
+
+
+def to_signed(b: Builder, x: Value) -> Value:
+    sign = b.ishr(b.hi(x), 31)
+    size = b.umin(_whole_part(b, magnitude_of(b, x)), b.isub(SIGN - 1, sign))
+    return b.isub(b.ixor(size, sign), sign)
+
+
+def _extreme(b: Builder, x: Value, y: Value, x_wins: Value, on_a_tie: Value) -> Value:
+    """A NaN loses. `on_a_tie` is the high word for equal values, which settles the sign of zero."""
+    chosen = wide.select_pair(b, b.bor(x_wins, b.dne(y, y)), x, y)
+    return b.pack(b.lo(chosen), b.select(b.deq(x, y), on_a_tie, b.hi(chosen)))
+
+
+def smaller(b: Builder, x: Value, y: Value) -> Value:
+    return _extreme(b, x, y, b.dlt(x, y), b.ior(b.hi(x), b.hi(y)))
+
+
+def larger(b: Builder, x: Value, y: Value) -> Value:
+    return _extreme(b, x, y, b.dlt(y, x), b.iand(b.hi(x), b.hi(y)))
+
+
+def inverse_root(b: Builder, x: Value) -> Value:
+    """A float's estimate, with the exponent set aside so that it fits."""
+    half = b.ishr(b.dfrexp_exp(x), 1)
+    estimate = b.f2d(b.rsq(b.d2f(b.dldexp(x, b.isub(0, b.shl(half, 1))))))
+    return b.dldexp(estimate, b.isub(0, half))
+
+
+def _minus(b: Builder, x: Value, y: Value) -> Value:
+    return b.dadd(x, negated(b, y))
+
+
+def _halves(b: Builder, x: Value) -> tuple[Value, Value]:
+    """Short enough for their products to be exact."""
+    upper = b.pack(b.iand(b.lo(x), 0xF800_0000), b.hi(x))
+    return upper, _minus(b, x, upper)
+
+
+def nearly_fused(b: Builder, x: Value, y: Value, z: Value) -> Value:
+    """Dekker's product and Knuth's sum: the rounded result, corrected by what each step lost."""
+    product, (x1, x2), (y1, y2) = b.dmul(x, y), _halves(b, x), _halves(b, y)
+    lost = b.dmad(x2, y2, b.dmad(x2, y1, b.dmad(x1, y2, b.dmad(x1, y1, negated(b, product)))))
+    total = b.dadd(product, z)
+    part = _minus(b, total, product)
+    lost = b.dadd(lost, b.dadd(_minus(b, product, _minus(b, total, part)), _minus(b, z, part)))
+    is_useful = b.band(b.dlt(magnitude_of(b, lost), double(math.inf)), b.dne(lost, double(0)))
+    return wide.select_pair(b, is_useful, b.dadd(total, lost), total)
+
+
+FALLBACKS = RuleSet(
+    """
+    carry(x, y)         -> ult(iadd(x, y), x)
+    borrow(x, y)        -> ult(x, y)
+    addc(x, y, c)       -> isub(iadd(x, y), select(c, -1, 0))
+    subb(x, y, c)       -> iadd(isub(x, y), select(c, -1, 0))
+    umul24(x, y)        -> imul(iand(x, 0xFFFFFF), iand(y, 0xFFFFFF))
+    imul24(x, y)        -> imul(ibfe(x, 0, 24), ibfe(y, 0, 24))
+    umad24(x, y, z)     -> iadd(umul24(x, y), z)
+    imad24(x, y, z)     -> iadd(imul24(x, y), z)
+
+    bitalign(x, y, N)   -> ior(shl(x, isub(32, N)), ushr(y, N))     if is_shift(N)
+    bitalign(x, y, n)   -> ior(shl(shl(x, 1), inot(n)), ushr(y, n))
+    bfi(m, x, y)        -> ixor(iand(ixor(x, y), m), y)
+    ubfe(x, o, w)       -> iand(ushr(x, o), inot(shl(-1, w)))
+    ibfe(x, 0, W)       -> ishr(shl(x, isub(32, W)), isub(32, W))   if is_shift(W)
+    ibfe(x, o, w)       -> signed_field(x, o, w)
+    popcount(x)         -> count_bits(x)
+    bitreverse(x)       -> reverse_bits(x)
+    clz(x)              -> leading_zeros(x)
+    ctz(x)              -> trailing_zeros(x)
+
+    ldexp(x, n)         -> scale(x, n)
+    frexp_mant(x)       -> mantissa(x)
+    frexp_exp(x)        -> exponent_of(x)
+    h2f(x)              -> from_half(x)
+    f2h(x)              -> to_half(x)
+
+    i2d(x)              -> from_signed(x)
+    u2d(x)              -> from_unsigned(x)
+    d2i(x)              -> to_signed(x)
+    d2u(x)              -> to_unsigned(x)
+    dmin(x, y)          -> smaller(x, y)
+    dmax(x, y)          -> larger(x, y)
+    dne(x, y)           -> bnot(deq(x, y))
+    drcp(x)             -> f2d(rcp(d2f(x)))
+    drsq(x)             -> inverse_root(x)
+    dfma(x, y, z)       -> nearly_fused(x, y, z)
+    dmad(x, y, z)       -> dadd(dmul(x, y), z)
+    """,
+    {"is_shift": lambda b, count: 0 < count.bits < 32, **globals()},
+)
