@@ -1,7 +1,8 @@
 """Checks that ride along with every test.
 
 Whatever a test compiles is verified after each pass, and its bytes are put before LLVM's assembler.
-With GPUKERN_NO_SKIPS set, as in CI, a missing judge fails instead of skipping.
+With GPUKERN_NO_SKIPS set, as in CI, a missing judge fails instead of skipping. With
+--both-engines, each launch that leaves the engine open runs on both, and they must agree.
 """
 
 import dataclasses
@@ -11,15 +12,40 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from gpukern import compiler
+from gpukern import cache, compiler
+from gpukern.emulator.engines.choice import Engines
 from gpukern.ir.verifier import verify
 from gpukern.settings import config
+from tests.both_engines import run_on_both
 from tests.llvm import assert_llvm_agrees
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
 _unjudged = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--both-engines", action="store_true", help="compare the engines' results")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "one_engine: its kernel races, or it watches the launch, so it is not compared"
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(cache.VARIABLE, str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _compare_engines(request, monkeypatch):
+    if request.config.getoption("both_engines") and "one_engine" not in request.keywords:
+        monkeypatch.setattr(Engines, "run", run_on_both)
 
 
 @pytest.fixture(scope="session", autouse=True)

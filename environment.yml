@@ -8,6 +8,7 @@ dependencies:
   - jupyterlab
   - lark
   - llvmlite
+  - llvmlite
   - numpy>=2
   - tqdm
   - pip

@@ -15,14 +15,23 @@ from functools import cached_property
 
 from gpukern.binary import Binary
 from gpukern.emulator import gcn
-from gpukern.emulator.engines.numpy import NumpyEngine
+from gpukern.emulator.engines.choice import ENGINES, Engines
 from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Function
 from gpukern.emulator.lanes.prune import prune
 from gpukern.emulator.launch import DEFAULT_MAX_STEPS, Grid, Launch, Progress
 from gpukern.emulator.memory import AddressSpace, Buffer, Region
 
-__all__ = ["DEFAULT_MAX_STEPS", "AddressSpace", "Buffer", "Executable", "Region", "load", "run"]
+__all__ = [
+    "DEFAULT_MAX_STEPS",
+    "ENGINES",
+    "AddressSpace",
+    "Buffer",
+    "Executable",
+    "Region",
+    "load",
+    "run",
+]
 
 
 @dataclass
@@ -32,8 +41,8 @@ class _Lifted:
     function: Function
 
     @cached_property
-    def numpy_engine(self) -> NumpyEngine:
-        return NumpyEngine(self.function)
+    def engines(self) -> Engines:
+        return Engines(self.function)
 
 
 @dataclass(frozen=True)
@@ -75,8 +84,10 @@ def run(
     local_arguments: Mapping[int, Region] | None = None,
     max_steps: int = DEFAULT_MAX_STEPS,
     progress: Progress | None = None,
-) -> None:
-    """Runs the whole grid, or raises `KernelFault`.
+    engine: str = "auto",
+    threads: int = 1,
+) -> str:
+    """Runs the whole grid, or raises `KernelFault`. Returns the name of the engine that did it.
 
     Sizes have one to three numbers. `arguments` is `cb1`. `local_arguments` gives, by parameter
     number, each `__local` pointer's range of LDS: `Region(name, address, size, element_size)`.
@@ -86,6 +97,6 @@ def run(
     grid = Grid.of(global_size, local_size, global_offset, dimensions or len(global_size))
     tables = gcn.tables(binary, memory)
     launch = Launch(
-        binary, grid, memory, arguments, local_arguments or {}, tables, max_steps, progress
+        binary, grid, memory, arguments, local_arguments or {}, tables, max_steps, progress, threads
     )
-    executable.lifted.numpy_engine.run(launch)
+    return executable.lifted.engines.run(launch, engine)

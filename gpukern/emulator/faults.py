@@ -45,6 +45,11 @@ def runaway(launch: Launch, instruction: int, item: WorkItem) -> KernelFault:
     return fault(launch, instruction, item, what, hint)
 
 
+def bad_jump(launch: Launch, instruction: int, address: int, item: WorkItem) -> KernelFault:
+    what = f"jumps to {address:#x}, which neither starts a function nor follows a call"
+    return fault(launch, instruction, item, what)
+
+
 def bad_access(
     launch: Launch, access: Access, writes: bool, address: int, item: WorkItem
 ) -> KernelFault:

@@ -91,6 +91,8 @@ class Launch:
     """What the family's ABI adds to global memory."""
     max_steps: int
     progress: Progress | None
+    threads: int = 1
+    """The most that an engine may use."""
     _variables: dict[Variable, Region] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -72,6 +72,7 @@ class Kernel:
 
         Sizes are an int or a tuple of up to three, x first. With no `local_size`, any
         `global_size` works. `max_steps` overrides `gk.config.max_steps`, the runaway-loop limit.
+        `engine` is "numpy", "native", or "auto" for whichever will be done sooner.
         """
         if check:
             hint = "every access is bounds-checked without it"

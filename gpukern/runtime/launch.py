@@ -14,13 +14,13 @@ from gpukern import emulator
 from gpukern.binary import Binary
 from gpukern.chips import divide_up
 from gpukern.diagnostics import LaunchError
+from gpukern.emulator import ENGINES
 from gpukern.runtime import geometry
 from gpukern.runtime.arguments import bind
 from gpukern.runtime.geometry import Sizes, show
 from gpukern.settings import config, whole_number
 from gpukern.views.run import run_html
 
-ENGINES = ("auto", "numpy")
 _QUIET_SECONDS = 1.0
 """A launch shows a progress bar once it has run this long."""
 
@@ -80,9 +80,10 @@ def launch(binary: Binary, request: Request) -> Run:
     for message in bound.warnings:
         warnings.warn(message, LaunchWarning, stacklevel=3)
     name, started = binary.signature.name, time.perf_counter()
+    engine = "numpy" if request.engine == "auto" else request.engine
     with closing(_ProgressBar(name)) as bar:
         if math.prod(grid.global_size):
-            emulator.run(
+            engine = emulator.run(
                 emulator.load(binary),
                 bound.memory,
                 global_size=grid.global_size,
@@ -92,10 +93,12 @@ def launch(binary: Binary, request: Request) -> Run:
                 local_arguments=bound.local_regions,
                 max_steps=max_steps,
                 progress=bar.show,
+                engine=request.engine,
+                threads=config.threads,
             )
     written = tuple(p.name for p in binary.signature.parameters if p.name in binary.written)
     seconds = time.perf_counter() - started
-    return Run(name, binary.chip.name, "numpy", grid.global_size, grid.local_size, written, seconds)
+    return Run(name, binary.chip.name, engine, grid.global_size, grid.local_size, written, seconds)
 
 
 def _max_steps(given: object) -> int:

@@ -163,6 +163,7 @@ def test_long_loops_within_the_limit_finish_in_every_group():
     assert reports == sorted(reports) and reports[-1] == (625, 625) and len(set(reports)) > 2
 
 
+@pytest.mark.one_engine
 def test_an_interrupt_leaves_a_launch_at_once():
     def interrupt(done, total):
         raise KeyboardInterrupt
@@ -173,6 +174,7 @@ def test_an_interrupt_leaves_a_launch_at_once():
     assert np.geterr() == before
 
 
+@pytest.mark.one_engine
 def test_working_memory_does_not_grow_with_the_launch():
     binary = build(f"v_mul_lo_u32 v5, v3, v3; {STORE}", ["out"])
 

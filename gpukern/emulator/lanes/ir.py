@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 from gpukern.binary import Space, Variable
 
@@ -266,3 +267,9 @@ class Function:
     @property
     def mask_type(self) -> Type:
         return Type[f"U{self.wave_size}"]
+
+    @cached_property
+    def can_poll(self) -> bool:
+        """Whether a wave could see another group's write, and so wait for it."""
+        statements = (each for block in self.blocks for each in block.statements)
+        return any(isinstance(each, Load | Atomic) and each.access.coherent for each in statements)

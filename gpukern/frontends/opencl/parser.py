@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, UnexpectedToken
 
+from gpukern.cache import cache_folder
 from gpukern.diagnostics import CompileError, Diagnostic, did_you_mean
 from gpukern.frontends.opencl import syntax, vocabulary
 from gpukern.frontends.opencl.reductions import Reductions
@@ -42,12 +40,8 @@ _SYNONYMS = {"__attribute": "__attribute__", "__typeof": "__typeof__"}
 
 def _cache_file() -> str | bool:
     """Lark's tables are slow to build. They are pickled, so they go in the user's own folder."""
-    with suppress(OSError, RuntimeError):
-        root = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-        folder = Path(root or Path.home() / ".cache") / "gpukern"
-        folder.mkdir(parents=True, exist_ok=True)
-        return str(folder / "opencl.lalr")
-    return False
+    folder = cache_folder()
+    return str(folder / "opencl.lalr") if folder else False
 
 
 @cache

@@ -96,6 +96,11 @@ class Batch:
                 active = select(self._group_ids[axis] == last_group, inside, active)
         return active
 
+    def own_bytes(self, space: Space, group: int) -> Lanes:
+        """All the LDS or private memory of one of its groups."""
+        rows = self._rows[space]
+        return rows.reshape(len(self.groups), rows.size // len(self.groups))[group]
+
     def _shape(self) -> tuple[int, int, int]:
         return (*self.cohort.shape, self.layout.wave.size)
 

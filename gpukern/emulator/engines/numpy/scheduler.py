@@ -11,14 +11,17 @@ and in the cache. Two things change once a batch has run for suspiciously long:
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 
 from gpukern.emulator.engines.numpy.arithmetic import quiet_errors
 from gpukern.emulator.engines.numpy.batch import Batch, Layout
 from gpukern.emulator.engines.numpy.codegen import Generator
+from gpukern.emulator.engines.numpy.stopping import stopped_groups
 from gpukern.emulator.engines.numpy.team import Stage, Team
 from gpukern.emulator.engines.numpy.values import DTYPES, Wave
+from gpukern.emulator.engines.snapshot import Snapshot
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
 
@@ -41,33 +44,40 @@ class NumpyEngine:
         self.stages = [Stage(function, block, generator) for block in function.blocks]
         unset = function.blocks[0].live
         self.zeros = {generator.key(each): DTYPES[each.type].type(0) for each in unset}
-        statements = (each for block in function.blocks for each in block.statements)
-        readers = (each for each in statements if isinstance(each, ir.Load | ir.Atomic))
-        self.may_wait_for_groups = any(reader.access.coherent for reader in readers)
+        self.keys = generator.keys
+        self.may_wait_for_groups = function.can_poll
         # glibc returns freed memory to the system, to fault it in again for the next array, until
         # it has seen a large block freed. This one is never touched, so it costs nothing.
         np.empty(16 << 20, np.uint8)
 
-    def run(self, launch: Launch) -> None:
+    def run(self, launch: Launch, should_stop: Callable[[], bool] = bool) -> Snapshot | None:
+        """Asks `should_stop` between turns. Returns what is left to do, if it has stopped."""
         with quiet_errors():
-            _Scheduler(self, launch).run()
+            return _Scheduler(self, launch, should_stop).run()
+
+
+def groups_per_batch(layout: Layout) -> int:
+    by_lanes = BATCH_LANES // layout.item.size
+    by_bytes = _BATCH_BYTES // max(1, layout.bytes_per_group)
+    return max(1, min(by_lanes, by_bytes))
 
 
 class _Scheduler:
-    def __init__(self, engine: NumpyEngine, launch: Launch) -> None:
+    def __init__(
+        self, engine: NumpyEngine, launch: Launch, should_stop: Callable[[], bool]
+    ) -> None:
+        self.should_stop = should_stop
         self.engine = engine
         self.launch = launch
         self.layout = Layout(launch, engine.wave)
-        by_lanes = BATCH_LANES // self.layout.item.size
-        by_bytes = _BATCH_BYTES // max(1, self.layout.bytes_per_group)
-        self.batch_groups = max(1, min(by_lanes, by_bytes))
+        self.batch_groups = groups_per_batch(self.layout)
         self.total = launch.grid.groups
         self.started = self.done = 0
         self.teams: deque[Team] = deque()
         self.scout: Team | None = None
         self.patience = min(_PATIENCE, launch.max_steps // _WAITING_SCOUT_TURNS)
 
-    def run(self) -> None:
+    def run(self) -> Snapshot | None:
         while self.done < self.total:
             if self._may_start():
                 self._start_batch()
@@ -75,6 +85,10 @@ class _Scheduler:
                 self._run_team(self.teams.popleft())
             if self.scout:
                 self._run_scout(self.scout)
+            if self.done < self.total and self.should_stop():
+                teams = [*self.teams, *filter(None, [self.scout])]
+                return Snapshot(self.started, stopped_groups(teams, self.engine.keys))
+        return None
 
     def _may_start(self) -> bool:
         if self.started == self.total:
@@ -107,6 +121,8 @@ class _Scheduler:
                 self._report(scout.groups)
                 return
             self._report(0)
+            if self.should_stop():
+                return
 
     def _report(self, newly_done: int) -> None:
         self.done += newly_done

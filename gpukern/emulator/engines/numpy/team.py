@@ -136,8 +136,7 @@ class Team:
         for each in dict.fromkeys(address.ravel().tolist()):
             if each not in targets:
                 _, item = self.batch.first_item(address == each)
-                what = f"jumps to {each:#x}, which neither starts a function nor follows a call"
-                raise faults.fault(self.batch.launch, block.last_address, item, what)
+                raise faults.bad_jump(self.batch.launch, block.last_address, each, item)
             ways.append((targets[each], address == each))
         return ways
 

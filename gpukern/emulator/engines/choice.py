@@ -1,0 +1,88 @@
+"""Chooses the engine for a launch.
+
+NumPy starts at once, and native code must first be compiled. So `auto` rents until it has paid the
+price of buying: a launch stays on NumPy unless it looks like costing more than compiling would, and
+moves when it has. Short launches that add up to as much have the code compiled in the background.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from functools import cached_property
+
+from gpukern.diagnostics import LaunchError
+from gpukern.emulator.engines.native import NativeEngine, Unavailable
+from gpukern.emulator.engines.numpy import NumpyEngine
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.launch import Grid, Launch
+
+ENGINES = ("auto", "numpy", "native")
+
+# Rough costs, in seconds. A wrong one costs at most about twice the time of the best choice.
+_COMPILING = 0.08
+_COMPILING_A_STATEMENT = 0.0002
+_NUMPY_LANE_STATEMENT = 0.3e-9
+
+
+class Engines:
+    """Those of one kernel."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.function = function
+        self.native = NativeEngine(function)
+        self._statements = sum(len(block.statements) for block in function.blocks)
+        self._price = _COMPILING + _COMPILING_A_STATEMENT * self._statements
+        self._rent = 0.0
+        """The time spent on NumPy under `auto`, since the last compilation began."""
+        self._compiler: threading.Thread | None = None
+
+    @cached_property
+    def numpy(self) -> NumpyEngine:
+        return NumpyEngine(self.function)
+
+    def run(self, launch: Launch, engine: str) -> str:
+        """Returns the name of the engine that finished the launch."""
+        if engine == "auto":
+            return self._run_on_either(launch)
+        if engine == "numpy":
+            self.numpy.run(launch)
+            return engine
+        try:
+            self.native.run(launch)
+        except Unavailable as reason:
+            hint = "leave engine= out, to run on NumPy"
+            raise LaunchError(f"the native engine cannot run here: {reason}", hint=hint) from None
+        return engine
+
+    def _run_on_either(self, launch: Launch) -> str:
+        grid, began = launch.grid, time.perf_counter()
+        estimate = _NUMPY_LANE_STATEMENT * self._statements * grid.groups * grid.group_size
+        if self.native.is_ready(grid) or (estimate > self._price and self._prepare(grid)):
+            self.native.run(launch)
+            return "native"
+
+        def should_stop() -> bool:
+            return time.perf_counter() - began > self._price and self._prepare(grid)
+
+        if snapshot := self.numpy.run(launch, should_stop):
+            self.native.run(launch, snapshot)
+            return "native"
+        self._rent += time.perf_counter() - began
+        if self._rent > self._price:
+            self._prepare_in_background(grid)
+        return "numpy"
+
+    def _prepare(self, grid: Grid) -> bool:
+        with suppress(Unavailable):
+            self.native.prepare(grid)
+        return self.native.is_ready(grid)
+
+    def _prepare_in_background(self, grid: Grid) -> None:
+        if not (self._compiler and self._compiler.is_alive()):
+            self._rent = 0
+            # No daemon: LLVM must not be at work when the interpreter shuts down.
+            self._compiler = threading.Thread(target=self._prepare, args=(grid,), daemon=False)
+            with suppress(RuntimeError):
+                self._compiler.start()

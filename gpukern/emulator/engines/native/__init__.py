@@ -1,0 +1,6 @@
+"""The native engine: LLVM turns the lane IR into the host's vector code, and threads run it."""
+
+from gpukern.emulator.engines.native.engine import NativeEngine
+from gpukern.emulator.engines.native.jit import Unavailable
+
+__all__ = ["NativeEngine", "Unavailable"]

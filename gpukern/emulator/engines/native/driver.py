@@ -1,0 +1,108 @@
+"""Writes the function that Python calls. It starts a task's groups and gives their waves turns.
+
+It returns when its groups are done, its fuel is spent, or a group can go no further after a fault.
+The result has a bit for each `Status` among the waves of the group that it leaves unfinished.
+"""
+
+from __future__ import annotations
+
+from gpukern.emulator.engines.native.state import Frame, Record, Status, Task, Wave
+from gpukern.emulator.engines.native.writer import Code, Module, Pointer, Wire
+from gpukern.emulator.lanes.ir import Type
+
+ENTRY = "advance"
+_DIMENSIONS = range(3)
+
+
+def write(module: Module, frame: Frame) -> None:
+    _Driver(module, frame).write()
+
+
+class _Driver:
+    def __init__(self, module: Module, frame: Frame) -> None:
+        self.code = Code(module, ENTRY, "i32 {}(ptr %task)")
+        self.frame = frame
+        self.task = Record(Task, Pointer(self.code, "%task"))
+        self.zero = self.code.constant(Type.U32, 0)
+        self.spent = self.code.variable(self.code.constant(Type.U64, 0))
+
+    def write(self) -> None:
+        code, task = self.code, self.task
+        seen = code.variable(self.zero)
+        with code.loop() as done:
+            with code.when(task["started"].get() == 0):
+                self._start_group()
+            seen.set(self._give_turns())
+            is_stopped = seen.get() & Status.READY.bit == 0
+            code.leave_if(is_stopped & (seen.get() & Status.FAULTED.bit != 0), done)
+            with code.when(is_stopped & (seen.get() & Status.WAITING.bit != 0)):
+                self._pass_barrier()
+                seen.set(Status.READY.bit)
+            with code.when(seen.get() == Status.ENDED.bit):
+                seen.set(0)
+                task["started"].set(0)
+                task["group"].add(1)
+                code.leave_if(task["group"].get() >= task["end"].get(), done)
+            code.leave_if(self.spent.get() >= task["fuel"].get(), done)
+        code.give(seen.get())
+
+    def _wave(self, number: Wire) -> Record:
+        return Record(Wave, self.task.follow("waves") + number * self.frame.wave_bytes)
+
+    def _give_turns(self) -> Wire:
+        code, task = self.code, self.task
+        seen = code.variable(self.zero)
+        with code.counting(task["wave_count"].get()) as number:
+            wave = self._wave(number)
+            with code.when(wave["status"].get() == Status.READY):
+                before, limit = wave["steps"].get(), task["max_steps"].get()
+                deadline = (before + task["turn"].get()).intrinsic("umin", limit)
+                status = code.evaluate(Type.U32, "wave", task.pointer, wave.pointer, deadline)
+                steps = wave["steps"].get()
+                is_runaway = (status == Status.READY) & (steps > limit)
+                wave["status"].set(is_runaway.select(Status.FAULTED, status))
+                self.spent.add(steps - before + 1)
+            seen.set(seen.get() | self.zero.like(1) << wave["status"].get())
+        return seen.get()
+
+    def _pass_barrier(self) -> None:
+        with self.code.counting(self.task["wave_count"].get()) as number:
+            status = self._wave(number)["status"]
+            status.set((status.get() == Status.WAITING).select(Status.READY, status.get()))
+
+    def _start_group(self) -> None:
+        code, task = self.code, self.task
+        task["started"].set(1)
+        with code.when(task["cleared_bytes"].get() != 0):
+            task.follow("lds").clear(task["cleared_bytes"].get())
+        self.spent.add(task["cleared_bytes"].get() >> 8)
+        rest, extents, is_cut = task["group"].get().to(Type.U32), [], self.zero != 0
+        for dimension in _DIMENSIONS:
+            count = task.along("group_counts", dimension).get()
+            size = task.along("local_size", dimension).get()
+            outer = rest.quotient(count)
+            own, rest = rest - outer * count, outer
+            task.along("group_id", dimension).set(own)
+            extents.append(task.along("global_size", dimension).get() - own * size)
+            is_cut |= extents[-1] < size
+        with code.counting(task["wave_count"].get()) as number:
+            wave = self._wave(number)
+            for name in ("steps", "status", "block", "fault_site", "outermost"):
+                wave[name].set(0)
+            wave["active"].set(self._holding_items(number))
+            with code.when(is_cut, likely=False):
+                wave["active"].set(wave["active"].get() & self._inside(wave, extents))
+
+    def _holding_items(self, number: Wire) -> Wire:
+        size = self.frame.function.wave_size
+        items = (self.task["group_size"].get() - number * size).intrinsic("umin", size)
+        return self.code.constant(Type.U64, -1) >> (items.like(64) - items).to(Type.U64)
+
+    def _inside(self, wave: Record, extents: list[Wire]) -> Wire:
+        """The lanes that lie within the grid."""
+        size, ids = self.frame.function.wave_size, wave.follow("local_ids")
+        x, y, z = (
+            (ids + dimension * size * Type.U32.size).load(Type.U32, size) < extent
+            for dimension, extent in enumerate(extents)
+        )
+        return (x & y & z).bits()

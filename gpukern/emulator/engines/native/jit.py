@@ -1,0 +1,104 @@
+"""Compiles LLVM IR for this host and loads it. It imports llvmlite only when asked to."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import itertools
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
+
+from gpukern.emulator.engines.native import store
+
+_PASSES = ("sroa", "instruction_combine", "simplify_cfg")
+_OPTIMISATION = 2
+_lock = threading.RLock()
+_serial_numbers = itertools.count()
+
+
+class Unavailable(Exception):
+    """Native code cannot be made or run here. The message says why."""
+
+
+@dataclass(frozen=True)
+class Routine:
+    call: Callable[[int], int]
+    """Takes an address. It releases the GIL."""
+    library: object
+    """Keeps the code in memory."""
+
+
+class Host:
+    def __init__(self) -> None:
+        self.llvm: Any = import_module("llvmlite.binding")
+        llvm = self.llvm
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        llvm.initialize_native_asmparser()
+        llvm.check_jit_execution()
+        triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
+        features = llvm.get_host_cpu_features().flatten()
+        self.is_x86 = triple.startswith("x86_64")
+        self.identity = repr(
+            (llvm.llvm_version_info, triple, cpu, features, _PASSES, _OPTIMISATION)
+        )
+        self.machine = llvm.Target.from_triple(triple).create_target_machine(
+            cpu, features, _OPTIMISATION, reloc="pic", codemodel="small", jit=True
+        )
+        self.linker = llvm.create_lljit_compiler(suppress_errors=True)
+
+    def object_code(self, text: str) -> bytes:
+        llvm = self.llvm
+        # A context of its own takes its types and constants with it.
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple, module.data_layout = self.machine.triple, str(self.machine.target_data)
+            module.verify()
+            passes = llvm.create_new_module_pass_manager()
+            for name in _PASSES:
+                getattr(passes, f"add_{name}_pass")()
+            builder = llvm.create_pass_builder(self.machine, llvm.create_pipeline_tuning_options())
+            passes.run(module, builder)
+            passes.close()
+            builder.close()
+            return bytes(self.machine.emit_object(module))
+
+    def link(self, code: bytes, entry: str) -> Routine:
+        builder = self.llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        try:
+            library = builder.export_symbol(entry).link(self.linker, f"k{next(_serial_numbers)}")
+        except RuntimeError as error:
+            raise Unavailable(f"its code cannot be loaded: {error}") from error
+        return Routine(ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)(library[entry]), library)
+
+
+@cache
+def _host_or_reason() -> Host | str:
+    try:
+        return Host()
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        return f"llvmlite cannot be loaded: {error}"
+
+
+def host() -> Host:
+    with _lock:
+        found = _host_or_reason()
+    if isinstance(found, str):
+        raise Unavailable(found)
+    return found
+
+
+@lru_cache(maxsize=32)
+def compiled(text: str, entry: str) -> Routine:
+    """The key on disk covers the whole text, so no change to the generator can meet stale code."""
+    machine = host()
+    key = hashlib.sha256((machine.identity + text).encode()).hexdigest()
+    with _lock:
+        code = store.fetch(key)
+        if code is None:
+            code = machine.object_code(text)
+            store.keep(key, code)
+        return machine.link(code, entry)

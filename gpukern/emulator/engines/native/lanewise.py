@@ -1,0 +1,212 @@
+"""The general way to memory, a lane at a time. It alone searches the regions and finds faults.
+
+Each kind of access gets one function, which all its sites share. Addresses come in the first row of
+the exchange, and data in the rows after it. The function leaves the region that it found in the
+site's window, where the short cuts of `accesses.py` look first.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gpukern.binary import Space
+from gpukern.emulator.engines.native.state import (
+    END_OF_REGIONS,
+    EXCHANGE_ROW,
+    Frame,
+    Record,
+    Region,
+    Task,
+    Wave,
+    Window,
+)
+from gpukern.emulator.engines.native.writer import SCALAR, Code, Module, Pointer, Wire
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.ir import AtomicOp, Type
+
+_UPDATES: dict[AtomicOp, Callable[..., Wire]] = {
+    AtomicOp.ADD: lambda old, operand: old + operand,
+    AtomicOp.SUB: lambda old, operand: old - operand,
+    AtomicOp.RSUB: lambda old, operand: operand - old,
+    AtomicOp.INC: lambda old, limit: (old >= limit).select(0, old + 1),
+    AtomicOp.DEC: lambda old, limit: ((old == 0) | (old > limit)).select(limit, old - 1),
+    AtomicOp.SMIN: lambda old, operand: old.intrinsic("smin", operand),
+    AtomicOp.SMAX: lambda old, operand: old.intrinsic("smax", operand),
+    AtomicOp.UMIN: lambda old, operand: old.intrinsic("umin", operand),
+    AtomicOp.UMAX: lambda old, operand: old.intrinsic("umax", operand),
+    AtomicOp.AND: lambda old, operand: old & operand,
+    AtomicOp.OR: lambda old, operand: old | operand,
+    AtomicOp.XOR: lambda old, operand: old ^ operand,
+    AtomicOp.SWAP: lambda old, operand: operand,
+    AtomicOp.CMPSWAP: lambda old, expected, new: (old == expected).select(new, old),
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    action: str
+    """`load`, `store`, or an `AtomicOp`'s value."""
+    space: Space
+    element: Type
+    count: int
+
+    @classmethod
+    def of(cls, statement: ir.MemoryStatement) -> Kind:
+        plain = "load" if isinstance(statement, ir.Load) else "store"
+        action = statement.op.value if isinstance(statement, ir.Atomic) else plain
+        access = statement.access
+        return cls(action, access.space, access.element, access.count)
+
+    @property
+    def name(self) -> str:
+        return f"{self.action}.{self.space.value}.{self.element.name}.{self.count}"
+
+
+def note_fault(code: Code, wave: Record, site: Wire, lane: Wire, address: Wire) -> None:
+    """The wave finishes its segment, since a later slice may fault at an earlier site."""
+    if "fault" not in code.module.functions:
+        _write_note_fault(code.module)
+    code.call("fault", wave.pointer, site, lane, address.to(Type.U64))
+
+
+def _write_note_fault(module: Module) -> None:
+    header = "internal void {}(ptr %wave, i32 %site, i32 %lane, i64 %address) cold noinline"
+    code = Code(module, "fault", header)
+    wave, site = Record(Wave, Pointer(code, "%wave")), code.parameter(Type.U32, "site")
+    known = wave["fault_site"].get()
+    with code.when((known == 0) | (site < known)):
+        wave["fault_site"].set(site)
+        wave["fault_lane"].set(code.parameter(Type.U32, "lane"))
+        wave["fault_address"].set(code.parameter(Type.U64, "address"))
+    code.give()
+
+
+def function_for(module: Module, frame: Frame, kind: Kind) -> str:
+    """It takes the task, the wave, the site, the reach, the slice's first lane and its mask.
+
+    The site is zero for an access that may not fault, and then the window is a spare one.
+    """
+    if kind.name not in module.functions:
+        _Lanewise(module, frame, kind).write()
+    return kind.name
+
+
+class _Lanewise:
+    def __init__(self, module: Module, frame: Frame, kind: Kind) -> None:
+        parameters = "ptr %task, ptr %wave, i32 %site, i32 %reach, i32 %first, i64 %mask"
+        self.code = code = Code(module, kind.name, f"internal void {{}}({parameters}) noinline")
+        self.kind = kind
+        self.task = Record(Task, Pointer(code, "%task"))
+        self.wave = Record(Wave, Pointer(code, "%wave"))
+        self.site = code.parameter(Type.U32, "site")
+        windows = self.task.pointer + frame.window(0)
+        self.window = Record(Window, windows + self.site * ctypes.sizeof(Window))
+        self.exchange = self.task.pointer + frame.exchange
+
+    def write(self) -> None:
+        code, window = self.code, self.window
+        pending = code.variable(code.parameter(Type.U64, "mask"))
+        with code.when(self.site == 0):
+            window["room"].set(0)
+        with code.loop() as done:
+            mask = pending.get()
+            code.leave_if(mask == 0, done)
+            pending.set(mask & mask - 1)
+            index = code.intrinsic("llvm.cttz.i64", Type.U64, SCALAR, mask, "i1 false")
+            lane = code.parameter(Type.U32, "first") + index.to(Type.U32)
+            address = (self.exchange + index * Type.U32.size).load(Type.U32)
+            with code.when(~self._fits(address), likely=False):
+                self._search(address, lane)
+            place = window.follow("host") + (address - window["start"].get())
+            if self.kind.space is Space.PRIVATE:
+                place += self.wave["scratch"].get() + (lane * self._scratch_bytes()).to(Type.U64)
+            self._access(place, self.exchange + index * self.kind.element.size)
+        code.give()
+
+    def _scratch_bytes(self) -> Wire:
+        return self.task["scratch_bytes"].get()
+
+    def _fits(self, address: Wire) -> Wire:
+        offset = address - self.window["start"].get()
+        return (offset < self.window["room"].get()) & (offset & self.kind.element.size - 1 == 0)
+
+    def _search(self, address: Wire, lane: Wire) -> None:
+        """Returns from the function if no region holds the address."""
+        code = self.code
+        reach = code.parameter(Type.U32, "reach")
+        cursor = code.variable((self.task.follow("regions") + reach * 8).load(Type.U64))
+        nowhere, onward = code.label(), code.label()
+        with code.loop() as found:
+            region = Record(Region, code.pointer_to(cursor.get()))
+            code.leave_if(region["size"].get() == END_OF_REGIONS, nowhere)
+            self._open(region)
+            code.leave_if(self._fits(address), found)
+            cursor.add(ctypes.sizeof(Region))
+        code.jump(onward)
+        code.place(nowhere)
+        with code.when(self.site != 0):
+            note_fault(code, self.wave, self.site, lane, address)
+        code.give()
+        code.place(onward)
+
+    def _open(self, region: Record) -> None:
+        kind, size = self.kind, self.kind.element.size
+        start = region["address"].get()
+        end, host = start + region["size"].get(), region["host"].get()
+        if kind.space is not Space.GLOBAL:
+            host = start = start + (size - 1) & -size
+        if kind.space is Space.LOCAL:
+            host += self.task["lds"].get()
+        room = (end - start - (size * kind.count - 1)).view(Type.I64).intrinsic("smax", 0)
+        self.window["start"].set(start.to(Type.U32))
+        self.window["room"].set(room.to(Type.U32))
+        self.window["host"].set(host)
+
+    def _access(self, place: Pointer, own: Pointer) -> None:
+        """`own` is the lane's column of the exchange."""
+        kind, element = self.kind, self.kind.element
+        rows = [own + EXCHANGE_ROW * (1 + part) for part in range(max(2, kind.count))]
+        if kind.action not in ("load", "store"):
+            op = AtomicOp(kind.action)
+            operands = [row.load(element) for row in rows[: 1 + (op is AtomicOp.CMPSWAP)]]
+            rows[0].store(_atomic(place, op, operands, is_shared=kind.space is Space.GLOBAL))
+            return
+        for part, row in enumerate(rows[: kind.count]):
+            memory = place + part * element.size
+            source, target = (memory, row) if kind.action == "load" else (row, memory)
+            target.store(source.load(element))
+
+
+def _atomic(place: Pointer, op: AtomicOp, operands: list[Wire], is_shared: bool) -> Wire:
+    if not is_shared:
+        return update(place, op, operands)
+    # Not every host has misaligned atomics. A launch with such an array gets one thread.
+    return place.code.either(
+        place.address() & operands[0].type.size - 1 == 0,
+        lambda: [update_atomically(place, op, operands)],
+        lambda: [update(place, op, operands)],
+    )[0]
+
+
+def update(place: Pointer, op: AtomicOp, operands: list[Wire]) -> Wire:
+    """For memory that no other thread can touch. Gives the old value."""
+    old = place.load(operands[0].type)
+    place.store(_UPDATES[op](old, *operands))
+    return old
+
+
+def update_atomically(place: Pointer, op: AtomicOp, operands: list[Wire]) -> Wire:
+    code, type = place.code, operands[0].type
+    if op in (AtomicOp.ADD, AtomicOp.SUB):
+        return code.assign(type, SCALAR, f"atomicrmw {op.value} {place}, {operands[0]} seq_cst")
+    with code.loop() as done:
+        word = f"i{type.width}"
+        old = code.assign(type, SCALAR, f"load atomic {word}, {place} seq_cst, align {type.size}")
+        new = _UPDATES[op](old, *operands)
+        code.leave_if(new == old, done)  # So a wave that polls leaves the cache line in peace.
+        outcome = code.name(f"cmpxchg {place}, {old}, {new} seq_cst seq_cst")
+        swapped = code.assign(Type.BOOL, SCALAR, f"extractvalue {{{word}, i1}} {outcome}, 1")
+        code.leave_if(swapped, done)
+    return old

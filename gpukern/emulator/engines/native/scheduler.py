@@ -1,0 +1,210 @@
+"""Shares the groups of a launch among threads, by guided self-scheduling.
+
+Each call of the generated code lasts about a millisecond, so the launching thread can report
+progress and take an interrupt in between. It works too, and a short launch needs no other.
+
+In a kernel that can poll, a group that outlasts its call may be waiting for another. It is set
+aside, and others start, as many as the chip could hold. Those set aside then take turns, in rounds.
+The lowest gets the longest turns, so that a runaway is found as soon as in a small launch.
+"""
+
+from __future__ import annotations
+
+import heapq
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gpukern.emulator.engines.native.state import Status
+from gpukern.emulator.engines.native.tasks import Setting, Task
+from gpukern.emulator.engines.native.verdict import Verdict
+from gpukern.emulator.engines.snapshot import Snapshot
+
+_WAVE_TURN = 4096
+"""In steps, like the fuel."""
+_LEAST_FUEL, _FIRST_FUEL, _MOST_FUEL = 1 << 10, 1 << 15, 1 << 19
+_CALL_SECONDS = 0.002
+_POLLING_SHARE = 64
+"""A turn of a group that may be waiting is at most this part of the step limit."""
+_SCOUT_SHARE = 64
+_SHARES_PER_THREAD = 4
+_REPORT_SECONDS = 0.02
+_HELP_SECONDS = 0.0002
+"""Other threads start once the launch has run for about as long as starting one takes."""
+
+
+@dataclass(slots=True)
+class _Turn:
+    task: Task
+    share: int = 1
+    """By how much its fuel is divided."""
+
+
+class Scheduler:
+    def __init__(
+        self, advance: Callable[[int], int], setting: Setting, may_wait: bool, start: Snapshot
+    ) -> None:
+        self.advance, self.setting, self.may_wait = advance, setting, may_wait
+        self.launch = launch = setting.launch
+        self.verdict = Verdict(setting, may_wait)
+        self.threads = launch.threads if setting.can_share else 1
+        self.total = launch.grid.groups
+        self.done = start.started - len(start.groups)
+        self.fuel, self.began = _FIRST_FUEL, time.perf_counter()
+        chip = launch.binary.chip
+        self.room = chip.compute_units * chip.simds_per_unit * chip.max_waves // setting.wave_count
+
+        self.changed = threading.Condition()
+        """Guards all that follows, and the verdict."""
+        self.unstarted: list[tuple[int, int]] = []
+        """A heap of ranges."""
+        self.turns: deque[_Turn] = deque()
+        self.aside: list[Task] = []
+        self.spare: list[Task] = []
+        self.running = 0
+        self.is_stopped = False
+        self.error: BaseException | None = None
+
+        self._postpone(range(start.started, self.total))
+        for number, group in sorted(start.groups.items()):
+            task = Task(setting)
+            task.take_over(number, group)
+            self.turns.append(_Turn(task))
+
+    def run(self) -> None:
+        helpers: list[threading.Thread] = []
+        try:
+            while self._work_once():
+                self._report()
+                if len(helpers) < self.threads - 1 and self._wants_help():
+                    self._hire(helpers)
+        finally:
+            self._stop(helpers)
+        if self.error:
+            raise self.error
+        self.verdict.raise_any()
+        self._report()
+
+    def _report(self) -> None:
+        if self.launch.progress:
+            self.launch.progress(self.done, self.total)
+
+    def _wants_help(self) -> bool:
+        return self.total - self.done > 1 and time.perf_counter() > self.began + _HELP_SECONDS
+
+    def _hire(self, helpers: list[threading.Thread]) -> None:
+        wanted = min(self.threads, self.total - self.done) - 1
+        self.threads = wanted + 1
+        with suppress(RuntimeError):  # The system may have no more threads to give.
+            for _ in range(wanted - len(helpers)):
+                helpers.append(threading.Thread(target=self._help, name="gpukern", daemon=True))
+                helpers[-1].start()
+        self.threads = len(helpers) + 1
+
+    def _stop(self, helpers: list[threading.Thread]) -> None:
+        """No thread may touch the arrays once the launch has returned."""
+        self.is_stopped = True
+        if helpers:
+            with self.changed:
+                self.changed.notify_all()
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
+
+    def _help(self) -> None:
+        try:
+            while self._work_once():
+                pass
+        except BaseException as error:  # For the launching thread to raise.
+            self.error, self.is_stopped = error, True
+
+    def _work_once(self) -> bool:
+        """Returns whether there may be more to do."""
+        with self.changed:
+            turn = None if self.is_stopped else self._next_turn()
+            if turn is None:
+                is_over = self.is_stopped or not self.running
+                if not is_over:
+                    self.changed.wait(_REPORT_SECONDS)
+                return not is_over
+            self.running += 1
+        task = turn.task
+        first, began = task.header.group, time.perf_counter()
+        seen = self.advance(task.address)
+        seconds = time.perf_counter() - began
+        with self.changed:
+            self.running -= 1
+            self.done += task.header.group - first
+            if task.groups and turn.share == 1:
+                self._adjust_fuel(seconds)
+            self._settle(task, seen, has_advanced=task.header.group > first)
+            if self.may_wait or not (self.turns or self.running):
+                self.changed.notify_all()
+        return True
+
+    def _adjust_fuel(self, seconds: float) -> None:
+        if seconds < _CALL_SECONDS / 2:
+            self.fuel = min(_MOST_FUEL, 2 * self.fuel)
+        elif seconds > 2 * _CALL_SECONDS:
+            self.fuel = max(_LEAST_FUEL, self.fuel // 2)
+
+    def _next_turn(self) -> _Turn | None:
+        while turn := self.turns.popleft() if self.turns else self._start() or self._new_round():
+            header = turn.task.header
+            header.max_steps = self.verdict.steps_for(header.group)
+            if not header.max_steps:
+                self.spare.append(turn.task)
+                continue
+            if self.verdict.first:  # From now on each group has a limit of its own.
+                self._postpone(turn.task.keep_one_group())
+            fuel = self.fuel
+            if self.may_wait:
+                fuel = min(fuel, self.launch.max_steps // _POLLING_SHARE)
+            header.fuel = max(1, fuel // turn.share)
+            header.turn = min(_WAVE_TURN, header.fuel // self.setting.wave_count)
+            return turn
+        return None
+
+    def _postpone(self, groups: range) -> None:
+        if groups:
+            heapq.heappush(self.unstarted, (groups.start, groups.stop))
+
+    def _start(self) -> _Turn | None:
+        if not self.unstarted or len(self.aside) + self.running >= self.room:
+            return None
+        groups = range(*heapq.heappop(self.unstarted))
+        shares = _SHARES_PER_THREAD * self.threads if self.threads > 1 else 1
+        count = max(1, (self.total - self.done) // shares)
+        self._postpone(groups[count:])
+        task = self.spare.pop() if self.spare else Task(self.setting)
+        task.assign(groups[:count])
+        return _Turn(task, self._share_among(len(self.aside)))
+
+    @staticmethod
+    def _share_among(groups: int) -> int:
+        return max(1, min(_SCOUT_SHARE, groups // _SHARES_PER_THREAD))
+
+    def _new_round(self) -> _Turn | None:
+        """Only when all have had their turn: no wave may spend its steps while another stands."""
+        if self.running or not self.aside:
+            return None
+        scout, *others = sorted(self.aside, key=lambda task: task.header.group)
+        self.aside.clear()
+        self.turns.extend(_Turn(task, self._share_among(len(others))) for task in others)
+        self.changed.notify_all()
+        return _Turn(scout)
+
+    def _settle(self, task: Task, seen: int, has_advanced: bool) -> None:
+        if seen & Status.FAULTED.bit:
+            self.verdict.examine(task)
+            if not seen & Status.READY.bit:
+                task.assign(task.groups[1:])
+        if not task.groups:
+            self.spare.append(task)
+        elif self.may_wait and not has_advanced:
+            self._postpone(task.keep_one_group())
+            self.aside.append(task)
+        else:
+            self.turns.appendleft(_Turn(task))

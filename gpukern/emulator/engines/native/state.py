@@ -1,0 +1,217 @@
+"""The memory that Python and the generated code share.
+
+A task runs one group at a time. Its block of memory holds a `Task`, a `Window` for each access, the
+exchange and the values that cross segments; then a `Wave` and its registers for each wave; then LDS
+and private memory. All that a wave needs between blocks is in there, so it can stop at any of them.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import Structure, c_uint32, c_uint64
+from dataclasses import dataclass
+from enum import IntEnum
+
+from gpukern.binary import Space, Variable
+from gpukern.chips import round_up
+from gpukern.emulator.engines.native import segments
+from gpukern.emulator.engines.native.writer import Cell, Pointer
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.ir import Exit, Given, Type
+
+CACHE_LINE = 64
+EXCHANGE_ROW = 512
+"""The bytes for one operand of all the lanes, on its way to or from a lane-by-lane access."""
+_EXCHANGE_ROWS = 17
+END_OF_REGIONS = (1 << 64) - 1
+
+
+class Status(IntEnum):
+    READY = 0
+    WAITING = 1
+    ENDED = 2
+    FAULTED = 3
+
+    @property
+    def bit(self) -> int:
+        return 1 << self
+
+
+class Task(Structure):
+    _fields_ = (
+        ("group", c_uint64),  # The one that runs, or will next.
+        ("end", c_uint64),  # The first that is not this task's.
+        ("fuel", c_uint64),  # The steps, of all waves together, after which a call returns.
+        ("turn", c_uint64),  # The steps that a wave takes before the next has its turn.
+        ("max_steps", c_uint64),
+        ("waves", c_uint64),  # The address of the first.
+        ("lds", c_uint64),
+        ("cleared_bytes", c_uint64),  # Of LDS and private memory, which follows it.
+        ("parameters", c_uint64),  # The address of each one's device address and size.
+        ("regions", c_uint64),  # The address of the address of each `Reach`'s list of `Region`.
+        ("started", c_uint32),  # Whether `group` has begun.
+        ("wave_count", c_uint32),
+        ("group_size", c_uint32),
+        ("scratch_bytes", c_uint32),  # For each lane.
+        ("one", c_uint32),  # The float 1, where LLVM cannot see it.
+        ("group_id", c_uint32 * 3),
+        ("group_counts", c_uint32 * 3),
+        ("local_size", c_uint32 * 3),
+        ("global_size", c_uint32 * 3),
+    )
+
+
+class Wave(Structure):
+    _fields_ = (
+        ("steps", c_uint64),
+        ("active", c_uint64),  # The lanes that hold a work-item.
+        ("local_ids", c_uint64),  # The address of its x, y and z, as vectors.
+        ("scratch", c_uint64),
+        ("fault_address", c_uint64),
+        ("fault_site", c_uint32),  # Zero for none, and for a runaway.
+        ("fault_lane", c_uint32),
+        ("status", c_uint32),
+        ("block", c_uint32),  # Where it goes on.
+        ("outermost", c_uint32),  # The last block that has branched backward, of late.
+    )
+
+
+class Region(Structure):
+    _fields_ = (("address", c_uint64), ("size", c_uint64), ("host", c_uint64))
+
+
+class Window(Structure):
+    """The region that an access went to last. An address fits if `address - start < room`."""
+
+    _fields_ = (("start", c_uint32), ("room", c_uint32), ("host", c_uint64))
+
+
+class Record:
+    """A structure as generated code sees it."""
+
+    def __init__(self, structure: type[Structure], pointer: Pointer) -> None:
+        self.pointer = pointer
+        self._structure = structure
+
+    def __getitem__(self, name: str) -> Cell:
+        field = getattr(self._structure, name)
+        return Cell(self.pointer + field.offset, Type[f"U{8 * field.size}"])
+
+    def along(self, name: str, dimension: int) -> Cell:
+        offset = getattr(self._structure, name).offset + Type.U32.size * dimension
+        return Cell(self.pointer + offset, Type.U32)
+
+    def follow(self, name: str) -> Pointer:
+        return self[name].pointer.follow()
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What decides which regions an access may touch."""
+
+    space: Space
+    intended: int | Variable | None
+    writes: bool
+    atomic_size: int
+    """1 for an access that is no atomic."""
+
+    @classmethod
+    def of(cls, statement: ir.MemoryStatement) -> Reach:
+        access = statement.access
+        atomic_size = access.element.size if isinstance(statement, ir.Atomic) else 1
+        return cls(access.space, access.intended, segments.writes_memory(statement), atomic_size)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place that can fault: a statement, or else its block's indirect jump."""
+
+    number: int
+    """They count from 1, in the order of the code."""
+    block: int
+    statement: ir.Statement | None
+
+
+@dataclass(frozen=True)
+class Loop:
+    first: int
+    last: int
+    """The last block that branches back to the first."""
+    counter: int
+    """The offset in a wave of its count of rounds, a U64, which tells which fault came first."""
+
+    def __contains__(self, block: int) -> bool:
+        return self.first <= block <= self.last
+
+
+def stored_type(type: Type) -> Type:
+    return Type.I32 if type is Type.BOOL else type
+
+
+class Frame:
+    """Where one function keeps what."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.function = function
+        self.segments = [segments.split(block) for block in function.blocks]
+        self.sites = _sites(function)
+        self.reaches: dict[Reach, ir.Access] = {}
+        """Each with one of its accesses."""
+        for site in self.sites:
+            if isinstance(site.statement, ir.MemoryStatement):
+                self.reaches.setdefault(Reach.of(site.statement), site.statement.access)
+
+        self.wave_bytes = ctypes.sizeof(Wave)
+        self.loops = [Loop(*span, self._reserve(Type.U64.size)) for span in _loop_spans(function)]
+        statements = [each for block in function.blocks for each in block.statements]
+        inputs = (each for each in statements if isinstance(each, ir.Input))
+        indices = (each.index for each in inputs if each.given in (Given.ADDRESS, Given.SIZE))
+        self.parameter_count = max(indices, default=-1) + 1
+        used = dict.fromkeys(r for each in statements for r in segments.registers_of(each))
+        ordered = sorted(used, key=lambda register: register.varying)
+        self.registers = {each: self._reserve(self.size_of(each)) for each in ordered}
+        self.wave_bytes = round_up(self.wave_bytes, CACHE_LINE)
+
+        self.exchange = round_up(self.window(len(self.sites) + 1), CACHE_LINE)
+        self.saved: dict[ir.Value, int] = {}
+        self.task_bytes = max(map(self._place_saved, function.blocks, self.segments))
+
+    def size_of(self, holder: ir.Register | ir.Value) -> int:
+        return stored_type(holder.type).size * (self.function.wave_size if holder.varying else 1)
+
+    def window(self, site: int) -> int:
+        return ctypes.sizeof(Task) + site * ctypes.sizeof(Window)
+
+    def _reserve(self, size: int) -> int:
+        start = round_up(self.wave_bytes, min(size, CACHE_LINE))
+        self.wave_bytes = start + size
+        return start
+
+    def _place_saved(self, block: ir.Block, parts: list[segments.Segment]) -> int:
+        """Blocks share the room, since no value outlives its own. Returns its end."""
+        end = self.exchange + _EXCHANGE_ROWS * EXCHANGE_ROW
+        saved = set().union(*(part.saved for part in parts))
+        for statement in block.statements:
+            for value in filter(saved.__contains__, statement.results):
+                self.saved[value] = end
+                end += self.size_of(value)
+        return end
+
+
+def _sites(function: ir.Function) -> list[Site]:
+    places: list[tuple[int, ir.Statement | None]] = []
+    for number, block in enumerate(function.blocks):
+        places += ((number, each) for each in block.statements if segments.may_fault(each))
+        if block.exit is Exit.INDIRECT:
+            places.append((number, None))
+    return [Site(number, *place) for number, place in enumerate(places, start=1)]
+
+
+def _loop_spans(function: ir.Function) -> list[tuple[int, int]]:
+    lasts = {
+        successor: number
+        for number, block in enumerate(function.blocks)
+        for successor in block.successors
+        if successor <= number
+    }
+    return sorted(lasts.items())

@@ -1,0 +1,151 @@
+"""Lays out a launch in memory for the generated code. `state.py` says what goes where."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern.chips import divide_up, round_up
+from gpukern.emulator.engines.native import state
+from gpukern.emulator.engines.native.state import CACHE_LINE, END_OF_REGIONS, Frame, Status
+from gpukern.emulator.engines.snapshot import StoppedGroup
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.launch import Launch
+
+_WORD = ctypes.sizeof(ctypes.c_uint64)
+_ONE = int(np.float32(1).view(np.uint32))
+
+
+def _address(array: NDArray[Any]) -> int:
+    address: int = array.__array_interface__["data"][0]
+    return address
+
+
+@lru_cache(maxsize=64)
+def _local_ids(local_size: tuple[int, ...], waves: int, wave_size: int) -> NDArray[np.uint32]:
+    items = np.arange(waves * wave_size, dtype=np.uint32).reshape(waves, wave_size)
+    width, height, depth = local_size
+    return np.stack([items % width, items // width % height, items // (width * height) % depth], 1)
+
+
+class Setting:
+    """What all the tasks of a launch share. It keeps alive all that they point to."""
+
+    def __init__(self, frame: Frame, launch: Launch) -> None:
+        self.frame, self.launch = frame, launch
+        grid, wave_size = launch.grid, frame.function.wave_size
+        self.wave_count = divide_up(grid.group_size, wave_size)
+        self.local_ids = _local_ids(grid.local_size, self.wave_count, wave_size)
+        self.lds_bytes = round_up(launch.lds_bytes, _WORD)
+        self.scratch_bytes = round_up(launch.binary.scratch_bytes, _WORD)
+        self.cleared_bytes = self.lds_bytes + self.scratch_bytes * wave_size * self.wave_count
+        self.can_share = True
+        """Whether atomics will hold between threads."""
+        self._kept: list[object] = []
+        self.regions = self._region_lists()
+        memory = launch.memory
+        numbers = range(frame.parameter_count)
+        words = [word for n in numbers for word in (memory.address(n), memory.size(n))]
+        self.parameters = (ctypes.c_uint32 * len(words))(*words)
+
+    def _region_lists(self) -> ctypes.Array[ctypes.c_uint64]:
+        reaches = self.frame.reaches
+        starts: list[int] = []
+        words: list[int] = []
+        for reach, access in reaches.items():
+            starts.append(len(reaches) + len(words))
+            for region in self.launch.allowed(access):
+                if reach.writes and not region.writable:
+                    continue
+                self._kept.append(region)
+                host = 0 if region.data is None else _address(region.data)
+                self.can_share &= host % reach.atomic_size == 0
+                words += (region.address, region.size, host)
+            words += (0, END_OF_REGIONS, 0)
+        table: ctypes.Array[ctypes.c_uint64] = (ctypes.c_uint64 * (len(starts) + len(words)))()
+        table[:] = [ctypes.addressof(table) + _WORD * start for start in starts] + words
+        return table
+
+
+class Task:
+    """A range of groups, with the memory to run one of them at a time."""
+
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        frame, grid = setting.frame, setting.launch.grid
+        self._waves_at = round_up(frame.task_bytes, CACHE_LINE)
+        self._lds_at = self._waves_at + setting.wave_count * frame.wave_bytes
+        # The slack at both ends aligns it, and keeps other threads out of its cache lines.
+        whole = np.zeros(self._lds_at + setting.cleared_bytes + 2 * CACHE_LINE, np.uint8)
+        start = _address(whole)
+        self.address = round_up(start, CACHE_LINE)
+        self._bytes = whole[self.address - start :]
+        lds = self.address + self._lds_at
+        self.header = state.Task.from_address(self.address)
+        self.header.__init__(  # type: ignore[misc]
+            waves=self.address + self._waves_at,
+            lds=lds,
+            cleared_bytes=setting.cleared_bytes,
+            parameters=ctypes.addressof(setting.parameters),
+            regions=ctypes.addressof(setting.regions),
+            wave_count=setting.wave_count,
+            group_size=grid.group_size,
+            scratch_bytes=setting.scratch_bytes,
+            one=_ONE,
+            group_counts=grid.group_counts,
+            local_size=grid.local_size,
+            global_size=grid.global_size,
+        )
+        ids, scratch = _address(setting.local_ids), lds + setting.lds_bytes
+        self.waves = []
+        for slot in range(setting.wave_count):
+            wave = state.Wave.from_address(self.header.waves + slot * frame.wave_bytes)
+            wave.local_ids = ids + slot * setting.local_ids.strides[0]
+            wave.scratch = scratch + slot * setting.scratch_bytes * frame.function.wave_size
+            self.waves.append(wave)
+
+    @property
+    def groups(self) -> range:
+        """Those that have not ended."""
+        return range(self.header.group, self.header.end)
+
+    def assign(self, groups: range) -> None:
+        self.header.group, self.header.end, self.header.started = groups.start, groups.stop, 0
+
+    def keep_one_group(self) -> range:
+        """Gives up the others."""
+        groups = self.groups
+        self.header.end = groups.start + 1
+        return groups[1:]
+
+    def _within_wave(self, slot: int, offset: int, size: int) -> NDArray[np.uint8]:
+        start = self._waves_at + slot * self.setting.frame.wave_bytes + offset
+        return self._bytes[start : start + size]
+
+    def rounds(self, slot: int, loop: state.Loop) -> int:
+        return int(self._within_wave(slot, loop.counter, _WORD).view(np.uint64)[0])
+
+    def register(self, slot: int, register: ir.Register) -> NDArray[Any]:
+        """A view of it."""
+        frame, type = self.setting.frame, state.stored_type(register.type)
+        raw = self._within_wave(slot, frame.registers[register], frame.size_of(register))
+        return raw.view(f"{type.kind}{type.size}")
+
+    def take_over(self, number: int, group: StoppedGroup) -> None:
+        self.assign(range(number, number + 1))
+        self.header.started = 1
+        own = np.concatenate([group.lds, group.scratch])
+        self._bytes[self._lds_at : self._lds_at + self.setting.cleared_bytes] = own
+        for wave in self.waves:
+            wave.status = Status.ENDED
+        for slot, stopped in group.waves.items():
+            wave = self.waves[slot]
+            wave.status = Status.WAITING if stopped.waits else Status.READY
+            wave.block, wave.steps = stopped.block, stopped.steps
+            for register, value in stopped.registers.items():
+                is_flag = register.type is ir.Type.BOOL
+                self.register(slot, register)[:] = -value.astype(np.int32) if is_flag else value
