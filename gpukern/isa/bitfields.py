@@ -31,7 +31,7 @@ def bit(position: int) -> Bits:
 class Layout:
     """The named fields of a word of `size` bytes."""
 
-    def __init__(self, size: int, **fields: Bits) -> None:
+    def __init__(self, size: int, /, **fields: Bits) -> None:
         self.size = size
         self.fields = fields
 
