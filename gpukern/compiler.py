@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from gpukern.backends import gcn
+from gpukern.backends import gcn, vliw
+from gpukern.backends.features import check_features
 from gpukern.binary import Binary
 from gpukern.chips import Chip
 from gpukern.diagnostics import CompileError, Diagnostic, Error, Location, SourceFile, warning
@@ -82,7 +83,9 @@ def _build(job: Job) -> Build:
         job.observe("construct", kernel)
         _check_fit(kernel, job.chip, module.location)
         kernel = optimize(kernel, job.options, job.observe)
-        binary = gcn.generate(kernel, job.chip, job.options, job.observe)
+        check_features(kernel, job.chip)
+        back_end = vliw if job.chip.generation.is_vliw else gcn
+        binary = back_end.generate(kernel, job.chip, job.options, job.observe)
         result.kernels.append((module, replace(binary, is_64_bit=_has_64_bit_operation(module))))
     return result
 

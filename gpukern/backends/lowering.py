@@ -101,9 +101,16 @@ def lower(
 ) -> Kernel:
     rules = algebra(options)
     kernel = run_pass(lay_out, kernel, rules, observe)
-    if expansions.concerns({each.op for each in walk(kernel.body) if isinstance(each, Operation)}):
-        kernel = run_pass(expand, kernel, _joined(rules, expansions), observe)
+    kernel = expand_if_needed(kernel, rules, expansions, observe)
     return run_pass(fuse, kernel, fusions, observe) if options.optimize else kernel
+
+
+def expand_if_needed(
+    kernel: Kernel, rules: RuleSet, expansions: RuleSet, observe: Observer
+) -> Kernel:
+    if expansions.concerns({each.op for each in walk(kernel.body) if isinstance(each, Operation)}):
+        return run_pass(expand, kernel, _joined(rules, expansions), observe)
+    return kernel
 
 
 @cache

@@ -66,6 +66,7 @@ class MachineOp:
     __slots__ = (
         "access",
         "defs",
+        "has_effect",
         "is_barrier",
         "is_constant",
         "is_copy",
@@ -80,8 +81,10 @@ class MachineOp:
         self.is_copy = False
         self.is_constant = False
         """It gives the same value wherever it stands."""
+        self.has_effect = False
+        """Beyond what its operands and its access show."""
         self.is_barrier = False
-        """It has an effect that its operands do not show, and nothing may move across it."""
+        """It has an effect, and nothing may move across it."""
         self.is_glued = False
         """It hands a flag to the next operation, so nothing may come between them."""
 
@@ -132,7 +135,11 @@ def remove_dead_ops(blocks: Sequence[Block[Op]]) -> None:
             makers.setdefault(word, []).append(op)
         if previous and previous.is_glued:
             feeders[op] = previous
-        if op.is_barrier or (op.access and (op.access.writes or op.access.volatile)):
+        if (
+            op.is_barrier
+            or op.has_effect
+            or (op.access and (op.access.writes or op.access.volatile))
+        ):
             pending.append(op)
         previous = op
     live: set[Op] = set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpukern.abi import Geometry
@@ -18,12 +19,17 @@ from gpukern.signature import Kind
 _GROUP_GEOMETRY = range(Geometry.LOCAL_SIZE, Geometry.GROUP_COUNT + 12)
 
 
-class Placed(NamedTuple):
-    """A machine instruction's address, and why it is there."""
+@dataclass(frozen=True)
+class Tag:
+    """Why a machine instruction is there."""
 
-    address: int
     origin: Origin
-    access: Access | None
+    access: Access | None = None
+
+
+class Placed(NamedTuple):
+    address: int
+    tag: Tag
 
 
 def register_limit(kernel: Kernel, chip: Chip, options: Options) -> int:
@@ -47,11 +53,11 @@ def package(
         written=written_parameters(lowered),
         needed=_needed_resources(kernel, statements),
         sees_groups=any(map(_sees_groups, statements)),
-        origins={each.address: each.origin for each in placed},
+        origins={address: tag.origin for address, tag in placed},
         intended={
-            address: next(iter(access.targets))
-            for address, _, access in placed
-            if access and access.targets and len(access.targets) == 1
+            address: next(iter(tag.access.targets))
+            for address, tag in placed
+            if tag.access and tag.access.targets and len(tag.access.targets) == 1
         },
         **fields,
     )

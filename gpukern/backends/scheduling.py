@@ -152,21 +152,45 @@ def schedule(
     budgets: Callable[[int], Mapping[RegisterFile, int]],
 ) -> None:
     """`file` is the scarce one. `budgets` says, given its peak, how full each file may get."""
+    regions, peak = _ordered_regions(blocks, signature, file, room=0)
+    limits = budgets(peak)
+    _write_back(regions, lambda region: _LoadHoister(region, limits).order())
+
+
+def order_for_registers(
+    blocks: Sequence[Block[Op]], signature: Signature, file: RegisterFile, room: int
+) -> int:
+    """The first step alone. The source's order stays if it fits in `room`. Returns the peak."""
+    regions, peak = _ordered_regions(blocks, signature, file, room)
+    _write_back(regions, lambda region: region.nodes)
+    return peak
+
+
+def _ordered_regions(
+    blocks: Sequence[Block[Op]], signature: Signature, file: RegisterFile, room: int
+) -> tuple[dict[Block[Op], list[_Region[Op]]], int]:
     exits = live_out(blocks)
     regions = {b: list(_regions(b.ops, exits[b], signature))[::-1] for b in blocks}
-    peak = 0
+    overall = 0
     for region in (region for each in regions.values() for region in each):
-        orders = (region.nodes, on_demand(region.nodes))
-        peaks = [max(pressure(order, region.live_after, file)) for order in orders]
-        region.nodes = orders[peaks.index(min(peaks))]
+        peak = max(pressure(region.nodes, region.live_after, file))
+        if peak > room:
+            other = on_demand(region.nodes)
+            other_peak = max(pressure(other, region.live_after, file))
+            if other_peak < peak:
+                region.nodes, peak = other, other_peak
         _let_copies_coalesce(region.nodes)
-        peak = max(peak, min(peaks))
-    limits = budgets(peak)
-    for block in blocks:
+        overall = max(overall, peak)
+    return regions, overall
+
+
+def _write_back(
+    regions: dict[Block[Op], list[_Region[Op]]], order: Callable[[_Region[Op]], list[Node[Op]]]
+) -> None:
+    for block, its_regions in regions.items():
         block.ops = []
-        for region in regions[block]:
-            nodes = _LoadHoister(region, limits).order()
-            block.ops += [op for node in nodes for op in node.ops] + region.ending
+        for region in its_regions:
+            block.ops += [op for node in order(region) for op in node.ops] + region.ending
 
 
 def _let_copies_coalesce(nodes: list[Node[Op]]) -> None:

@@ -20,12 +20,30 @@ class SpillSpace(Protocol[Op]):
     def restore(self, word: Word, home: Word, beside: Op) -> list[Op]: ...
 
 
-def too_few_registers(limit: int) -> CompileError:
-    message = f"this kernel cannot be made to fit in {limit} register{'s' * (limit != 1)}"
-    return CompileError(message, hint="one instruction needs more; raise --max-gprs")
+def make_room(
+    blocks: Sequence[Block[Op]],
+    ranges: Mapping[Word, list[Range]],
+    file: RegisterFile,
+    limit: int,
+    margin: int,
+    space: SpillSpace[Op],
+    max_gprs: int,
+) -> int:
+    """Spill until `margin` words are to spare everywhere, and return the margin for a further try.
+
+    Wide operands and stand-ins need elbow room, so each failure asks for more than the last.
+    """
+    while margin <= limit:
+        victims = _choose_victims(blocks, ranges, file, limit - margin)
+        margin += 1 + margin // 2
+        if victims:
+            _spill(blocks, victims, space)
+            return margin
+    message = f"this kernel cannot be made to fit in {max_gprs} register{'s' * (max_gprs != 1)}"
+    raise CompileError(message, hint="one instruction needs more; raise --max-gprs")
 
 
-def choose_victims(
+def _choose_victims(
     blocks: Sequence[Block[Op]], ranges: Mapping[Word, list[Range]], file: RegisterFile, room: int
 ) -> set[Span]:
     """Wherever more than `room` words are live, give up what is cheapest for the time it frees."""
@@ -70,7 +88,7 @@ def _events(ranges: Mapping[Word, list[Range]], file: RegisterFile) -> list[tupl
     return sorted(events, key=lambda event: event[:2])
 
 
-def spill(blocks: Sequence[Block[Op]], victims: set[Span], space: SpillSpace[Op]) -> None:
+def _spill(blocks: Sequence[Block[Op]], victims: set[Span], space: SpillSpace[Op]) -> None:
     """Each operation that touches a victim gets a short-lived stand-in for it."""
     makers: dict[Word, list[Op]] = defaultdict(list)
     for op in all_ops(blocks):

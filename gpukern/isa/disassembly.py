@@ -6,7 +6,7 @@ import math
 from dataclasses import asdict, dataclass
 
 from gpukern.binary import Binary
-from gpukern.isa import gcn
+from gpukern.isa import gcn, vliw
 from gpukern.isa.gcn.counts import ack_waits
 
 USUAL_GROUP_SIZE = 256
@@ -56,28 +56,47 @@ class Disassembly:
 
 
 def disassemble(binary: Binary) -> Disassembly:
+    return _of_vliw(binary) if binary.chip.generation.is_vliw else _of_gcn(binary)
+
+
+def _of_gcn(binary: Binary) -> Disassembly:
     lines = gcn.listing_lines(binary.code)
     waits = ack_waits(gcn.decode(binary.code))
     rows = []
     for index, line in enumerate(lines):
         rows += [Row(f"{line.label}:")] if line.label else []
         comment = f"{line.address:08X}: {line.hex}"
-        rows.append(
-            Row(f"  {line.text}", line.address, comment, line.opcode.meaning, index in waits)
-        )
-    stats = Stats(
+        meaning = line.opcode.meaning
+        rows.append(Row(f"  {line.text}", line.address, comment, meaning, index in waits))
+    calls = sum(line.opcode.routine == "call" for line in lines)
+    stats = _stats(binary, len(lines), None, calls, len(waits))
+    return Disassembly("".join(f"{line}\n" for line in lines), rows, stats)
+
+
+def _of_vliw(binary: Binary) -> Disassembly:
+    lines = vliw.listing_lines(binary.code, binary.chip.generation)
+    rows = [
+        Row(line.text, line.address, "", line.opcode.meaning, line.opcode.routine == "wait")
+        for line in lines
+    ]
+    counts = vliw.counts(vliw.decode(binary.code, binary.chip.generation))
+    stats = _stats(binary, counts.instructions, counts.bundles, counts.calls, counts.ack_waits)
+    return Disassembly("".join(f"{line}\n" for line in lines), rows, stats)
+
+
+def _stats(binary: Binary, instructions: int, bundles: int | None, calls: int, acks: int) -> Stats:
+    return Stats(
         code_bytes=len(binary.code),
-        instructions=len(lines),
-        bundles=None,
+        instructions=instructions,
+        bundles=bundles,
         gprs=binary.gprs,
         sgprs=binary.sgprs,
         scratch_bytes=binary.scratch_bytes,
         lds_bytes=binary.lds_bytes,
-        calls=sum(line.opcode.routine == "call" for line in lines),
+        calls=calls,
         waves=resident_waves(binary),
-        ack_waits=len(waits),
+        ack_waits=acks,
     )
-    return Disassembly("".join(f"{line}\n" for line in lines), rows, stats)
 
 
 def resident_waves(binary: Binary) -> int:

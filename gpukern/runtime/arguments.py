@@ -159,7 +159,7 @@ class _Binder:
                 _check_promises(parameters[a], parameters[b], first.array, second.array)
         memory = AddressSpace(self.buffers)
         for number, parameter in enumerate(parameters):
-            if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT):
+            if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.UAV, Kind.GLOBAL_BUFFER):
                 self.values[parameter.offset] = memory.address(number).to_bytes(4, "little")
         end = max((offset + len(data) for offset, data in self.values.items()), default=0)
         arguments = bytearray(round_up(end, _ELEMENT_BYTES))

@@ -42,5 +42,5 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     allocation = allocate(blocks, inputs, chip, max_gprs, lowered.scratch_bytes)
     program = finish(blocks)
     places = zip(program.addresses, program.instructions, strict=False)
-    placed = [Placed(address, each.tag.origin, each.tag.access) for address, each in places]
+    placed = [Placed(address, each.tag) for address, each in places]
     return package(kernel, lowered, chip, program.encode(), placed, **vars(allocation))

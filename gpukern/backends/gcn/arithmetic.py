@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from gpukern.abi import Preload
 from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh, fresh_mask, is_vector
 from gpukern.backends.gcn.emitter import Emitter, Pieces, pieces
-from gpukern.backends.gcn.inputs import Inputs, constant_place
+from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.opcodes import CHOICES, NEGATED, SUBTRACT, Choice
 from gpukern.backends.machine import Words
+from gpukern.backends.operands import constant_place, strip_signs
 from gpukern.ir import ops
 from gpukern.ir.model import Const, Operation, Value
 from gpukern.ir.numbers import SIGN
@@ -125,16 +126,8 @@ class Arithmetic:
         return self.out.vector(name, results, [s.operand for s in sources], neg=neg, abs=abs_)
 
     def _source(self, value: Value, is_float: bool = True) -> _Source:
-        """A float operand's sign can be changed for free on the way in."""
-        if not is_float:
-            return _Source(self.operand(value))
-        low, signed = value.args if value.op is ops.PACK else (None, value)
-        is_negated = signed.op is ops.FNEG
-        signed = signed.args[0] if is_negated else signed
-        is_absolute = signed.op is ops.FABS
-        signed = signed.args[0] if is_absolute else signed
-        parts = self.pieces(signed) if low is None else self.pieces(low) + self.pieces(signed)
-        return _Source(self.out.joined(parts), is_negated, is_absolute)
+        words, neg, abs_ = strip_signs(value) if is_float else ((value,), False, False)
+        return _Source(self.out.joined(sum(map(self.pieces, words), ())), neg, abs_)
 
     def _float_sum(self, operation: Operation) -> Pieces:
         """A subtraction has a short encoding, and a negated operand has none."""

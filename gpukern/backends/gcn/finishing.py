@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from gpukern.backends.gcn.code import VGPRS, Inst, Operand
 from gpukern.backends.machine import Block
+from gpukern.backends.packaging import Tag
 from gpukern.binary import Origin
-from gpukern.ir.model import Access
 from gpukern.isa import gcn
 from gpukern.isa.gcn import EXEC, Constant, Instruction, Label, Program, Unit
 
@@ -22,12 +22,6 @@ _BRANCH_REACH = 128 << 10
 _HOP_BYTES = 120 << 10
 _COUNTERS = {Unit.VMEM: ("vmcnt", "expcnt"), Unit.LDS: ("lgkmcnt",), Unit.SMEM: ("lgkmcnt",)}
 _OPPOSITES = {"scc0": "scc1", "scc1": "scc0", "execz": "execnz"}
-
-
-@dataclass(frozen=True)
-class Tag:
-    origin: Origin
-    access: Access | None = None
 
 
 def finish(blocks: list[Block[Inst]]) -> Program:

@@ -8,8 +8,8 @@ from gpukern.abi import RESOURCE_TABLE_STRIDE, Preload, Preloaded
 from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh
 from gpukern.backends.gcn.emitter import Emitter
 from gpukern.backends.machine import Block, RegisterFile, Word, Words
+from gpukern.backends.operands import Source, constant_place
 from gpukern.binary import Origin
-from gpukern.ir import ops
 from gpukern.ir.model import Access, Kernel, Operation, walk
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant
@@ -19,18 +19,6 @@ _MAX_DIRECT_RESOURCES = 2
 _MAX_LOADED_ON_ENTRY = 32
 _MAX_WORD_OFFSET = 255
 _LOADS = {1: "s_buffer_load_dword", 2: "s_buffer_load_dwordx2", 4: "s_buffer_load_dwordx4"}
-
-Source = tuple[Preload, int]
-"""A descriptor or other preloaded value, with its index."""
-
-
-def constant_place(operation: Operation) -> tuple[Source, int] | None:
-    """The constant buffer and byte offset that an operation reads, if it is such a one."""
-    args = [arg.bits for arg in operation.args]
-    if operation.op is ops.CONSTANT:
-        return (Preload.RESOURCE, args[0]), args[1]
-    buffer = {ops.GEOMETRY: Preload.GEOMETRY, ops.ARGUMENT: Preload.ARGUMENTS}.get(operation.op)
-    return ((buffer, 0), args[0]) if buffer else None
 
 
 def scalar_load(out: Emitter, descriptor: Words, offset: Operand, count: int) -> Inst:

@@ -10,8 +10,8 @@ from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh
 from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.memory import BUFFER_OFFSETS
 from gpukern.backends.liveness import live_ranges
-from gpukern.backends.machine import Block, RegisterFile, Span, Word, all_ops
-from gpukern.backends.spilling import SpillSpace, choose_victims, spill, too_few_registers
+from gpukern.backends.machine import Block, RegisterFile, Word, all_ops
+from gpukern.backends.spilling import SpillSpace, make_room
 from gpukern.chips import Chip, divide_up
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant, Register
@@ -93,7 +93,6 @@ def allocate(
 ) -> Allocation:
     lanes, scratch = _Lanes(chip.wave_size), _Scratch(inputs, scratch_bytes)
     spaces: dict[RegisterFile, SpillSpace[Inst]] = {SGPRS: lanes, VGPRS: scratch}
-    # Wide operands and stand-ins need elbow room, so each failure asks for more than the last.
     margins = dict.fromkeys(spaces, 0)
     while True:
         ranges = live_ranges(blocks)
@@ -105,13 +104,8 @@ def allocate(
         )
         if full is None:
             break
-        victims: set[Span] = set()
-        while not victims:
-            if margins[full] > limits[full]:
-                raise too_few_registers(max_gprs)
-            victims = choose_victims(blocks, ranges, full, limits[full] - margins[full])
-            margins[full] += 1 + margins[full] // 2
-        spill(blocks, victims, spaces[full])
+        room = (full, limits[full], margins[full], spaces[full])
+        margins[full] = make_room(blocks, ranges, *room, max_gprs)
     gprs = max((word.place + 1 for word in ranges if word.file is VGPRS), default=1)
     scalars = [word.place + 1 for word in ranges if word.file is SGPRS]
     scalars += [each.register + each.what.words for each in preloads]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gpukern.binary import Space, Variable
 from gpukern.chips import round_up
@@ -75,6 +76,8 @@ def _plain_signature(module: Module) -> Signature:
     for number in sorted(module.constant_buffers):
         parameters.append(Parameter(f"cb{number}", Kind.CONSTANT_BUFFER, element, resource=number))
     parameters += _image_parameters(module)
+    # A launch puts each buffer's address in the argument buffer, as it does a pointer's.
+    parameters = [replace(each, offset=ELEMENT_BYTES * n) for n, each in enumerate(parameters)]
     name = module.name or "kernel"
     return Signature(name, tuple(parameters), module.group_size, True, module.is_pixel_shader)
 

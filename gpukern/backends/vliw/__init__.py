@@ -1,0 +1,77 @@
+"""The VLIW back end: lower, select, pack and allocate, finish."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from gpukern.backends import lowering
+from gpukern.backends.fallbacks import FALLBACKS
+from gpukern.backends.packaging import Placed, package, register_limit
+from gpukern.backends.vliw import preparing
+from gpukern.backends.vliw.bindings import RATS, Bindings
+from gpukern.backends.vliw.finishing import finish
+from gpukern.backends.vliw.opcodes import is_native
+from gpukern.backends.vliw.registers import allocate
+from gpukern.backends.vliw.selection import select
+from gpukern.binary import Binary
+from gpukern.chips import Chip
+from gpukern.ir.model import Kernel
+from gpukern.ir.ops import OPS
+from gpukern.ir.patterns import RuleSet
+from gpukern.ir.pipeline import Observer, run_pass
+from gpukern.ir.rules import HELPERS, PLUMBING, algebra
+from gpukern.isa import vliw
+from gpukern.options import Options
+
+_EXPANSIONS = lowering.EXPANSIONS + RuleSet(
+    """
+    shl64(x, n)     -> shift_left(x, n)
+    ushr64(x, n)    -> shift_right(x, n)
+    ishr64(x, n)    -> shift_right_signed(x, n)
+    """,
+    HELPERS,
+)
+# With no scalar unit, it makes no difference whether a value varies.
+_BIT_TRICKS = lowering.BIT_TRICKS.with_helpers(varies=lambda facts, *values: True)
+_ALL_FUSIONS = lowering.MULTIPLY_ADDS + _BIT_TRICKS
+
+
+def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) -> Binary:
+    lowered = _lower(kernel, chip, options, observe)
+    bindings = Bindings(kernel.signature)
+    code = select(lowered, chip, bindings)
+    max_gprs = register_limit(kernel, chip, options)
+    allocation = allocate(code.blocks, lowered, chip, max_gprs, options.optimize)
+    program = finish(code, allocation.clauses, chip, kernel.signature)
+    encoded = vliw.encode(program, chip.generation)
+    tagged = (each for each in vliw.instructions(program) if each.tag)
+    return package(
+        kernel,
+        lowered,
+        chip,
+        encoded,
+        [Placed(each.address, each.tag) for each in tagged],
+        gprs=allocation.gprs,
+        scratch_bytes=allocation.scratch_bytes,
+        bindings=bindings.all,
+        stack_entries=vliw.stack_entries(program, chip.generation),
+    )
+
+
+def _lower(kernel: Kernel, chip: Chip, options: Options, observe: Observer) -> Kernel:
+    rules = algebra(options)
+    if len(preparing.written_resources(kernel)) > (RATS if vliw.CF["MEM_RAT"].runs_on(chip) else 1):
+        kernel = run_pass(preparing.use_pointers, kernel, rules, observe)
+    if preparing.has_narrow_scratch(kernel):
+        kernel = run_pass(preparing.widen_scratch, kernel, rules, observe)
+    if kernel.signature.plain and not is_native(OPS["dfma"], chip):
+        kernel = run_pass(preparing.unfuse, kernel, rules, observe)
+    fusions = _ALL_FUSIONS if is_native(OPS["bfi"], chip) else lowering.MULTIPLY_ADDS
+    kernel = lowering.lower(kernel, options, _EXPANSIONS, fusions, observe)
+    # Last, and without the algebra, which would put these together again.
+    return lowering.expand_if_needed(kernel, PLUMBING, _fallbacks(chip), observe)
+
+
+@cache
+def _fallbacks(chip: Chip) -> RuleSet:
+    return FALLBACKS.only(lambda op: not is_native(op, chip))

@@ -1,0 +1,138 @@
+"""VLIW instructions over virtual registers. A place is `4 * register + channel`."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Self
+
+from gpukern.backends.allocation import CHANNELS
+from gpukern.backends.machine import Block, MachineOp, Op, RegisterFile, Span, Word, Words
+from gpukern.binary import Origin
+from gpukern.chips import Generation
+from gpukern.isa import vliw
+from gpukern.isa.vliw import Constant, Literal, Special
+
+GPRS = RegisterFile("registers", per_lane=True)
+
+Part = Word | Constant | Literal | Special
+"""One word that an ALU operation can read."""
+
+
+def fresh(width: int = 1, alignment: int | None = None) -> Words:
+    """Within one register. An alignment of 4 means that it starts in channel x."""
+    return Span(GPRS, width, alignment or (width if width < 3 else CHANNELS)).words
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    parts: tuple[Part, ...]
+    """A double has two, the low word first."""
+    neg: bool = False
+    abs: bool = False
+
+
+class Alu(MachineOp):
+    """One instruction, which may spread over several slots."""
+
+    __slots__ = ("opcode", "results", "sources")
+
+    def __init__(
+        self, name: str, results: tuple[Words, ...], sources: tuple[Source, ...], origin: Origin
+    ) -> None:
+        self.opcode, self.results, self.sources = vliw.ALU[name], results, sources
+        parts = [part for source in sources for part in source.parts]
+        uses = tuple(part for part in parts if isinstance(part, Word))
+        super().__init__(sum(results, ()), uses, origin)
+        if name == "MOV":
+            self.is_copy = bool(uses)
+            self.is_constant = isinstance(parts[0], Constant | Literal)
+
+    def form(self, generation: Generation) -> vliw.Form:
+        return self.opcode.forms[generation]
+
+    def opcode_in(self, slot: int) -> vliw.Opcode:
+        return self.opcode
+
+    def renamed(self, words: Mapping[Word, Word]) -> Self:
+        def rename(part: Part) -> Part:
+            return words.get(part, part) if isinstance(part, Word) else part
+
+        result = _with_words_renamed(self, words)
+        result.results = tuple(_renamed(each, words) for each in self.results)
+        result.sources = tuple(
+            Source(tuple(map(rename, s.parts)), s.neg, s.abs) for s in self.sources
+        )
+        return result
+
+
+class LaneNumber(Alu):
+    """Two instructions that work only side by side, and count the lanes below this one."""
+
+    __slots__ = ()
+
+    def __init__(self, result: Words) -> None:
+        every_lane = Source((Literal(0xFFFF_FFFF),))
+        super().__init__("MBCNT_32LO_ACCUM_PREV_INT", (result,), (every_lane,), Origin())
+
+    def form(self, generation: Generation) -> vliw.Form:
+        word = vliw.Word(0)
+        return vliw.Form(((vliw.X, vliw.Y),), ((word,), (word,)), (word, None))
+
+    def opcode_in(self, slot: int) -> vliw.Opcode:
+        return self.opcode if slot == vliw.X else vliw.ALU["MBCNT_32HI_INT"]
+
+
+class Transfer(MachineOp):
+    """A fetch, or a CF instruction that moves data. Its registers are filled in last."""
+
+    __slots__ = ("data", "index", "template")
+
+    def __init__(
+        self,
+        template: vliw.Fetch | vliw.Control,
+        origin: Origin,
+        index: Words = (),
+        data: Words = (),
+        results: Words = (),
+    ) -> None:
+        self.template, self.index, self.data = template, index, data
+        super().__init__(results, index + data, origin)
+
+    @property
+    def is_fetch(self) -> bool:
+        return isinstance(self.template, vliw.Fetch)
+
+    def renamed(self, words: Mapping[Word, Word]) -> Self:
+        result = _with_words_renamed(self, words)
+        result.index, result.data = _renamed(self.index, words), _renamed(self.data, words)
+        return result
+
+
+def _renamed(old: Words, words: Mapping[Word, Word]) -> Words:
+    return tuple([words.get(word, word) for word in old])
+
+
+def _with_words_renamed(op: Op, words: Mapping[Word, Word]) -> Op:
+    result = copy.copy(op)
+    result.defs, result.uses = _renamed(op.defs, words), _renamed(op.uses, words)
+    return result
+
+
+class Ending(Enum):
+    """What follows a block. After `IF` and `BREAK`, its last operation sets the predicate."""
+
+    IF = auto()
+    ELSE = auto()
+    END_IF = auto()
+    LOOP = auto()
+    BREAK = auto()
+    END_LOOP = auto()
+
+
+@dataclass
+class Code:
+    blocks: list[Block[MachineOp]]
+    endings: dict[Block[MachineOp], tuple[Ending, Origin]]

@@ -1,0 +1,239 @@
+"""From packed and allocated code to a control-flow program."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import singledispatch
+
+from gpukern.backends.allocation import CHANNELS
+from gpukern.backends.machine import Word, Words
+from gpukern.backends.packaging import Tag
+from gpukern.backends.vliw.bundles import Bundle, Slot
+from gpukern.backends.vliw.code import Code, Ending, Part, Transfer
+from gpukern.backends.vliw.packing import Clause
+from gpukern.backends.vliw.registers import SPARE_TEMPORARY, Packed
+from gpukern.backends.vliw.waits import Waits, kind_of
+from gpukern.binary import Origin
+from gpukern.chips import Chip
+from gpukern.isa import vliw
+from gpukern.isa.vliw import CF, AluClause, Control, Flow, Gpr, Label
+from gpukern.signature import Signature
+
+
+def finish(code: Code, clauses: Packed, chip: Chip, signature: Signature) -> vliw.Program:
+    """Every instruction of the result has a `Tag`, but for the one that ends it."""
+    waits = Waits(signature)
+    clauses = waits.insert(clauses)
+    writer = _Writer(chip, waits)
+    for block in code.blocks:
+        for clause in clauses[block]:
+            writer.add_clause(clause)
+        if block in code.endings:
+            writer.end_block(*code.endings[block])
+    if signature.is_pixel_shader:
+        writer.mark_last_export()
+    return vliw.finished(writer.items, chip.generation)
+
+
+class _Writer:
+    def __init__(self, chip: Chip, waits: Waits) -> None:
+        self.waits = waits
+        self.has_alu_break = CF["ALU_BREAK"].runs_on(chip)
+        self.items: list[Control | Label] = []
+        self.jumps: list[Flow] = []
+        """For each open `if`, the jump that will go to its end."""
+        self.loops: list[tuple[Label, Label, Label]] = []
+        """For each open loop, its top, its last instruction and its end."""
+        self.tag = Tag(Origin())
+
+    def add_clause(self, clause: Clause) -> None:
+        tag = Tag(clause[0].origin)
+        if bundles := [_operations(each) for each in clause if isinstance(each, Bundle)]:
+            self.items.append(AluClause(CF["ALU"], list(bundles), tag=bundles[0][0].tag))
+            return
+        made = [self._transfer(each) for each in clause if isinstance(each, Transfer)]
+        if isinstance(made[0], Control):
+            self.items.append(made[0])
+        else:
+            fetches = [each for each in made if isinstance(each, vliw.Fetch)]
+            self.items.append(vliw.FetchClause(CF["TEX"], fetches, tag=tag))
+
+    def _transfer(self, op: Transfer) -> vliw.Instruction:
+        made = _filled(op.template, op)
+        made.tag = Tag(op.origin, op.access)
+        if isinstance(made, vliw.Store) and op.access:
+            made.ack = kind_of(op.access) in self.waits.awaited
+        return made
+
+    def mark_last_export(self) -> None:
+        """A pixel shader must export something, even if only to no channel."""
+        exports = [each for each in self.items if isinstance(each, vliw.Export)]
+        if not exports:
+            exports.append(vliw.Export(CF["EXP"], 0, 0, "____", tag=self.tag))
+            self.items += exports
+        exports[-1].opcode = CF["EXP_DONE"]
+
+    def end_block(self, ending: Ending, origin: Origin) -> None:
+        self.tag = Tag(origin)
+        _ENDINGS[ending](self)
+
+    def _flow(self, name: str, target: Label | None = None, pop_count: int = 0) -> Flow:
+        flow = Flow(CF[name], target, pop_count, tag=self.tag)
+        self.items.append(flow)
+        return flow
+
+    def _rename_last_clause(self, name: str) -> None:
+        last = self.items[-1]
+        assert isinstance(last, AluClause)
+        last.opcode = CF[name]
+
+    def start_if(self) -> None:
+        self._rename_last_clause("ALU_PUSH_BEFORE")
+        self.jumps.append(self._flow("JUMP", Label(), pop_count=1))
+
+    def start_else(self) -> None:
+        jump = self.jumps[-1]
+        assert jump.target
+        self.items.append(jump.target)
+        self.jumps.append(self._flow("ELSE", Label(), pop_count=1))
+
+    def end_if(self) -> None:
+        otherwise, jump = self.jumps.pop(), self.jumps.pop()
+        if self.items[-1] is otherwise:  # Its moves were all coalesced.
+            del self.items[-2:]
+            self._pop(jump)
+        else:
+            jump.pop_count = 0
+            self._pop(otherwise)
+
+    def _pop(self, jump: Flow) -> None:
+        last = self.items[-1]
+        if isinstance(last, AluClause) and last.opcode is CF["ALU"]:
+            last.opcode = CF["ALU_POP_AFTER"]
+        else:
+            self._flow("POP", jump.target, pop_count=1)
+        assert jump.target
+        self.items.append(jump.target)
+
+    def start_loop(self) -> None:
+        top, last, end = Label(), Label(), Label()
+        self.loops.append((top, last, end))
+        self._flow("LOOP_START_DX10", end)
+        self.items.append(top)
+
+    def add_break(self) -> None:
+        if self.has_alu_break:
+            self._rename_last_clause("ALU_BREAK")
+            return
+        self.start_if()
+        self._flow("LOOP_BREAK", self.loops[-1][1])
+        self._pop(self.jumps.pop())
+
+    def end_loop(self) -> None:
+        top, last, end = self.loops.pop()
+        self.items.append(last)
+        self._flow("LOOP_END", top)
+        self.items.append(end)
+
+
+_ENDINGS = {
+    Ending.IF: _Writer.start_if,
+    Ending.ELSE: _Writer.start_else,
+    Ending.END_IF: _Writer.end_if,
+    Ending.LOOP: _Writer.start_loop,
+    Ending.BREAK: _Writer.add_break,
+    Ending.END_LOOP: _Writer.end_loop,
+}
+
+
+def _gpr(word: Word) -> Gpr:
+    return Gpr(*divmod(word.place, CHANNELS))
+
+
+def _operations(bundle: Bundle) -> list[vliw.Operation]:
+    return [_operation(bundle, number, slot) for number, slot in bundle.slots.items()]
+
+
+def _operation(bundle: Bundle, number: int, slot: Slot) -> vliw.Operation:
+    def source(part: Part) -> vliw.Source:
+        if not isinstance(part, Word):
+            return part
+        return vliw.Previous(bundle.forwarded[part]) if part in bundle.forwarded else _gpr(part)
+
+    alu = slot.alu
+    made = vliw.Operation(alu.opcode_in(number), number, tag=Tag(alu.origin, alu.access))
+    made.srcs = tuple(map(source, slot.parts))
+    if slot.gives in bundle.defs and slot.gives:
+        made.dst = _gpr(slot.gives)
+    elif alu.opcode.format is vliw.Format.OP3:  # A slot whose result is not wanted.
+        made.dst = Gpr(SPARE_TEMPORARY, number)
+    for position, (operand, half) in enumerate(slot.reads):
+        signs = alu.sources[operand]
+        if half == len(signs.parts) - 1:
+            made.neg |= signs.neg << position
+            made.abs |= signs.abs << position
+    made.update_exec = made.update_predicate = alu.is_barrier and alu.opcode.sets_predicate
+    made.lds_offset = alu.opcode.name == "LDS_WRITE_REL"
+    return made
+
+
+def _register(words: Words) -> int:
+    return _gpr(words[0]).index if words else 0
+
+
+def _letters(words: Words) -> list[str]:
+    return [vliw.CHANNELS[_gpr(word).channel] for word in words]
+
+
+def _destination(words: Words) -> str:
+    """The swizzle that sends the nth loaded value to the nth word's channel."""
+    channels = {_gpr(word).channel: vliw.CHANNELS[n] for n, word in enumerate(words)}
+    return "".join(channels.get(channel, "_") for channel in range(CHANNELS))
+
+
+def _swizzle(pattern: str, words: Words) -> str:
+    """The pattern, with the words' channels in place of its letters."""
+    letters = iter(_letters(words))
+    return "".join(next(letters) if each in vliw.CHANNELS else each for each in pattern)
+
+
+@singledispatch
+def _filled(template: vliw.Instruction, op: Transfer) -> vliw.Instruction:
+    """A copy of the template, with the operation's registers."""
+    return replace(template)
+
+
+@_filled.register(vliw.VertexFetch)
+@_filled.register(vliw.MemoryRead)
+def _(template: vliw.MemoryRead, op: Transfer) -> vliw.Instruction:
+    index = _gpr(op.index[0]) if op.index else None
+    return replace(template, dst=_register(op.defs), swizzle=_destination(op.defs), index=index)
+
+
+@_filled.register
+def _(template: vliw.TextureFetch, op: Transfer) -> vliw.Instruction:
+    made = replace(template, dst=_register(op.defs), src=_register(op.index))
+    return replace(made, coordinates=_swizzle(template.coordinates, op.index))
+
+
+@_filled.register
+def _(template: vliw.LdsRead, op: Transfer) -> vliw.Instruction:
+    made = replace(template, dst=_register(op.defs), swizzle=_destination(op.defs))
+    return replace(made, src=_register(op.index), parts=_swizzle(template.parts, op.index))
+
+
+@_filled.register
+def _(template: vliw.LdsWrite, op: Transfer) -> vliw.Instruction:
+    return replace(template, src=_register(op.data), swizzle=_swizzle(template.swizzle, op.data))
+
+
+@_filled.register
+def _(template: vliw.Store, op: Transfer) -> vliw.Instruction:
+    return replace(
+        template, data=_register(op.data), index=_register(op.index) if op.index else None
+    )
+
+
+@_filled.register
+def _(template: vliw.Export, op: Transfer) -> vliw.Instruction:
+    return replace(template, data=_register(op.data), swizzle=_swizzle(template.swizzle, op.data))

@@ -1,0 +1,79 @@
+"""Rewrites the memory accesses that the VLIW chips cannot make as they stand."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpukern.binary import Space
+from gpukern.ir import ops
+from gpukern.ir.aliasing import distinct_writers
+from gpukern.ir.model import Access, Kernel, Operation, walk
+from gpukern.ir.patterns import RuleSet
+from gpukern.ir.rewriter import Rewriter
+
+
+def written_resources(kernel: Kernel) -> set[int]:
+    writers = distinct_writers(walk(kernel.body))
+    return {each.resource for each in writers if each.resource is not None}
+
+
+def use_pointers(kernel: Kernel, rules: RuleSet) -> Kernel:
+    """With more buffers to write than the chip has slots, reach them all through one."""
+    return _Flattener(rules, kernel).kernel(kernel)
+
+
+class _Flattener(Rewriter):
+    def __init__(self, rules: RuleSet, kernel: Kernel) -> None:
+        super().__init__(rules)
+        self.parameters, self.written = kernel.signature.parameters, written_resources(kernel)
+
+    def access(self, access: Access) -> None:
+        if access.resource is None or access.resource not in self.written:
+            super().access(access)
+            return
+        b, (address, *data) = self.builder, self.values(access.args)
+        pointer = b.iadd(b.argument(self.parameters[access.resource].offset), address)
+        results = b.access(replace(access, resource=None), [pointer, *data], len(access.results))
+        self.define(access.results, results)
+
+
+def has_narrow_scratch(kernel: Kernel) -> bool:
+    return any(isinstance(each, Access) and _is_narrow_scratch(each) for each in walk(kernel.body))
+
+
+def _is_narrow_scratch(access: Access) -> bool:
+    return access.space is Space.PRIVATE and access.size < 4
+
+
+def widen_scratch(kernel: Kernel, rules: RuleSet) -> Kernel:
+    """Scratch holds only whole words."""
+    return _Widener(rules).kernel(kernel)
+
+
+class _Widener(Rewriter):
+    def access(self, access: Access) -> None:
+        if not _is_narrow_scratch(access):
+            super().access(access)
+            return
+        b, bits = self.builder, 8 * access.size
+        address = b.iadd(self.value(access.address), access.offset)
+        start, shift = b.iand(address, -4), b.shl(address, 3)
+        whole = replace(access, size=4, signed=False, offset=0)
+        (word,) = b.access(whole, [start], results=1)
+        if access.writes:
+            value = b.shl(self.value(access.data[0]), shift)
+            b.access(whole, [start, b.bfi(b.shl((1 << bits) - 1, shift), value, word)], results=0)
+        else:
+            extract = b.ibfe if access.signed else b.ubfe
+            self.define(access.results, [extract(b.ushr(word, shift), 0, bits)])
+
+
+def unfuse(kernel: Kernel, rules: RuleSet) -> Kernel:
+    """IL's `dmad` is whatever multiply-add the chip has, and R700's rounds twice."""
+    return _Unfuser(rules).kernel(kernel)
+
+
+class _Unfuser(Rewriter):
+    def operation(self, operation: Operation) -> None:
+        op = ops.OPS["dmad"] if operation.op is ops.OPS["dfma"] else operation.op
+        self.copies[operation] = self.builder.op(op, *self.values(operation.args))

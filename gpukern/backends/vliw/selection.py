@@ -1,0 +1,134 @@
+"""Instruction selection: walks the SSA, and keeps its structure for the predicate stack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gpukern.backends.machine import Block, MachineOp, Word, remove_dead_ops
+from gpukern.backends.vliw.arithmetic import Arithmetic
+from gpukern.backends.vliw.bindings import Bindings
+from gpukern.backends.vliw.code import Code, Ending, fresh
+from gpukern.backends.vliw.memory import Memory
+from gpukern.chips import Chip
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    Export,
+    Fence,
+    If,
+    Kernel,
+    Loop,
+    Operation,
+    Texel,
+    Value,
+)
+from gpukern.isa import vliw
+
+
+def select(kernel: Kernel, chip: Chip, bindings: Bindings) -> Code:
+    selector = _Selector(kernel, chip, bindings)
+    selector.body(kernel.body)
+    code = selector.code
+    code.blocks[0].ops[:0] = selector.values.entry_code
+    remove_dead_ops(code.blocks)
+    return code
+
+
+class _Selector:
+    def __init__(self, kernel: Kernel, chip: Chip, bindings: Bindings) -> None:
+        self.values = Arithmetic(chip, bindings)
+        self.memory = Memory(self.values, kernel)
+        self.code = Code([self.values.block], {})
+        self.has_alu_break = vliw.CF["ALU_BREAK"].runs_on(chip)
+        self.loops: list[tuple[Loop, dict[int, Word], Block[MachineOp]]] = []
+        """Each with the results that its breaks must copy, by position, and its exit."""
+
+    def body(self, body: Body) -> None:
+        for statement in body.statements:
+            self.values.origin = statement.origin
+            match statement:
+                case Operation():
+                    self.values.select(statement)
+                case Access() | Texel() | Export() | Fence():
+                    self.memory.select(statement)
+                case If():
+                    self._if(statement)
+                case Loop():
+                    self._loop(statement)
+                case Break():
+                    self._break(statement)
+                case _:
+                    raise AssertionError("calls are inlined before selection")
+
+    def _new_block(self) -> Block[MachineOp]:
+        return Block(len(self.loops))
+
+    def _end_block(self, ending: Ending, following: Block[MachineOp]) -> None:
+        self.code.endings[self.values.block] = (ending, self.values.origin)
+        self.code.blocks.append(following)
+        self.values.block = following
+
+    def _house(self, value: Value) -> Word:
+        (word,) = self.values.homes[value] = fresh()
+        return word
+
+    def _copy_all(self, homes: Sequence[Word], values: Sequence[Value]) -> None:
+        """As if all at once: a loop may hand one parameter's value to another."""
+        parts = [self.values.part(value) for value in values]
+        overwritten = set(homes)
+        for position, (home, part) in enumerate(zip(homes, parts, strict=True)):
+            if part is not home and part in overwritten:
+                (parts[position],) = self.values.compute("MOV", part)
+        for home, part in zip(homes, parts, strict=True):
+            self.values.move(home, part)
+
+    def _if(self, branch: If) -> None:
+        homes = [self._house(result) for result in branch.results]
+        is_flipped = not branch.then.statements and bool(branch.otherwise.statements)
+        arms = branch.bodies[::-1] if is_flipped else branch.bodies
+        first, second, join = (self._new_block() for _ in range(3))
+        self.values.set_predicate(branch.condition, holds=not is_flipped)
+        self.values.block.flows_to(first, second)
+        for arm, block, ending in zip(arms, (first, second), (Ending.IF, Ending.ELSE), strict=True):
+            self._end_block(ending, block)
+            self.body(arm)
+            self.values.origin = branch.origin
+            self._copy_all(homes, arm.yields)
+            self.values.block.flows_to(join)
+            self.values.block.wave_successors += [second] if block is first else []
+        self._end_block(Ending.END_IF, join)
+
+    def _loop(self, loop: Loop) -> None:
+        breaks, exit_ = loop.breaks, self._new_block()
+        # A lane that has left keeps its registers, so what all breaks agree on can stay put.
+        results = {
+            position: self._house(result)
+            for position, result in enumerate(loop.results)
+            if len({each.values[position] for each in breaks}) != 1
+        }
+        params = [self._house(param) for param in loop.params]
+        self._copy_all(params, loop.args)
+        self.loops.append((loop, results, exit_))
+        top = self._new_block()
+        self.values.block.flows_to(top)
+        self._end_block(Ending.LOOP, top)
+        self.body(loop.body)
+        self.values.origin = loop.origin
+        self._copy_all(params, loop.body.yields)
+        self.values.block.flows_to(top)
+        self.values.block.wave_successors.append(exit_)
+        self.loops.pop()
+        self._end_block(Ending.END_LOOP, exit_)
+
+    def _break(self, break_: Break) -> None:
+        loop, results, exit_ = self.loops[-1]
+        for position, (result, value) in enumerate(zip(loop.results, break_.values, strict=True)):
+            if position in results:
+                self.values.move(results[position], self.values.part(value))
+            else:
+                self.values.homes[result] = self.values.parts(value)
+        self.values.set_predicate(break_.condition, holds=not self.has_alu_break)
+        rest = self._new_block()
+        self.values.block.flows_to(rest, exit_)
+        self._end_block(Ending.BREAK, rest)
