@@ -47,6 +47,8 @@ class Preload(Enum):
     """The group's id in dimension `index`."""
     SCRATCH_OFFSET = "scratch_offset"
     """Where this wave's part of private memory starts."""
+    RETURN_BUFFER = "return_buffer"
+    """On VLIW: where the atomics on random-access target number `index` leave their old values."""
 
     @property
     def words(self) -> int:

@@ -4,23 +4,40 @@ executable = load(binary)
 memory = AddressSpace({0: Buffer("x", x, element_size=4)})
 arguments = struct.pack("<I", memory.address(0))
 run(executable, memory, global_size=(x.size,), local_size=(64,), arguments=arguments)
+
+Each image and output is a `Buffer` of shape (height, width, channels), with 1 to 4 channels of 32
+bits, under its parameter's number. `run(samplers={number: Sampler(...)})` gives the samplers; one
+that is left out is `Sampler(parameter.normalized)`. A pixel shader is launched like any kernel,
+with two dimensions and any local size, such as (8, 8): it need not divide the grid. Code can read
+an image's width and height from words 2 and 3 of its entry in the resource table.
+
+The `gcn` and `vliw` packages say how each family's code names its resources.
 """
 
 from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
+from gpukern.abi import RESOURCE_TABLE_STRIDE, Preload
 from gpukern.binary import Binary
-from gpukern.emulator import gcn
+from gpukern.emulator import gcn, vliw
 from gpukern.emulator.engines.choice import ENGINES, Engines
+from gpukern.emulator.images import Sampler, Setup
 from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Function
 from gpukern.emulator.lanes.prune import prune
 from gpukern.emulator.launch import DEFAULT_MAX_STEPS, Grid, Launch, Progress
-from gpukern.emulator.memory import AddressSpace, Buffer, Region
+from gpukern.emulator.memory import (
+    RESOURCE_TABLE_ADDRESS,
+    AddressSpace,
+    Buffer,
+    Region,
+    constant_region,
+)
 
 __all__ = [
     "DEFAULT_MAX_STEPS",
@@ -29,6 +46,7 @@ __all__ = [
     "Buffer",
     "Executable",
     "Region",
+    "Sampler",
     "load",
     "run",
 ]
@@ -39,6 +57,7 @@ class _Lifted:
     """What is cached for a binary. It holds no reference to it, so that both can be freed."""
 
     function: Function
+    needs_shadow: bool
 
     @cached_property
     def engines(self) -> Engines:
@@ -50,26 +69,35 @@ class Executable:
     """A binary whose code has been checked and lifted."""
 
     binary: Binary
-    lifted: _Lifted
+    lifted: dict[Setup, _Lifted]
+    """For each state of its images and samplers so far. The first is the default."""
 
     @property
     def function(self) -> Function:
-        return self.lifted.function
+        return next(iter(self.lifted.values())).function
 
 
-_cache: dict[int, _Lifted] = {}
+_cache: dict[int, dict[Setup, _Lifted]] = {}
 
 
 def load(binary: Binary) -> Executable:
     """Raises `CompileError` for code that the hardware would run wrongly. Repeats cost nothing."""
     key = id(binary)
     if key not in _cache:
-        function = gcn.lift(binary)
-        prune(function)
-        drop_needless_flushes(function)
-        _cache[key] = _Lifted(function)
+        setup = Setup.of(binary, {}, {})
+        _cache[key] = {setup: _lift(binary, setup)}
         weakref.finalize(binary, _cache.pop, key, None)
     return Executable(binary, _cache[key])
+
+
+def _lift(binary: Binary, setup: Setup) -> _Lifted:
+    if binary.chip.generation.is_vliw:
+        function, needs_shadow = vliw.lift(binary, setup)
+    else:
+        function, needs_shadow = gcn.lift(binary, setup), False
+    prune(function)
+    drop_needless_flushes(function)
+    return _Lifted(function, needs_shadow)
 
 
 def run(
@@ -82,6 +110,7 @@ def run(
     dimensions: int | None = None,
     arguments: bytes = b"",
     local_arguments: Mapping[int, Region] | None = None,
+    samplers: Mapping[int, Sampler] | None = None,
     max_steps: int = DEFAULT_MAX_STEPS,
     progress: Progress | None = None,
     engine: str = "auto",
@@ -95,8 +124,23 @@ def run(
     """
     binary = executable.binary
     grid = Grid.of(global_size, local_size, global_offset, dimensions or len(global_size))
-    tables = gcn.tables(binary, memory)
-    launch = Launch(
-        binary, grid, memory, arguments, local_arguments or {}, tables, max_steps, progress, threads
-    )
-    return executable.lifted.engines.run(launch, engine)
+    setup = Setup.of(binary, memory.buffers, samplers or {})
+    if setup not in executable.lifted:
+        executable.lifted[setup] = _lift(binary, setup)
+    lifted = executable.lifted[setup]
+    with vliw.shadow(binary) if lifted.needs_shadow else nullcontext() as shadow:
+        tables = [each for each in (_resource_table(binary, setup, memory), shadow) if each]
+        lds = local_arguments or {}
+        launch = Launch(binary, grid, memory, arguments, lds, tables, max_steps, progress, threads)
+        return lifted.engines.run(launch, engine)
+
+
+def _resource_table(binary: Binary, setup: Setup, memory: AddressSpace) -> Region | None:
+    """Every parameter's descriptor, if the kernel can look at them."""
+    wanted = [each.what for each in binary.preloads] + [each.what for each in binary.bindings]
+    if not setup.formats and Preload.RESOURCE_TABLE not in wanted:
+        return None
+    numbers = range(len(binary.signature.parameters))
+    entries = (setup.descriptor(n, memory) or gcn.buffer_descriptor(memory, n) for n in numbers)
+    data = b"".join(entry.ljust(RESOURCE_TABLE_STRIDE, b"\0") for entry in entries)
+    return constant_region("the resource table", RESOURCE_TABLE_ADDRESS, data)

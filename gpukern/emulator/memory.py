@@ -17,6 +17,7 @@ _GAP = 0x10_0000
 GEOMETRY_ADDRESS = abi.CONSTANT_DATA_ADDRESS + abi.MAX_CONSTANT_DATA + _GAP
 ARGUMENTS_ADDRESS = GEOMETRY_ADDRESS + _GAP
 RESOURCE_TABLE_ADDRESS = ARGUMENTS_ADDRESS + _GAP
+SHADOW_ADDRESS = RESOURCE_TABLE_ADDRESS + _GAP
 _FIRST_BUFFER = 0x100_0000
 _END = (1 << 32) - _GAP
 
@@ -57,6 +58,7 @@ class AddressSpace:
     """Maps buffers, by parameter number. Arrays that overlap on the host overlap here too."""
 
     def __init__(self, buffers: Mapping[int, Buffer]) -> None:
+        self.buffers = buffers
         self.regions: dict[int, Region] = {}
         host_end = shift = 0
         free = _FIRST_BUFFER

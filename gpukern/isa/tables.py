@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 _BRACES = re.compile(r"\{([^}]*)\}")
 
 
-def rows(path: Path) -> Iterator[tuple[str, list[str]]]:
+def rows(lines: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
     """Each row's section and columns."""
     section = ""
-    for line in path.read_text(encoding="utf-8").splitlines():
+    for line in lines:
         if line.startswith("["):
             section = line.strip("[]")
         elif line and not line.startswith("#"):

@@ -74,12 +74,25 @@ def random_fields(rng, opcode):
     return {"immediate": rng.randrange(8)} if opcode.has_immediate and not opcode.is_branch else {}
 
 
+def image_or_export(rng, opcode):
+    dmask = rng.randrange(1, 16)
+    if opcode.unit is Unit.EXPORT:
+        srcs = tuple(vgpr(rng.randrange(256)) if dmask >> n & 1 else OFF for n in range(4))
+        flags = {"done": rng.random() < 0.5, "vm": rng.random() < 0.5}
+        return Instruction(opcode, (), srcs, dmask=dmask, export=rng.choice([0, 3, 7, 9]), **flags)
+    texel = vgpr(rng.randrange(250), dmask.bit_count())
+    srcs = tuple(random_operand(rng, opcode, slot, True) for slot in opcode.srcs)
+    return Instruction(opcode, (texel,), srcs, dmask=dmask, unorm=rng.random() < 0.5)
+
+
 def samples(opcode, count=6):
     rng = random.Random(opcode.name)
     while count:
         dsts = tuple(random_operand(rng, opcode, slot, False) for slot in opcode.dsts)
         srcs = tuple(random_operand(rng, opcode, slot, True) for slot in opcode.srcs)
         instruction = Instruction(opcode, dsts, srcs, **random_fields(rng, opcode))
+        if opcode.routine in ("image", "export"):
+            instruction = image_or_export(rng, opcode)
         if gcn.problem(instruction) is None:
             count -= 1
             yield instruction

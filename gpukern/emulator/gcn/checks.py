@@ -59,6 +59,6 @@ def _too_early(program: gcn.Program, hazard: gcn.Hazard) -> str:
         return f"reads {hazard.register} too soon after {cause} wrote it"
     if hazard.register == LDS_CONTENTS:
         return f"does not wait for {cause} to finish"
-    if hazard.event is gcn.Event.STORE_DATA:
+    if hazard.event.counter == "expcnt":
         return f"overwrites {hazard.register} before {cause} has read it"
     return f"uses {hazard.register} before {cause} has loaded it"

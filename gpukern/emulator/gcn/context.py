@@ -7,6 +7,7 @@ from gpukern.diagnostics import CompileError
 from gpukern.emulator.formulas import u32
 from gpukern.emulator.gcn.checks import refusal
 from gpukern.emulator.gcn.registers import RegisterFile, RegisterSet
+from gpukern.emulator.images import Setup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Type
@@ -17,8 +18,11 @@ _ZERO_FLAGS = {VCCZ: gcn.VCC, EXECZ: gcn.EXEC}
 
 
 class Context:
-    def __init__(self, binary: Binary, registers: RegisterSet, block: ir.Block) -> None:
+    def __init__(
+        self, binary: Binary, setup: Setup, registers: RegisterSet, block: ir.Block
+    ) -> None:
         self.binary = binary
+        self.setup = setup
         self.block = block
         self.builder = Builder(block.statements)
         self.file = RegisterFile(self.builder, registers)

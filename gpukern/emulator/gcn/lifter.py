@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gpukern.binary import Binary
-from gpukern.emulator.gcn import accesses, alu, startup
+from gpukern.emulator.gcn import accesses, alu, images, startup
 from gpukern.emulator.gcn.checks import checked_program
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.gcn.registers import RegisterSet
-from gpukern.emulator.gcn.visibility import writes_to_blend
+from gpukern.emulator.gcn.visibility import off_lanes_rest, writes_to_blend
+from gpukern.emulator.images import Setup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Type
 from gpukern.isa.gcn import EXEC, Instruction
 
 
-def lift(binary: Binary) -> ir.Function:
+def lift(binary: Binary, setup: Setup) -> ir.Function:
     program = checked_program(binary)
     registers = RegisterSet(program)
     blends = writes_to_blend(program)
@@ -27,7 +28,8 @@ def lift(binary: Binary) -> ir.Function:
         addresses = program.addresses[source.start : source.end]
         block = ir.Block(addresses[0], addresses[-1], len(addresses), exit=Exit.JUMP)
         block.successors = tuple(numbers[start] for start in source.successors)
-        context = Context(binary, registers, block)
+        block.rests = off_lanes_rest(program.instructions[source.start : source.end])
+        context = Context(binary, setup, registers, block)
         for index, context.address in enumerate(addresses, source.start):
             instruction = program.instructions[index]
             context.file.blends = index in blends
@@ -39,16 +41,16 @@ def lift(binary: Binary) -> ir.Function:
 
     end = len(binary.code)
     overrun, finish = ir.Block(end, end, 0), ir.Block(end, end, 0)
-    _fault(Context(binary, registers, overrun), "runs past the end of the code")
-    entry = _entry(binary, registers, finish_number=len(blocks) + 2)
+    _fault(Context(binary, setup, registers, overrun), "runs past the end of the code")
+    entry = _entry(binary, setup, registers, finish_number=len(blocks) + 2)
     name, wave_size = binary.signature.name, binary.chip.wave_size
     return ir.Function(name, wave_size, [entry, *blocks, overrun, finish], registers[EXEC])
 
 
-def _entry(binary: Binary, registers: RegisterSet, finish_number: int) -> ir.Block:
+def _entry(binary: Binary, setup: Setup, registers: RegisterSet, finish_number: int) -> ir.Block:
     """Sets a wave up. One that lies wholly beyond the grid never starts."""
     block = ir.Block(0, 0, 0, exit=Exit.BRANCH, successors=(1, finish_number))
-    context = Context(binary, registers, block)
+    context = Context(binary, setup, registers, block)
     startup.fill_registers(binary, context.builder, context.file)
     block.selector = context.any_lane_on.value
     context.file.commit()
@@ -89,6 +91,8 @@ _ROUTINES: dict[str, _Routine] = {
     "store": accesses.lift_store,
     "store_two": accesses.lift_store_two,
     "atomic": accesses.lift_atomic,
+    "image": images.lift_image,
+    "export": images.lift_export,
     "jump": _jump,
     "call": _call,
     "barrier": _exit(Exit.BARRIER),

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from gpukern import abi
 from gpukern.abi import Preload, Preloaded
 from gpukern.binary import Binary
-from gpukern.emulator import memory
+from gpukern.emulator import memory, pixels
 from gpukern.emulator.gcn.registers import RegisterFile
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Given, Op, Type
-from gpukern.emulator.memory import AddressSpace, Region
+from gpukern.emulator.memory import AddressSpace
 from gpukern.isa.gcn import EXEC, sgpr, vgpr
 from gpukern.isa.gcn.formats import BUFFER_DESCRIPTOR
 
 _ADDRESSES = 1 << 32
+_PIXEL_REGISTER = 2
 # Each wave sees its own private memory at address 0, but only if it adds this offset to the base.
 _SCRATCH_OFFSET = 0x4000_0000
 
@@ -39,6 +39,9 @@ def fill_registers(binary: Binary, builder: Builder, file: RegisterFile) -> None
     file.write(EXEC, builder.given(Given.ACTIVE).apply(Op.BALLOT, type=Type.U64))
     for dimension in range(3):
         file.write(vgpr(dimension), builder.given(Given.LOCAL_ID, dimension))
+    if binary.signature.is_pixel_shader:
+        for register, centre in enumerate(pixels.start(builder), _PIXEL_REGISTER):
+            file.write(vgpr(register), centre)
     for preloaded in binary.preloads:
         for register, word in enumerate(_words(builder, preloaded), preloaded.register):
             file.write(sgpr(register), word)
@@ -54,11 +57,6 @@ def _words(builder: Builder, preloaded: Preloaded) -> list[Term]:
     return [builder.constant(Type.U32, _FIXED[what] >> 32 * word) for word in range(what.words)]
 
 
-def tables(binary: Binary, space: AddressSpace) -> list[Region]:
-    """The table of every parameter's descriptor, if the kernel asks for it."""
-    if not any(each.what is Preload.RESOURCE_TABLE for each in binary.preloads):
-        return []
-    numbers = range(len(binary.signature.parameters))
-    descriptors = (_descriptor(space.address(number), space.size(number)) for number in numbers)
-    data = b"".join(each.to_bytes(abi.RESOURCE_TABLE_STRIDE, "little") for each in descriptors)
-    return [memory.constant_region("the resource table", memory.RESOURCE_TABLE_ADDRESS, data)]
+def buffer_descriptor(space: AddressSpace, parameter: int) -> bytes:
+    descriptor = _descriptor(space.address(parameter), space.size(parameter))
+    return descriptor.to_bytes(BUFFER_DESCRIPTOR.size, "little")

@@ -43,6 +43,18 @@ def writes_to_blend(program: Program) -> set[int]:
     return blends
 
 
+def off_lanes_rest(instructions: Iterable[Instruction]) -> bool:
+    """Whether no lane that is off before these takes part in any of them."""
+    may_be_on = False
+    for instruction in instructions:
+        opcode = instruction.opcode
+        if opcode.crosses_lanes or (may_be_on and opcode.obeys_exec):
+            return False
+        if any(register.code in EXEC.codes for register in instruction.writes()):
+            may_be_on |= not _only_switches_off(instruction)
+    return True
+
+
 def _union(states: Iterable[_Live]) -> _Live:
     on = off = 0
     for state in states:

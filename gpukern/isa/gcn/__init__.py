@@ -6,7 +6,7 @@ print(listing(with_waits(program).encode()))
 """
 
 from gpukern.isa.gcn.codec import IllegalCode
-from gpukern.isa.gcn.formats import Encoding
+from gpukern.isa.gcn.formats import NULL_TARGET, Encoding
 from gpukern.isa.gcn.instruction import Instruction, Label, awaited_counts, waitcnt
 from gpukern.isa.gcn.listing import Line, amd_text, listing, listing_lines, llvm_listing, llvm_text
 from gpukern.isa.gcn.opcodes import OPCODES, Opcode, Slot, Unit
@@ -38,6 +38,7 @@ from gpukern.isa.gcn.waits import Event, Hazard, Need, missing_waits, with_waits
 __all__ = [
     "EXEC",
     "M0",
+    "NULL_TARGET",
     "OFF",
     "OPCODES",
     "SCC",

@@ -37,9 +37,11 @@ def encode_instruction(instruction: Instruction) -> bytes:
         raise IllegalCode(f"cannot encode '{opcode.name} {operands}': {problem}")
     fields = {name: getattr(instruction, name) for name in layout.fields if name in _MODIFIERS}
     if instruction.is_vop3:
-        fields.update(prefix=Encoding.VOP3.value, op=VOP3_BASE[opcode.encoding] + opcode.number)
+        fields.update(prefix=Encoding.VOP3.prefix, op=VOP3_BASE[opcode.encoding] + opcode.number)
     else:
-        fields.update(prefix=opcode.encoding.value, op=opcode.number)
+        fields.update(prefix=opcode.encoding.prefix, op=opcode.number)
+    if "op" not in layout:
+        del fields["op"]
     for slot, operand in instruction.operands():
         if isinstance(operand, Constant) and "imm" in layout:
             fields.update(imm=1, soffset=operand.bits)
@@ -75,7 +77,7 @@ _BY_NUMBER = {(opcode.encoding, opcode.number): opcode for opcode in OPCODES.val
     for opcode in OPCODES.values()
     if opcode.long_layout
 }
-_PREFIXES = [(LAYOUTS[encoding]["prefix"], encoding.value, encoding) for encoding in Encoding]
+_PREFIXES = [(LAYOUTS[encoding]["prefix"], encoding.prefix, encoding) for encoding in Encoding]
 
 
 class _Reader:
@@ -101,7 +103,7 @@ class _Reader:
         word = self.number(0, 4)
         for bits, prefix, encoding in _PREFIXES:
             if bits.get(word) == prefix:
-                number = LAYOUTS[encoding]["op"].get(word)
+                number = LAYOUTS[encoding].unpack(word).get("op", 0)
                 if (encoding, number) not in _BY_NUMBER:
                     raise self.error(f"has the unknown {encoding.name} opcode {number}")
                 return encoding, _BY_NUMBER[encoding, number]

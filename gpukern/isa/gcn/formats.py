@@ -13,19 +13,24 @@ from gpukern.isa.bitfields import Bits, Layout, bit
 class Encoding(Enum):
     """An instruction format. Each is told by a prefix; longer prefixes come first here."""
 
-    SOP1 = 0b101111101
-    SOPC = 0b101111110
-    SOPP = 0b101111111
-    VOP1 = 0b0111111
-    VOPC = 0b0111110
-    VOP3 = 0b110100
-    DS = 0b110110
-    MUBUF = 0b111000
-    MTBUF = 0b111010
-    SMRD = 0b11000
-    SOPK = 0b1011
-    SOP2 = 0b10
-    VOP2 = 0b0
+    SOP1 = "101111101"
+    SOPC = "101111110"
+    SOPP = "101111111"
+    VOP1 = "0111111"
+    VOPC = "0111110"
+    VOP3 = "110100"
+    DS = "110110"
+    MUBUF = "111000"
+    MTBUF = "111010"
+    MIMG = "111100"
+    EXP = "111110"
+    SMRD = "11000"
+    SOPK = "1011"
+    SOP2 = "10"
+    VOP2 = "0"
+
+    def __init__(self, digits: str) -> None:
+        self.prefix = int(digits, 2)
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and these are hot keys.
 
@@ -33,6 +38,10 @@ class Encoding(Enum):
 def _format(size: int, prefix_width: int, **fields: Bits) -> Layout:
     return Layout(size, prefix=Bits(32 - prefix_width, 31), **fields)
 
+
+COLOUR_CHANNELS = ("red", "green", "blue", "alpha")
+COLOUR_TARGETS = range(8)
+NULL_TARGET = 9
 
 _SALU_SOURCES = {"src0": Bits(0, 7), "src1": Bits(8, 15)}
 _SDST = Bits(16, 22)
@@ -67,6 +76,24 @@ _DS = {
     "data1": Bits(48, 55),
     "vdst": Bits(56, 63),
 }
+_IMAGE = {
+    "dmask": Bits(8, 11),
+    "unorm": bit(12),
+    "glc": bit(13),
+    "slc": bit(25),
+    "coordinates": Bits(32, 39),
+    "texel": Bits(40, 47),
+    "srsrc": Bits(48, 52),
+    "ssamp": Bits(53, 57),
+}
+# As LLVM's assembler encodes it.
+_EXPORT = {
+    "dmask": Bits(0, 3),
+    "export": Bits(4, 9),
+    "done": bit(11),
+    "vm": bit(12),
+    **{channel: Bits(32 + 8 * n, 39 + 8 * n) for n, channel in enumerate(COLOUR_CHANNELS)},
+}
 
 LAYOUTS = {
     Encoding.SOP1: _format(4, 9, src0=Bits(0, 7), op=Bits(8, 15), sdst=_SDST),
@@ -84,6 +111,8 @@ LAYOUTS = {
     Encoding.DS: _format(8, 6, **_DS, offset=Bits(0, 15)),
     Encoding.MUBUF: _format(8, 6, **_BUFFER, lds=bit(16), op=Bits(18, 24)),
     Encoding.MTBUF: _format(8, 6, **_BUFFER, op=Bits(16, 18), dfmt=Bits(19, 22), nfmt=Bits(23, 25)),
+    Encoding.MIMG: _format(8, 6, **_IMAGE, op=Bits(18, 24)),
+    Encoding.EXP: _format(8, 6, **_EXPORT),
 }
 VOP3_WITH_CARRY = _format(8, 6, **_VOP3, vdst=Bits(0, 7), sdst=Bits(8, 14))
 VOP3_COMPARE = _format(8, 6, **_VOP3, sdst=Bits(0, 7), abs=Bits(8, 10), clamp=bit(11))
@@ -92,7 +121,7 @@ DS_TWO_ADDRESSES = _format(8, 6, **_DS, offset=Bits(0, 7), offset1=Bits(8, 15))
 VOP3_BASE = {Encoding.VOPC: 0, Encoding.VOP2: 256, Encoding.VOP1: 384, Encoding.VOP3: 0}
 """What the long encoding adds to an opcode's number."""
 
-REGISTER_STEP = {"sbase": 2, "srsrc": 4}
+REGISTER_STEP = {"sbase": 2, "srsrc": 4, "ssamp": 4}
 """Fields that count registers in pairs or fours."""
 
 # CLRX gives lgkmcnt a fifth bit, which Catalyst sets when it does not wait. LLVM leaves it clear.

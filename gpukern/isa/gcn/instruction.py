@@ -27,6 +27,9 @@ class Instruction:
     - Buffer loads take `(vaddr, descriptor, soffset)`, with `OFF` for no `vaddr`. Stores and
       atomics take their data first, and have no destination: `glc` returns into the data.
     - LDS instructions take `(address, data...)`.
+    - Image instructions take `(coordinates, image)` or `(coordinates, image, sampler)`: two VGPRs,
+      eight SGPRs and four. The destination has a VGPR for each bit of `dmask`.
+    - `exp` takes four VGPRs, with `OFF` for those that `dmask` leaves out.
     """
 
     opcode: Opcode
@@ -59,6 +62,15 @@ class Instruction:
     gds: bool = False
     dfmt: int = 0
     nfmt: int = 0
+
+    dmask: int = 0
+    """A bit for each channel that an image instruction loads, or that an export writes."""
+    unorm: bool = False
+    """Coordinates count texels, whatever the sampler says."""
+    export: int = 0
+    """The target: colour target 0 to 7, or `NULL_TARGET`."""
+    done: bool = False
+    vm: bool = False
 
     tag: Any = field(default=None, compare=False, repr=False)
     """Free for whoever builds the instruction. It is not encoded."""

@@ -6,13 +6,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpukern.isa.bitfields import bit
-from gpukern.isa.gcn.formats import DATA_FORMATS, NUMBER_FORMATS, Encoding
+from gpukern.isa.gcn.formats import (
+    COLOUR_TARGETS,
+    DATA_FORMATS,
+    NULL_TARGET,
+    NUMBER_FORMATS,
+    Encoding,
+)
 from gpukern.isa.gcn.instruction import Instruction, awaited_counts, waitcnt
 from gpukern.isa.gcn.opcodes import Opcode, Slot, Unit
 from gpukern.isa.gcn.operands import INLINE_FLOATS, INLINE_INTEGERS, Operand, Register
 from gpukern.isa.gcn.program import decode
 
 _OUTPUT_MODIFIERS = ("", "mul:2", "mul:4", "div:2")
+_TARGETS = {NULL_TARGET: "null"}
 _COMMENT_COLUMN = 60
 
 
@@ -65,7 +72,13 @@ def llvm_listing(code: bytes, label_prefix: str = "") -> str:
 
 def amd_text(instruction: Instruction) -> str:
     operands = ", ".join(_operands(instruction, "abs({})"))
-    words = (instruction.opcode.name, operands, *_modifiers(instruction), _format(instruction))
+    words = (
+        instruction.opcode.name,
+        _export_target(instruction),
+        operands,
+        *_modifiers(instruction),
+        _format(instruction),
+    )
     return " ".join(filter(None, words))
 
 
@@ -79,7 +92,15 @@ def llvm_text(instruction: Instruction, label_prefix: str = "") -> str:
         operands = label_prefix + operands
     elif name == "s_waitcnt" and waitcnt(**awaited_counts(instruction)) != instruction:
         operands = _immediate(instruction)  # It has bits set that the names would lose.
-    return " ".join(filter(None, (name, operands, _format(instruction), *_modifiers(instruction))))
+    words = (_export_target(instruction), operands, _format(instruction), *_modifiers(instruction))
+    return " ".join(filter(None, (name, *words)))
+
+
+def _export_target(instruction: Instruction) -> str:
+    target = instruction.export
+    if instruction.opcode.unit is not Unit.EXPORT:
+        return ""
+    return f"mrt{target}" if target in COLOUR_TARGETS else _TARGETS.get(target, f"target{target}")
 
 
 def _operands(instruction: Instruction, absolute: str) -> Iterator[str]:
@@ -125,7 +146,9 @@ def _modifiers(instruction: Instruction) -> Iterator[str]:
         yield f"{name}:{instruction.offset}"
     if instruction.offset1:
         yield f"offset1:{instruction.offset1}"
-    flags = ("glc", "slc", "lds", "tfe", "gds", "clamp")
+    if instruction.opcode.encoding is Encoding.MIMG:
+        yield f"dmask:{instruction.dmask:#x}"
+    flags = ("unorm", "glc", "slc", "lds", "tfe", "gds", "clamp", "done", "vm")
     yield from (name for name in flags if getattr(instruction, name))
     yield _OUTPUT_MODIFIERS[instruction.omod]
 

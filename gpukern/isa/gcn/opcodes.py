@@ -9,6 +9,7 @@ from enum import Enum
 from functools import cached_property
 from importlib.resources import files
 
+from gpukern.isa import tables
 from gpukern.isa.bitfields import Layout
 from gpukern.isa.gcn import formats
 from gpukern.isa.gcn.formats import Encoding
@@ -23,6 +24,7 @@ class Unit(Enum):
     SMEM = "scalar memory"
     VMEM = "vector memory"
     LDS = "LDS"
+    EXPORT = "export"
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +108,7 @@ class Opcode:
 
     @cached_property
     def obeys_exec(self) -> bool:
-        return self.unit in (Unit.VALU, Unit.VMEM, Unit.LDS) and not self.crosses_lanes
+        return self.unit not in (Unit.SALU, Unit.SMEM) and not self.crosses_lanes
 
     @cached_property
     def is_branch(self) -> bool:
@@ -143,9 +145,10 @@ IMPLICIT = {"scc": SCC, "vcc": VCC, "exec": EXEC, "m0": M0}
 _UNITS = {
     **dict.fromkeys(("SOP1", "SOP2", "SOPK", "SOPC", "SOPP"), Unit.SALU),
     **dict.fromkeys(("VOP1", "VOP2", "VOPC", "VOP3"), Unit.VALU),
-    **dict.fromkeys(("MUBUF", "MTBUF"), Unit.VMEM),
+    **dict.fromkeys(("MUBUF", "MTBUF", "MIMG"), Unit.VMEM),
     "SMRD": Unit.SMEM,
     "DS": Unit.LDS,
+    "EXP": Unit.EXPORT,
 }
 _USUAL_FIELDS = {  # Of destinations, and of sources.
     Unit.SALU: (("sdst",), ("src0", "src1")),
@@ -153,9 +156,9 @@ _USUAL_FIELDS = {  # Of destinations, and of sources.
     Unit.SMEM: (("sdst",), ("sbase", "soffset")),
     Unit.LDS: (("vdst",), ("addr", "data0", "data1")),
     Unit.VMEM: (("vdata",), ("vdata", "vaddr", "srsrc", "soffset")),
+    Unit.EXPORT: ((), formats.COLOUR_CHANNELS),
 }
 _TYPES = {type.label: type for type in Type}
-_ALTERNATIVES = re.compile(r"\{(.*?)\}")
 
 # By number. "n" conditions are true for NaNs, and so is "u" (unordered).
 _FLOAT_CONDITIONS = {
@@ -213,32 +216,26 @@ def _comparison_rows() -> Iterator[str]:
             yield "  ".join(columns)
 
 
-def _expand(row: str) -> Iterator[str]:
-    parts = [
-        part.split("/") if n % 2 else [part] for n, part in enumerate(_ALTERNATIVES.split(row))
-    ]
-    for choice in range(max(map(len, parts))):
-        yield "".join(part[choice] if len(part) > 1 else part[0] for part in parts)
-
-
 def _slots(text: str, fields: tuple[str, ...], unit: Unit) -> tuple[Slot, ...]:
     slots = []
     for word, usual in zip(text.split(), fields, strict=False):
         label, _, field = word.rstrip("!").partition(":")
         field = field or usual
-        scalar = unit in (Unit.SALU, Unit.SMEM) or field in ("srsrc", "soffset")
+        scalar = unit in (Unit.SALU, Unit.SMEM) or field in ("srsrc", "ssamp", "soffset")
         slots.append(Slot(_TYPES[label], field, scalar or label == "mask" or word.endswith("!")))
     return tuple(slots)
 
 
-def _opcode(row: str, encoding: Encoding) -> Opcode:
-    number, name, operands, cycles, meaning, *action = re.split(r"\s{2,}", row)
+def _opcode(columns: list[str], encoding: Encoding) -> Opcode:
+    number, name, operands, cycles, meaning, *action = columns
     unit = _UNITS[encoding.name]
     dsts, _, srcs = operands.partition("=")
     dst_fields, src_fields = _USUAL_FIELDS[unit]
     if encoding is Encoding.VOPC:
         dst_fields = ("sdst",)
-    if unit is Unit.VMEM and dsts:
+    if encoding is Encoding.MIMG:
+        dst_fields, src_fields = ("texel",), ("coordinates", "srsrc", "ssamp")
+    elif unit is Unit.VMEM and dsts:
         src_fields = src_fields[1:]
     return Opcode(
         name,
@@ -256,11 +253,8 @@ def _opcode(row: str, encoding: Encoding) -> Opcode:
 
 def _read_table() -> Iterator[Opcode]:
     text = files(__package__).joinpath("opcodes.table").read_text(encoding="utf-8")
-    for line in (*text.splitlines(), "[VOPC]", *_comparison_rows()):
-        if line.startswith("["):
-            encoding = Encoding[line.strip("[]")]
-        elif line and not line.startswith("#"):
-            yield from (_opcode(row, encoding) for row in _expand(line))
+    for section, columns in tables.rows((*text.splitlines(), "[VOPC]", *_comparison_rows())):
+        yield _opcode(columns, Encoding[section])
 
 
 OPCODES: Mapping[str, Opcode] = {opcode.name: opcode for opcode in _read_table()}

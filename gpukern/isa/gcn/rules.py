@@ -9,7 +9,8 @@ from dataclasses import replace
 from itertools import compress
 from operator import attrgetter
 
-from gpukern.isa.bitfields import Layout
+from gpukern.isa.bitfields import Layout, bit
+from gpukern.isa.gcn.formats import COLOUR_CHANNELS
 from gpukern.isa.gcn.instruction import Instruction
 from gpukern.isa.gcn.opcodes import Slot, Unit
 from gpukern.isa.gcn.operands import EXEC, M0, VCC, Constant, Operand, Register
@@ -17,6 +18,7 @@ from gpukern.isa.gcn.operands import EXEC, M0, VCC, Constant, Operand, Register
 MODIFIERS = (
     *("neg", "abs", "clamp", "omod", "immediate", "offset", "offset1", "offen", "idxen"),
     *("addr64", "glc", "slc", "tfe", "lds", "gds", "dfmt", "nfmt"),
+    *("dmask", "unorm", "export", "done", "vm"),
 )
 """The attributes of an instruction that go, as they are, into the field of the same name."""
 _modifiers_of = attrgetter(*MODIFIERS)
@@ -68,6 +70,10 @@ def scalar_alignment(count: int) -> int:
 def operand_words(instruction: Instruction, slot: Slot) -> int:
     if slot.field == "vaddr":
         return 2 if instruction.addr64 else instruction.offen + instruction.idxen
+    if slot.field == "texel":
+        return max(1, instruction.dmask.bit_count())
+    if slot.field in COLOUR_CHANNELS:
+        return bit(COLOUR_CHANNELS.index(slot.field)).get(instruction.dmask)
     return slot.type.words
 
 
@@ -93,7 +99,7 @@ def _operand_problem(
     if not slot.scalar and (takes_only_vgprs(layout, slot) or indexed or lane_source):
         return f"its {slot.field} must be a vector register"
     if isinstance(operand, Constant):
-        needs_register = indexed or slot.field in ("sbase", "srsrc", "sdst")
+        needs_register = indexed or slot.field in ("sbase", "srsrc", "ssamp", "sdst")
         return f"its {slot.field} must be a register" if needs_register else None
     return _register_problem(instruction, slot, operand)
 

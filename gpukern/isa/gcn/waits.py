@@ -32,6 +32,7 @@ class Event(Enum):
 
     BUFFER_LOAD = "vmcnt", "a buffer load"
     STORE_DATA = "expcnt", "a store"  # It reads its data some time after it is issued.
+    EXPORT_DATA = "expcnt", "an export"
     LDS_ACCESS = "lgkmcnt", "an LDS access"
     SCALAR_LOAD = "lgkmcnt", "a scalar load"  # These alone finish out of order.
 
@@ -177,7 +178,7 @@ class _InFlight:
                 continue
             if opcode.routine.startswith("move_"):  # M0 could pick any register.
                 touched = [code for code in table if code != LDS_CONTENTS.code]
-            elif event is Event.STORE_DATA:
+            elif event.counter == "expcnt":
                 touched = writes
             else:
                 touched = reads if _IN_ORDER.get(opcode.unit) is event else reads + writes
@@ -217,6 +218,9 @@ class _InFlight:
         elif opcode.unit is Unit.VMEM:
             self._queue(Event.BUFFER_LOAD, started)
             self._issue_store(index, instruction)
+        elif opcode.unit is Unit.EXPORT:
+            data = (each for each in instruction.srcs if isinstance(each, Register))
+            self._queue(Event.EXPORT_DATA, dict.fromkeys(_codes(data), _Entry(index)))
         elif opcode.name == "s_waitcnt":
             self._wait(awaited_counts(instruction))
 

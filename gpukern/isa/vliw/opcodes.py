@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from pathlib import Path
+from importlib.resources import files
 
 from gpukern.chips import Chip, Generation
 from gpukern.isa import tables
@@ -97,7 +97,8 @@ def _opcode(section: str, columns: list[str]) -> Opcode:
     return Opcode(name, Format[section], numbers, forms, results, sources, *texts)
 
 
-_ALL = [_opcode(*row) for row in tables.rows(Path(__file__).with_name("opcodes.table"))]
+_TEXT = files(__package__).joinpath("opcodes.table").read_text(encoding="utf-8")
+_ALL = [_opcode(*row) for row in tables.rows(_TEXT.splitlines())]
 
 
 def _named(first: Format, last: Format) -> dict[str, Opcode]:

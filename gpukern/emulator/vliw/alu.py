@@ -1,0 +1,216 @@
+"""Lifts ALU clauses. All of a bundle's operations read before any of them writes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cache, partial
+from types import CodeType
+from typing import Any
+
+from gpukern.abi import Binding, Preload, Table
+from gpukern.binary import Space
+from gpukern.emulator import approximations, formulas
+from gpukern.emulator.formulas import clamp, flush, high, low, pack
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.builder import Builder, Term
+from gpukern.emulator.lanes.ir import AtomicOp, Given, Type
+from gpukern.emulator.places import Place, launch_words
+from gpukern.emulator.vliw import words
+from gpukern.emulator.vliw.context import ADDRESS, FIXED_ADDRESSES, Context
+from gpukern.isa import vliw
+from gpukern.isa.bitfields import bit
+from gpukern.isa.vliw import HIGH, Bundle, Operation, Predicated, Special, Word, rules
+
+_WORDS = {
+    **vars(formulas),
+    **vars(approximations),
+    **vars(words),
+    "min": formulas.minimum,
+    "max": formulas.maximum,
+}
+_TYPES = {each.name.lower(): each for each in Type}
+_OUTPUT_FACTORS = (1.0, 2.0, 4.0, 0.5)
+_PREVIOUS = [ir.Register(str(vliw.Previous(slot)), Type.U32, True) for slot in range(vliw.T + 1)]
+_PREDICATE = ir.Register("predicate", Type.BOOL, True)
+STAYING = ir.Register("staying", Type.BOOL, True)
+"""The lanes that the clause leaves on."""
+
+# Each wave sees the same ids. They are not zero, so that code which forgets them is found out.
+WAVE_IDS = {Special.HW_WAVE_ID: 5, Special.SIMD_ID: 3, Special.SE_ID: 1}
+
+
+@cache
+def _formula(opcode: vliw.Opcode) -> tuple[CodeType, bool]:
+    """Its action, compiled, and whether that asks for the lane."""
+    return compile(opcode.action, opcode.name, "exec"), opcode.uses("lane")
+
+
+@dataclass
+class _Outcome:
+    """What a bundle will write."""
+
+    slots: dict[int, Term] = field(default_factory=dict)
+    registers: dict[ir.Register, Term] = field(default_factory=dict)
+
+
+class ClauseLifter:
+    """A barrier may end the block within a clause, so all that lasts is kept in IR registers."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.heads = [0, 0]
+        """How many values each LDS queue has given, and how many it has taken."""
+        self.tails = [0, 0]
+
+    def lift(self, bundle: Bundle) -> None:
+        context, outcome = self.context, _Outcome()
+        # Backward, since a slot may add the next one's result to its own.
+        for group in reversed(list(rules.groups(bundle, context.binary.chip.generation))):
+            context.instruction = first = group[0]
+            if first.opcode.format is vliw.Format.LDS:
+                self._lds(first)
+            elif first.opcode.routine == "set_address":
+                outcome.registers[ADDRESS] = self._bits(first.srcs[0]).view(Type.I32)
+            elif not first.opcode.routine:
+                self._compute(group, outcome)
+        for operation in bundle:
+            if operation.dst and operation.slot in outcome.slots:
+                context.instruction = operation
+                context.write(operation.dst, outcome.slots[operation.slot], self._only(operation))
+        for slot, term in outcome.slots.items():
+            context[_PREVIOUS[slot]] = term
+        for register, term in outcome.registers.items():
+            context[register] = term
+        for queue in rules.popped_queues(bundle):
+            self.heads[queue] += 1
+
+    def _only(self, operation: Operation) -> Term | None:
+        if operation.predicated is Predicated.ALWAYS:
+            return None
+        predicate = self.context[_PREDICATE]
+        return predicate if operation.predicated is Predicated.IF_SET else ~predicate
+
+    def _compute(self, group: Bundle, outcome: _Outcome) -> None:
+        context, first = self.context, group[0]
+        opcode = first.opcode
+        form = opcode.forms[context.binary.chip.generation]
+        code, needs_lane = _formula(opcode)
+        names: dict[str, Any] = dict(zip("abc", self._operands(group, form), strict=False))
+        if needs_lane:
+            names["lane"] = context.builder.given(Given.LANE)
+            names["following"] = outcome.slots.get(first.slot + 1, 0)
+
+        exec(code, _WORDS, names)  # Only ever our own table's text.
+
+        for operation, word in zip(group, form.gives, strict=False):
+            outcome.slots[operation.slot] = (
+                _result(operation, names["de"[word.operand]], word) if word else context.word(0)
+            )
+            if operation.update_predicate:
+                outcome.registers[_PREDICATE] = names["p"]
+            if operation.update_exec:
+                outcome.registers[STAYING] = names["p"]
+
+    def _operands(self, group: Bundle, form: vliw.Form) -> list[Term]:
+        """Each word comes from the first slot that reads it."""
+        readers: dict[Word, tuple[Operation, int]] = {}
+        for operation, reads in zip(group, form.reads, strict=False):
+            for position, word in enumerate(reads):
+                readers.setdefault(word, (operation, position))
+        operands = []
+        for number, name in enumerate(group[0].opcode.sources):
+            operation, position = readers[Word(number)]
+            term = self._bits(operation.srcs[position])
+            if name == "f64":
+                operation, position = readers[Word(number, HIGH)]
+                term = pack(term, self._bits(operation.srcs[position]))
+            term = term.view(_TYPES[name])
+            operands.append(_modified(flush(term) if name == "f32" else term, operation, position))
+        return operands
+
+    def _bits(self, source: vliw.Source) -> Term:
+        context = self.context
+        match source:
+            case vliw.Gpr():
+                return context.read(source)
+            case vliw.Previous(slot=slot):
+                return context[_PREVIOUS[slot]]
+            case vliw.Literal(bits=bits):
+                return context.word(bits)
+            case vliw.Constant():
+                return _constant(context, source)
+            case Special(queue=int(queue)):
+                return context[self._queued(queue, self.heads[queue])]
+        return context.word(WAVE_IDS[source])
+
+    def _queued(self, queue: int, number: int) -> ir.Register:
+        return self.context.register(f"Q{'AB'[queue]}{number}")
+
+    def _lds(self, operation: Operation) -> None:
+        context, opcode = self.context, operation.opcode
+        if operation.predicated:
+            raise context.refusal("is predicated, which is not emulated for LDS")
+        operands = list(map(self._bits, operation.srcs))
+        at = partial(context.place, Space.LOCAL, context.word(0))
+        results = []
+        if opcode.routine == "load":
+            results = [at(address).load(_TYPES[opcode.argument])[0] for address in operands]
+        elif opcode.routine == "store":
+            for n, value in enumerate(operands[1:]):
+                place = at(operands[0]).moved(4 * n * operation.lds_offset)
+                place.store([value], _TYPES[opcode.argument])
+        else:
+            op = AtomicOp(opcode.argument)
+            results = at(operands[0]).atomic(op, operands[1:], returns=bool(opcode.results))
+        for queue, result in enumerate(results):
+            context[self._queued(queue, self.tails[queue])] = result
+            self.tails[queue] += 1
+
+
+def _modified(term: Term, operation: Operation, position: int) -> Term:
+    if not operation.abs | operation.neg:
+        return term
+    number = term.view(term.type.of_kind("f"))  # The modifiers act on the top bit of any type.
+    if bit(position).get(operation.abs):
+        number = abs(number)
+    if bit(position).get(operation.neg):
+        number = -number
+    return number.view(term.type)
+
+
+def _result(operation: Operation, term: Term, word: Word) -> Term:
+    opcode = operation.opcode
+    assert term.type is _TYPES[opcode.results[word.operand]], f"{opcode} gives {term.type}"
+    if opcode.name == "MOV" and (operation.omod or operation.clamp):
+        term = term.view(Type.F32)
+    if term.type is Type.F32:
+        term = flush(term)
+        if operation.omod:
+            term = flush(term * _OUTPUT_FACTORS[operation.omod])
+    if operation.clamp and term.type.is_float:
+        term = clamp(term, 0, 1)
+    if term.type is Type.F64:
+        return (high if word.half == HIGH else low)(term.view(Type.U64))
+    return term.view(Type.U32)
+
+
+def _constant(context: Context, constant: vliw.Constant) -> Term:
+    """Constants cannot change during a launch, so a wave loads each once, as it starts."""
+    binding = context.binding(Table.CONSTANTS, constant.bank)
+    offset, at = 4 * (4 * constant.element + constant.channel), context.instruction.address
+    name = f"cb{constant.bank}[{constant.element}].{vliw.CHANNELS[constant.channel]}"
+    if binding.what is Preload.RESOURCE:
+        size = context.from_start(
+            f"size{binding.index}", lambda b: b.given(Given.SIZE, binding.index)
+        )
+        context.require(size >= offset + 4, f"reads {name}, beyond the end of its array")
+        return context.from_start(name, partial(_array_word, binding, offset, at))
+    context.base_of(binding)  # It refuses what has no address.
+    address = FIXED_ADDRESSES[binding.what] + offset
+    return context.from_start(name, lambda first: launch_words(first, address, 1, at)[0])
+
+
+def _array_word(binding: Binding, offset: int, at: int, first: Builder) -> Term:
+    """It never faults, since the wave may never come to the instruction that wants it."""
+    never, base = first.constant(Type.BOOL, False), first.given(Given.ADDRESS, binding.index)
+    return Place(Space.GLOBAL, never, base, base.like(offset), at, binding.index, True).load()[0]
