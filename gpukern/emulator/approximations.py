@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from gpukern.emulator.formulas import f32, f64, i32, is_finite, ldexp, rint, select, sqrt
+from gpukern.emulator.formulas import f32, f64, flush, i32, is_finite, ldexp, rint, select, sqrt
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import Type
 
@@ -54,7 +54,8 @@ def exp2(x: Term) -> Term:
 def log2(x: Term) -> Term:
     raw = x.view(Type.I32)
     exponent = raw - _SQRT_HALF_BITS >> _MANTISSA_BITS
-    mantissa = f64((raw - (exponent << _MANTISSA_BITS)).view(Type.F32))
+    # The flush changes nothing, but tells an engine that no denormal comes here.
+    mantissa = f64(flush((raw - (exponent << _MANTISSA_BITS)).view(Type.F32)))
     ratio = (mantissa - 1) / (mantissa + 1)
     ordinary = f32(ratio * _polynomial(ratio * ratio, _LOG2) + f64(exponent))
     special = select(x == 0, -math.inf, select(x < 0, math.nan, x))

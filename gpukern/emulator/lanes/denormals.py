@@ -16,6 +16,12 @@ _KEEP_MAGNITUDE = {Op.BITCAST, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.SELECT}
 
 
 def drop_needless_flushes(function: ir.Function) -> None:
+    for number, values in safe_values(function).items():
+        _drop(function.blocks[number], values)
+
+
+def safe_values(function: ir.Function) -> dict[int, set[ir.Value]]:
+    """For each block that can be reached, the values whose bits surely are no F32 denormal."""
     doubtful: dict[int, set[ir.Register]] = {0: set()}
     safe: dict[int, set[ir.Value]] = {}
     pending = {0}
@@ -28,8 +34,7 @@ def drop_needless_flushes(function: ir.Function) -> None:
             if successor not in doubtful or not registers <= doubtful[successor]:
                 doubtful.setdefault(successor, set()).update(registers)
                 pending.add(successor)
-    for number, values in safe.items():
-        _drop(function.blocks[number], values)
+    return safe
 
 
 def _safe_values(block: ir.Block, doubtful: set[ir.Register]) -> set[ir.Value]:

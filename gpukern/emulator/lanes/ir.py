@@ -252,6 +252,8 @@ class Block:
     selector: Value | None = None
     live: frozenset[Register] = frozenset()
     """The registers whose values on entry matter. `prune` fills it in."""
+    rests: bool = False
+    """Whether the lanes that are off on entry, by `Function.active`, can skip all its work."""
 
 
 @dataclass(eq=False)

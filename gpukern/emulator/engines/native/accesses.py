@@ -1,7 +1,7 @@
 """The short cuts to memory, each of which checks a whole slice at once.
 
-An access tries the one that suits its guessed stride. If the addresses do not follow it, or leave
-the site's window, the slice goes lane by lane instead.
+An access tries the one that suits its stride. If the addresses do not follow a guessed stride, or
+leave the site's window, the slice goes lane by lane instead.
 """
 
 from __future__ import annotations
@@ -11,15 +11,21 @@ from dataclasses import dataclass, field
 
 from gpukern.binary import Space
 from gpukern.emulator.engines.native import lanewise
-from gpukern.emulator.engines.native.state import EXCHANGE_ROW, Frame, Reach, Record, Window
+from gpukern.emulator.engines.native.bundles import Bundle, is_dense, span
+from gpukern.emulator.engines.native.state import (
+    EXCHANGE_ROW,
+    MIRROR_BYTES,
+    Frame,
+    Reach,
+    Record,
+    Window,
+)
 from gpukern.emulator.engines.native.strides import Stride
 from gpukern.emulator.engines.native.writer import SCALAR, Arm, Pointer, Wire
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.ir import Type
+from gpukern.emulator.lanes.ir import AtomicOp, Type
 
 _LONGEST_STRIDE = 1 << 16
-_DENSE = 4
-"""Up to this many elements from lane to lane, it pays to load all and drop those between."""
 
 Shortcut = tuple[Wire, Arm]
 """When it applies, and what it does."""
@@ -34,138 +40,202 @@ class Slice:
     wave: Record
     width: int
     first: Wire
-    """The number of its first lane."""
-    patterns: dict[tuple[str, str, int], tuple[Wire, Wire]] = field(default_factory=dict)
+    """The number of its first lane, as a U64."""
+    patterns: dict[tuple[str, str, int], Wire] = field(default_factory=dict)
+    """Whether offsets, under a mask, follow a stride."""
+    starts: dict[Bundle, Pointer] = field(default_factory=dict)
+    """Where the first load of each bundle reads."""
 
-    def pattern(self, offset: Wire, mask: Wire, stride: int) -> tuple[Wire, Wire]:
-        """The first lane's offset, and whether the lanes that are on follow it at this stride."""
-        code, key = offset.code, (offset.name, mask.name, stride)
-        if offset.lanes == SCALAR:
-            return offset, code.constant(Type.BOOL, stride == 0)
-        if key not in self.patterns:
-            start = offset.lane(0)
-            steps = code.vector(Type.U32, [stride * lane for lane in range(self.width)])
-            self.patterns[key] = start, ~((offset != steps + start) & mask).anywhere()
-        return self.patterns[key]
+    @property
+    def all_lanes(self) -> int:
+        return (1 << max(1, self.width)) - 1
+
+    def ramp(self, start: Wire, stride: int) -> Wire:
+        if not stride:
+            return start
+        return start + start.code.vector(start.type, [stride * n for n in range(self.width)])
+
+    def lanes(self, bits: Wire) -> Wire:
+        """Each lane's bit. Hosts without mask registers do best with a test of whole words."""
+        own = bits.code.vector(Type.U32, [1 << lane for lane in range(self.width)])
+        return (own & bits.to(Type.U32)) == own
 
 
-def access(
-    slice: Slice, site: int, statement: ir.MemoryStatement, args: list[Wire], stride: Stride
-) -> list[Wire]:
+@dataclass(frozen=True)
+class Operands:
+    bits: Wire
+    """The mask, as a U64."""
+    base: Wire
+    offset: Wire
+    """If it is a scalar, it is the first lane's, and the stride is proven."""
+    stride: Stride
+    data: Sequence[Wire] = ()
+
+
+def access(slice: Slice, statement: ir.MemoryStatement, operands: Operands) -> list[Wire]:
     """Gives the statement's results."""
-    writer = _Access(slice, site, statement, args)
+    writer = _Access(slice, statement, operands)
     code, is_coherent = writer.code, statement.access.coherent
     if is_coherent:
         code.emit("fence acq_rel")
-    shortcut = writer.shortcut(stride)
+    shortcut = writer.shortcut()
     results = code.either(*shortcut, writer.lanewise) if shortcut else writer.lanewise()
     if is_coherent:
         code.emit("fence acq_rel")
-    return [wire.to(value.type) for wire, value in zip(results, statement.results, strict=True)]
+    return _as_results(statement, results)
+
+
+def bundled_load(slice: Slice, load: ir.Load, operands: Operands, bundle: Bundle) -> list[Wire]:
+    writer = _Access(slice, load, operands)
+    if bundle not in slice.starts:
+        slice.starts[bundle] = writer.open(bundle)
+    return _as_results(load, writer.load_run(slice.starts[bundle] + bundle.distances[load]))
+
+
+def _as_results(statement: ir.Statement, wires: list[Wire]) -> list[Wire]:
+    return [wire.to(value.type) for wire, value in zip(wires, statement.results, strict=True)]
 
 
 class _Access:
-    def __init__(
-        self, slice: Slice, site: int, statement: ir.MemoryStatement, args: list[Wire]
-    ) -> None:
-        self.slice, self.site, self.statement = slice, site, statement
-        self.mask, self.base, self.offset, *data = args
+    def __init__(self, slice: Slice, statement: ir.MemoryStatement, operands: Operands) -> None:
+        self.slice, self.statement, self.width = slice, statement, slice.width
+        self.bits, self.base, self.offset = operands.bits, operands.base, operands.offset
+        self.stride = operands.stride or 0
+        self.has_stride = operands.stride is not None
         self.code = self.base.code
-        self.width = slice.width
         self.element, self.count = statement.access.element, statement.access.count
-        self.space = statement.access.space
-        self.data = [each.to(self.element).spread(self.width) for each in data]
+        self.size, self.space = self.element.size, statement.access.space
+        self.data = [each.to(self.element).spread(self.width) for each in operands.data]
+        site = slice.frame.site_numbers[statement]
         self.window = Record(Window, slice.task.pointer + slice.frame.window(site))
+        self.exchange = slice.task.pointer + slice.frame.exchange
 
-    def lanewise(self) -> list[Wire]:
-        slice, code, width = self.slice, self.code, self.width
-        exchange = slice.task.pointer + slice.frame.exchange
-        exchange.store((self.base + self.offset).spread(width))
-        rows = [exchange + EXCHANGE_ROW * (1 + part) for part in range(self.count + 1)]
-        for row, wire in zip(rows, self.data, strict=False):
-            row.store(wire)
-        site = code.constant(Type.U32, self.site)
-        if self.statement.access.scalar:
-            site, bits = self.mask.select(site, 0), code.constant(Type.U64, 1)
-            for row in rows[: self.count]:  # What it gets if it misses, with no lane on.
-                row.store(code.constant(self.element, 0))
-        else:
-            bits = self._bits()
-        reach = site.like(list(slice.frame.reaches).index(Reach.of(self.statement)))
-        name = lanewise.function_for(code.module, slice.frame, lanewise.Kind.of(self.statement))
-        code.call(name, slice.task.pointer, slice.wave.pointer, site, reach, slice.first, bits)
-        return [row.load(self.element, width) for row in rows[: len(self.statement.results)]]
-
-    def shortcut(self, stride: Stride) -> Shortcut | None:
-        size = self.element.size
-        if self.offset.lanes == SCALAR:
-            stride = 0
-        is_regular = stride is not None and 0 <= stride < _LONGEST_STRIDE and stride % size == 0
-        if not is_regular or self.space is Space.PRIVATE:
-            stride = None
+    def shortcut(self) -> Shortcut | None:
+        is_regular = 0 <= self.stride < _LONGEST_STRIDE and self.stride % self.size == 0
+        is_regular &= self.has_stride and self.space is not Space.PRIVATE
+        if isinstance(self.statement, ir.Atomic):
+            return self._atomic(self.statement.op, is_regular)
         if isinstance(self.statement, ir.Load):
-            return self._gather() if stride is None else self._regular_load(stride)
-        if isinstance(self.statement, ir.Store):
-            return self._scatter() if stride is None else self._regular_store(stride)
-        return None
+            return self._regular_load() if is_regular else self._gather()
+        return self._regular_store() if is_regular else self._scatter()
 
-    def _bits(self) -> Wire:
-        return self.mask.spread(self.width).bits()
+    def _offsets(self) -> Wire:
+        offsets = self.offset if self.offset.lanes else self.slice.ramp(self.offset, self.stride)
+        return offsets.spread(self.width)
 
     def _all_on(self) -> Wire:
-        return self._bits() == (1 << self.width) - 1
+        return self.bits == self.slice.all_lanes
+
+    # Lane by lane.
+
+    def lanewise(self) -> list[Wire]:
+        self.exchange.store(self._offsets())
+        rows = [self.exchange + EXCHANGE_ROW * (1 + part) for part in range(self.count + 1)]
+        for row, wire in zip(rows, self.data, strict=False):
+            row.store(wire)
+        is_shared = self._is_one_load()
+        self._call(self.statement, self.base, rows[0], self.size * (not is_shared), EXCHANGE_ROW)
+        lanes = SCALAR if is_shared else self.width
+        return [row.load(self.element, lanes) for row in rows[: len(self.statement.results)]]
+
+    def _is_one_load(self) -> bool:
+        """Whether all lanes surely get the same, so that the results are scalars."""
+        is_uniform = self.offset.lanes == SCALAR and not self.stride
+        return (
+            is_uniform and isinstance(self.statement, ir.Load) and self.space is not Space.PRIVATE
+        )
+
+    def _call(self, statement: ir.MemoryStatement, base: Wire, data: Pointer, *steps: int) -> None:
+        slice, code, frame = self.slice, self.code, self.slice.frame
+        site, bits = code.constant(Type.U32, frame.site_numbers[statement]), self.bits
+        if statement.access.scalar:
+            site, bits = (bits != 0).select(site, 0), bits.like(1)
+        reach = site.like(frame.reach_numbers[Reach.of(statement)])
+        name = lanewise.function_for(code.module, frame, lanewise.Kind.of(statement))
+        places = slice.task.pointer, slice.wave.pointer, data
+        code.call(name, *places, site, reach, slice.first, bits, base, *map(bits.like, steps))
 
     # Lanes at a fixed stride.
 
-    def _run(self, stride: int, overshoot: int = 0) -> tuple[Wire, Pointer]:
-        """Whether all of the run is inside the window, and where it starts."""
-        start, follows = self.slice.pattern(self.offset, self.mask, stride)
-        place = start + self.base - self.window["start"].get()
-        last = place.to(Type.U64) + (stride * max(0, self.width - 1) + overshoot)
+    def _run(self, low: int, high: int) -> tuple[Wire, Pointer]:
+        """Whether the window holds these bytes around the first lane's, and where that is."""
+        start = self.offset.lane(0) if self.offset.lanes else self.offset
+        place = start + (self.base + low - self.window["start"].get())
+        last = place.to(Type.U64) + (high - low - self.count * self.size)
         fits = (last < self.window["room"].get().to(Type.U64)) & self._is_aligned(place)
-        return follows & fits, self.window.follow("host") + place
+        if self.offset.lanes:
+            fits &= self._follows(start)
+        return fits, self.window.follow("host") + place + -low
+
+    def _follows(self, start: Wire) -> Wire:
+        key = (self.offset.name, self.bits.name, self.stride)
+        if key not in self.slice.patterns:
+            strays = (self.offset != self.slice.ramp(start, self.stride)).bits()
+            self.slice.patterns[key] = strays & self.bits == 0
+        return self.slice.patterns[key]
 
     def _is_aligned(self, place: Wire) -> Wire:
-        return place & self.element.size - 1 == 0
+        return place & self.size - 1 == 0
 
-    def _regular_load(self, stride: int) -> Shortcut:
-        element, width, parts = self.element, self.width, range(self.count)
-        apart = stride // element.size
-        is_dense = self.count <= apart <= max(_DENSE, self.count)
-        applies, start = self._run(stride, is_dense * (apart - self.count) * element.size)
+    def open(self, bundle: Bundle) -> Pointer:
+        """Where the bundle's loads can read unchecked: memory, or a copy of what they need."""
+        applies, start = self._run(bundle.low, bundle.high)
+        frame, number = self.slice.frame, bundle.mirror * 2 + bool(self.width)
+        mirror = self.slice.task.pointer + (frame.mirrors + number * MIRROR_BYTES - bundle.low)
 
-        def load() -> list[Wire]:
-            if stride == 0:
-                return [(start + n * element.size).load(element).spread(width) for n in parts]
-            if is_dense:
-                return _columns(start.load(element, apart * width), apart)[: self.count]
-            return self._load_each([start + lane * stride for lane in range(width)])
+        def copy() -> list[Wire]:
+            self.exchange.store(self._offsets())
+            for load, distance in bundle.distances.items():
+                self._call(load, self.base + distance, mirror + distance, self.stride, self.size)
+            return [mirror.address()]
 
-        return applies, load
+        return self.code.pointer_to(self.code.either(applies, lambda: [start.address()], copy)[0])
 
-    def _regular_store(self, stride: int) -> Shortcut:
-        applies, start = self._run(stride)
+    def load_run(self, start: Pointer) -> list[Wire]:
+        if self.stride == 0:
+            return [(start + part * self.size).load(self.element) for part in range(self.count)]
+        if is_dense(self.statement.access, self.stride):
+            apart = self.stride // self.size
+            return _columns(start.load(self.element, apart * self.width), apart)[: self.count]
+        return self._load_each([start + lane * self.stride for lane in range(self.width)])
+
+    def _regular_load(self) -> Shortcut:
+        applies, start = self._run(0, span(self.statement.access, self.stride, self.width))
+        lanes = SCALAR if self._is_one_load() else self.width
+        return applies, lambda: [wire.spread(lanes) for wire in self.load_run(start)]
+
+    def _regular_store(self) -> Shortcut:
+        applies, start = self._run(0, self.stride * (self.width - 1) + self.count * self.size)
 
         def store() -> None:
-            if stride == self.count * self.element.size:
+            if self.stride == self.count * self.size:
                 start.store(_interleaved(self.data))
             else:
-                self._store_each([start + lane * stride for lane in range(self.width)])
+                self._store_each([start + lane * self.stride for lane in range(self.width)])
 
         def blend() -> None:
             """No other thread sees LDS, so the lanes that are off can write back what is there."""
-            start.store(self.mask.select(self.data[0], start.load(self.element, self.width)))
+            old = start.load(self.element, self.width)
+            start.store_whole(self.slice.lanes(self.bits).select(self.data[0], old))
 
-        if self.space is Space.LOCAL and stride == self.element.size and self.count == 1:
-            return applies, blend
+        def store_some() -> None:
+            self.code.either(self._all_on(), store, lambda: self._store_on_lanes(start))
+
+        if self.stride == self.size and self.count == 1:
+            return applies, blend if self.space is Space.LOCAL else store_some
         return applies & self._all_on(), store
+
+    def _store_on_lanes(self, start: Pointer) -> None:
+        self.exchange.store(self.data[0])
+        with self.code.each_bit(self.bits) as lane:
+            (start + lane * self.size).store((self.exchange + lane * self.size).load(self.element))
 
     # Lanes anywhere in the window.
 
     def _scattered(self) -> tuple[Wire, Wire]:
         """Whether every lane is inside, and their places. Those that are off take the first."""
-        place = self.offset + (self.base - self.window["start"].get())
-        place = self.mask.select(place, 0).spread(self.width)
+        place = self._offsets() + (self.base - self.window["start"].get())
+        place = self.slice.lanes(self.bits).select(place, 0)
         misses = (place >= self.window["room"].get()) | ~self._is_aligned(place)
         return ~misses.anywhere(), place
 
@@ -173,9 +243,11 @@ class _Access:
         host, slice = self.window.follow("host"), self.slice
         if self.space is Space.PRIVATE:
             host += slice.wave["scratch"].get()
-            lanes = self.code.vector(Type.U32, range(self.width)) + slice.first
-            place += lanes * slice.task["scratch_bytes"].get()
-        return [host + place.lane(lane) for lane in range(self.width)]
+            place += slice.ramp(slice.first.to(Type.U32), 1) * slice.task["scratch_bytes"].get()
+        # Hosts load a word faster than they take one out of a vector.
+        self.exchange.store_whole(place)
+        words = (self.exchange + lane * Type.U32.size for lane in range(self.width))
+        return [host + word.load(Type.U32) for word in words]
 
     def _gather(self) -> Shortcut:
         applies, place = self._scattered()
@@ -193,6 +265,34 @@ class _Access:
         rows, count = _interleaved(self.data), self.count
         for lane, pointer in enumerate(pointers):
             pointer.store(rows.shuffle(range(lane * count, (lane + 1) * count)))
+
+    # Atomics.
+
+    def _atomic(self, op: AtomicOp, is_regular: bool) -> Shortcut | None:
+        if self.statement.results:
+            return None
+        if is_regular and self.stride == 0 and op in (AtomicOp.ADD, AtomicOp.SUB):
+            return self._add_once(op)
+        if self.space is not Space.LOCAL:
+            return None
+        applies, place = self._scattered()
+
+        def update() -> None:
+            for lane, pointer in enumerate(self._pointers(place)):
+                lanewise.update(pointer, op, [wire.lane(lane) for wire in self.data])
+
+        return applies & self._all_on(), update
+
+    def _add_once(self, op: AtomicOp) -> Shortcut:
+        applies, place = self._run(0, self.size)
+
+        def add() -> None:
+            terms = self.slice.lanes(self.bits).select(self.data[0], 0)
+            name = f"llvm.vector.reduce.add.v{self.width}i{self.element.width}"
+            total = self.code.intrinsic(name, self.element, SCALAR, terms)
+            lanewise.atomic(place, op, [total], is_shared=self.space is Space.GLOBAL)
+
+        return applies & (self.bits != 0), add
 
 
 def _joined(vectors: list[Wire]) -> Wire:

@@ -190,6 +190,12 @@ def _intrinsic(name: str, value: Wire) -> Wire:
     return value.intrinsic(name)
 
 
+BEFORE_FLUSHING: dict[Op, Callable[..., Wire]] = {
+    Op.FLUSH: lambda value: value,
+    Op.MAD: lambda a, b, c: a * b + c,
+    Op.FMA: fma,
+}
+"""The operations that flush, without that, for a host that reads denormals as zero."""
 _TO_TYPE: dict[Op, Callable[[Wire, Type], Wire]] = {Op.CONVERT: _convert, Op.BITCAST: Wire.view}
 _OPERATIONS: dict[Op, Callable[..., Wire]] = {
     Op.ADD: operator.add,

@@ -6,22 +6,28 @@ The result has a bit for each `Status` among the waves of the group that it leav
 
 from __future__ import annotations
 
-from gpukern.emulator.engines.native.state import Frame, Record, Status, Task, Wave
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpukern.emulator.engines.native.plan import Plan
+from gpukern.emulator.engines.native.state import Record, Status, Task, Wave
 from gpukern.emulator.engines.native.writer import Code, Module, Pointer, Wire
 from gpukern.emulator.lanes.ir import Type
 
 ENTRY = "advance"
 _DIMENSIONS = range(3)
+_GET_MXCSR, _SET_MXCSR = "llvm.x86.sse.stmxcsr", "llvm.x86.sse.ldmxcsr"
+_MXCSR_DEFAULT, _MXCSR_DENORMALS_ARE_ZERO = 0x1F80, 0x40
 
 
-def write(module: Module, frame: Frame) -> None:
-    _Driver(module, frame).write()
+def write(module: Module, plan: Plan) -> None:
+    _Driver(module, plan).write()
 
 
 class _Driver:
-    def __init__(self, module: Module, frame: Frame) -> None:
+    def __init__(self, module: Module, plan: Plan) -> None:
         self.code = Code(module, ENTRY, "i32 {}(ptr %task)")
-        self.frame = frame
+        self.plan, self.frame = plan, plan.frame
         self.task = Record(Task, Pointer(self.code, "%task"))
         self.zero = self.code.constant(Type.U32, 0)
         self.spent = self.code.variable(self.code.constant(Type.U64, 0))
@@ -29,7 +35,7 @@ class _Driver:
     def write(self) -> None:
         code, task = self.code, self.task
         seen = code.variable(self.zero)
-        with code.loop() as done:
+        with self._own_float_mode(), code.loop() as done:
             with code.when(task["started"].get() == 0):
                 self._start_group()
             seen.set(self._give_turns())
@@ -45,6 +51,21 @@ class _Driver:
                 code.leave_if(task["group"].get() >= task["end"].get(), done)
             code.leave_if(self.spent.get() >= task["fuel"].get(), done)
         code.give(seen.get())
+
+    @contextmanager
+    def _own_float_mode(self) -> Iterator[None]:
+        if not self.plan.processor.has_mxcsr:
+            yield
+            return
+        code = self.code
+        mode = _MXCSR_DEFAULT | _MXCSR_DENORMALS_ARE_ZERO * self.plan.reads_denormals_as_zero
+        hosts, ours = code.variable(self.zero), code.variable(self.zero.like(mode))
+        for name in (_GET_MXCSR, _SET_MXCSR):
+            code.module.declare(f"declare void @{name}(ptr)")
+        code.call(_GET_MXCSR, hosts.pointer)
+        code.call(_SET_MXCSR, ours.pointer)
+        yield
+        code.call(_SET_MXCSR, hosts.pointer)
 
     def _wave(self, number: Wire) -> Record:
         return Record(Wave, self.task.follow("waves") + number * self.frame.wave_bytes)
@@ -89,9 +110,10 @@ class _Driver:
             wave = self._wave(number)
             for name in ("steps", "status", "block", "fault_site", "outermost"):
                 wave[name].set(0)
-            wave["active"].set(self._holding_items(number))
-            with code.when(is_cut, likely=False):
-                wave["active"].set(wave["active"].get() & self._inside(wave, extents))
+            if not self.plan.shape.is_full:
+                wave["active"].set(self._holding_items(number))
+                with code.when(is_cut, likely=False):
+                    wave["active"].set(wave["active"].get() & self._inside(wave, extents))
 
     def _holding_items(self, number: Wire) -> Wire:
         size = self.frame.function.wave_size

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from dataclasses import dataclass
 
 from gpukern.emulator.engines.native import driver, jit
-from gpukern.emulator.engines.native.codegen import Shape, generate
+from gpukern.emulator.engines.native.codegen import generate
+from gpukern.emulator.engines.native.plan import Plan, Shape
 from gpukern.emulator.engines.native.scheduler import Scheduler
 from gpukern.emulator.engines.native.state import Frame
 from gpukern.emulator.engines.native.tasks import Setting
@@ -13,36 +14,32 @@ from gpukern.emulator.engines.snapshot import Snapshot
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Grid, Launch
 
-_WIDTHS = (16, 8)
-"""In order of merit."""
 
-
-def _shape_of(grid: Grid) -> Shape:
-    row = grid.local_size[0]
-    fitting = [width for width in _WIDTHS if row % width == 0 or row == grid.group_size]
-    return Shape((fitting or _WIDTHS)[0], in_rows=bool(fitting))
+@dataclass(frozen=True)
+class _Compiled:
+    frame: Frame
+    routine: jit.Routine
 
 
 class NativeEngine:
     def __init__(self, function: ir.Function) -> None:
         self.function = function
-        self._routines: dict[Shape, jit.Routine] = {}
-
-    @cached_property
-    def frame(self) -> Frame:
-        return Frame(self.function)
+        self._compiled: dict[Shape, _Compiled] = {}
 
     def is_ready(self, grid: Grid) -> bool:
-        return _shape_of(grid) in self._routines
+        return bool(self._compiled) and Shape.of(grid, self.function.wave_size) in self._compiled
 
-    def prepare(self, grid: Grid) -> jit.Routine:
+    def prepare(self, grid: Grid) -> _Compiled:
         """Compiles, unless that has been done. Raises `Unavailable`."""
-        shape = _shape_of(grid)
-        if shape not in self._routines:
-            jit.host()
-            self._routines[shape] = jit.compiled(generate(self.frame, shape), driver.ENTRY)
-        return self._routines[shape]
+        shape = Shape.of(grid, self.function.wave_size)
+        if shape not in self._compiled:
+            plan = Plan(self.function, shape, jit.host().processor)
+            self._compiled[shape] = _Compiled(
+                plan.frame, jit.compiled(generate(plan), driver.ENTRY)
+            )
+        return self._compiled[shape]
 
     def run(self, launch: Launch, start: Snapshot | None = None) -> None:
-        routine, setting = self.prepare(launch.grid), Setting(self.frame, launch)
-        Scheduler(routine.call, setting, self.function.can_poll, start or Snapshot()).run()
+        compiled = self.prepare(launch.grid)
+        setting = Setting(compiled.frame, launch)
+        Scheduler(compiled.routine.call, setting, self.function.can_poll, start or Snapshot()).run()

@@ -13,9 +13,11 @@ from importlib import import_module
 from typing import Any
 
 from gpukern.emulator.engines.native import store
+from gpukern.emulator.engines.native.plan import Processor
 
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg")
 _OPTIMISATION = 2
+_X86_REGISTER_BYTES = {"+avx512f": 32 * 64, "+avx2": 16 * 32}
 _lock = threading.RLock()
 _serial_numbers = itertools.count()
 
@@ -32,6 +34,13 @@ class Routine:
     """Keeps the code in memory."""
 
 
+def _processor(triple: str, features: set[str]) -> Processor:
+    if not triple.startswith("x86_64"):
+        return Processor(register_bytes=32 * 16, has_mxcsr=False, has_fma=True)
+    sizes = (size for feature, size in _X86_REGISTER_BYTES.items() if feature in features)
+    return Processor(next(sizes, 16 * 16), has_mxcsr=True, has_fma="+fma" in features)
+
+
 class Host:
     def __init__(self) -> None:
         self.llvm: Any = import_module("llvmlite.binding")
@@ -42,7 +51,7 @@ class Host:
         llvm.check_jit_execution()
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         features = llvm.get_host_cpu_features().flatten()
-        self.is_x86 = triple.startswith("x86_64")
+        self.processor = _processor(triple, set(features.split(",")))
         self.identity = repr(
             (llvm.llvm_version_info, triple, cpu, features, _PASSES, _OPTIMISATION)
         )

@@ -1,8 +1,8 @@
 """The general way to memory, a lane at a time. It alone searches the regions and finds faults.
 
-Each kind of access gets one function, which all its sites share. Addresses come in the first row of
-the exchange, and data in the rows after it. The function leaves the region that it found in the
-site's window, where the short cuts of `accesses.py` look first.
+Each kind of access gets one function, which all its sites share. The offsets come in the first
+row of the exchange. The function leaves the region that it found in the site's window, where the
+short cuts of `accesses.py` look first.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from gpukern.binary import Space
 from gpukern.emulator.engines.native.state import (
     END_OF_REGIONS,
-    EXCHANGE_ROW,
     Frame,
     Record,
     Region,
@@ -84,19 +83,30 @@ def _write_note_fault(module: Module) -> None:
 
 
 def function_for(module: Module, frame: Frame, kind: Kind) -> str:
-    """It takes the task, the wave, the site, the reach, the slice's first lane and its mask.
-
-    The site is zero for an access that may not fault, and then the window is a spare one.
-    """
+    """The name of a function with `_PARAMETERS`."""
     if kind.name not in module.functions:
         _Lanewise(module, frame, kind).write()
     return kind.name
 
 
+_PARAMETERS = (
+    "ptr %task",
+    "ptr %wave",
+    "ptr %data",
+    "i32 %site",  # Zero for a load that may not fault. It gives zeros instead.
+    "i32 %reach",
+    "i64 %first",  # The slice's first lane.
+    "i64 %mask",
+    "i32 %base",
+    "i64 %lane_step",  # The bytes between the data of two lanes.
+    "i64 %part_step",  # And between two elements, or operands, of one.
+)
+
+
 class _Lanewise:
     def __init__(self, module: Module, frame: Frame, kind: Kind) -> None:
-        parameters = "ptr %task, ptr %wave, i32 %site, i32 %reach, i32 %first, i64 %mask"
-        self.code = code = Code(module, kind.name, f"internal void {{}}({parameters}) noinline")
+        header = f"internal void {{}}({', '.join(_PARAMETERS)}) noinline"
+        self.code = code = Code(module, kind.name, header)
         self.kind = kind
         self.task = Record(Task, Pointer(code, "%task"))
         self.wave = Record(Wave, Pointer(code, "%wave"))
@@ -107,32 +117,30 @@ class _Lanewise:
 
     def write(self) -> None:
         code, window = self.code, self.window
-        pending = code.variable(code.parameter(Type.U64, "mask"))
-        with code.when(self.site == 0):
+        first, mask, lane_step, part_step = (
+            code.parameter(Type.U64, name) for name in ("first", "mask", "lane_step", "part_step")
+        )
+        with code.when(self.site == 0):  # All such loads share a window.
             window["room"].set(0)
-        with code.loop() as done:
-            mask = pending.get()
-            code.leave_if(mask == 0, done)
-            pending.set(mask & mask - 1)
-            index = code.intrinsic("llvm.cttz.i64", Type.U64, SCALAR, mask, "i1 false")
-            lane = code.parameter(Type.U32, "first") + index.to(Type.U32)
-            address = (self.exchange + index * Type.U32.size).load(Type.U32)
+        with code.each_bit(mask) as index:
+            lane, data = first + index, Pointer(code, "%data") + index * lane_step
+            parts = [data + part_step * part for part in range(max(2, self.kind.count))]
+            offset = (self.exchange + index * Type.U32.size).load(Type.U32)
+            address = code.parameter(Type.U32, "base") + offset
             with code.when(~self._fits(address), likely=False):
-                self._search(address, lane)
+                self._search(address, lane, parts)
             place = window.follow("host") + (address - window["start"].get())
             if self.kind.space is Space.PRIVATE:
-                place += self.wave["scratch"].get() + (lane * self._scratch_bytes()).to(Type.U64)
-            self._access(place, self.exchange + index * self.kind.element.size)
+                row = lane * self.task["scratch_bytes"].get().to(Type.U64)
+                place += self.wave["scratch"].get() + row
+            self._access(place, parts)
         code.give()
-
-    def _scratch_bytes(self) -> Wire:
-        return self.task["scratch_bytes"].get()
 
     def _fits(self, address: Wire) -> Wire:
         offset = address - self.window["start"].get()
         return (offset < self.window["room"].get()) & (offset & self.kind.element.size - 1 == 0)
 
-    def _search(self, address: Wire, lane: Wire) -> None:
+    def _search(self, address: Wire, lane: Wire, parts: list[Pointer]) -> None:
         """Returns from the function if no region holds the address."""
         code = self.code
         reach = code.parameter(Type.U32, "reach")
@@ -146,8 +154,10 @@ class _Lanewise:
             cursor.add(ctypes.sizeof(Region))
         code.jump(onward)
         code.place(nowhere)
+        for part in parts[: self.kind.count]:
+            part.store(code.constant(self.kind.element, 0))
         with code.when(self.site != 0):
-            note_fault(code, self.wave, self.site, lane, address)
+            note_fault(code, self.wave, self.site, lane.to(Type.U32), address)
         code.give()
         code.place(onward)
 
@@ -164,14 +174,12 @@ class _Lanewise:
         self.window["room"].set(room.to(Type.U32))
         self.window["host"].set(host)
 
-    def _access(self, place: Pointer, own: Pointer) -> None:
-        """`own` is the lane's column of the exchange."""
+    def _access(self, place: Pointer, rows: list[Pointer]) -> None:
         kind, element = self.kind, self.kind.element
-        rows = [own + EXCHANGE_ROW * (1 + part) for part in range(max(2, kind.count))]
         if kind.action not in ("load", "store"):
             op = AtomicOp(kind.action)
             operands = [row.load(element) for row in rows[: 1 + (op is AtomicOp.CMPSWAP)]]
-            rows[0].store(_atomic(place, op, operands, is_shared=kind.space is Space.GLOBAL))
+            rows[0].store(atomic(place, op, operands, is_shared=kind.space is Space.GLOBAL))
             return
         for part, row in enumerate(rows[: kind.count]):
             memory = place + part * element.size
@@ -179,13 +187,13 @@ class _Lanewise:
             target.store(source.load(element))
 
 
-def _atomic(place: Pointer, op: AtomicOp, operands: list[Wire], is_shared: bool) -> Wire:
+def atomic(place: Pointer, op: AtomicOp, operands: list[Wire], is_shared: bool) -> Wire:
     if not is_shared:
         return update(place, op, operands)
     # Not every host has misaligned atomics. A launch with such an array gets one thread.
     return place.code.either(
         place.address() & operands[0].type.size - 1 == 0,
-        lambda: [update_atomically(place, op, operands)],
+        lambda: [_update_atomically(place, op, operands)],
         lambda: [update(place, op, operands)],
     )[0]
 
@@ -197,7 +205,7 @@ def update(place: Pointer, op: AtomicOp, operands: list[Wire]) -> Wire:
     return old
 
 
-def update_atomically(place: Pointer, op: AtomicOp, operands: list[Wire]) -> Wire:
+def _update_atomically(place: Pointer, op: AtomicOp, operands: list[Wire]) -> Wire:
     code, type = place.code, operands[0].type
     if op in (AtomicOp.ADD, AtomicOp.SUB):
         return code.assign(type, SCALAR, f"atomicrmw {op.value} {place}, {operands[0]} seq_cst")

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from gpukern.emulator.engines.native.strides import Strides
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Given, Op
 
@@ -56,8 +57,8 @@ def _is_for_slice(statement: ir.Statement) -> bool:
     return any(value.varying for value in (*statement.args, *statement.results))
 
 
-def split(block: ir.Block) -> list[Segment]:
-    cutter = _Cutter()
+def split(block: ir.Block, strides: Strides) -> list[Segment]:
+    cutter = _Cutter(strides)
     for statement in block.statements:
         cutter.place(statement)
     segments = [cutter.segments[number] for number in range(max(cutter.segments, default=0) + 1)]
@@ -67,11 +68,12 @@ def split(block: ir.Block) -> list[Segment]:
 
 
 class _Cutter:
-    def __init__(self) -> None:
+    def __init__(self, strides: Strides) -> None:
+        self.strides = strides
         self.segments: dict[int, Segment] = defaultdict(Segment)
         self.current = 0
         """Where the work of the lanes goes. It never moves back."""
-        self.last_load = self.last_store = -1
+        self.last_load = self.last_store = self.last_gather = -1
         self.ready: dict[ir.Value, int] = {}
         """The first segment that can use each value."""
         self.makers: dict[ir.Value, ir.Statement] = {}
@@ -91,6 +93,8 @@ class _Cutter:
             self.last_store = number
         elif for_slice and isinstance(statement, ir.Load):
             self.last_load = number
+        if self._is_gather(statement):
+            self.last_gather = number
         for register in registers_of(statement):
             self.last_use[register] = number
             if isinstance(statement, ir.Write | ir.WriteIndexed):
@@ -108,7 +112,16 @@ class _Cutter:
             bounds.append(self.last_store + 1)
         if writes_memory(statement):
             bounds.append(self.last_load + 1)
+        if self._is_gather(statement):
+            bounds.append(self.last_gather + 1)
         return max(bounds)
+
+    def _is_gather(self, statement: ir.Statement) -> bool:
+        """Each has a segment to itself: in a short loop, the host overlaps several slices."""
+        if not isinstance(statement, ir.Load):
+            return False
+        offset = statement.args[2]
+        return offset.varying and self.strides.get(offset) is None
 
     def connect(self, number: int, segment: Segment) -> None:
         """Brings in the varying values of earlier segments."""

@@ -1,8 +1,8 @@
 """The memory that Python and the generated code share.
 
 A task runs one group at a time. Its block of memory holds a `Task`, a `Window` for each access, the
-exchange and the values that cross segments; then a `Wave` and its registers for each wave; then LDS
-and private memory. All that a wave needs between blocks is in there, so it can stop at any of them.
+exchange, the mirrors and the values that cross segments; then each `Wave` with its registers; then
+LDS and private memory. All that a wave needs between blocks is there, so it can stop at any.
 """
 
 from __future__ import annotations
@@ -15,14 +15,18 @@ from enum import IntEnum
 from gpukern.binary import Space, Variable
 from gpukern.chips import round_up
 from gpukern.emulator.engines.native import segments
+from gpukern.emulator.engines.native.strides import Strides
 from gpukern.emulator.engines.native.writer import Cell, Pointer
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Given, Type
 
 CACHE_LINE = 64
-EXCHANGE_ROW = 512
-"""The bytes for one operand of all the lanes, on its way to or from a lane-by-lane access."""
+EXCHANGE_ROW = 128
+"""The bytes for one operand of a slice, on its way to or from a lane-by-lane access."""
 _EXCHANGE_ROWS = 17
+MIRROR_BYTES = 2048
+MIRRORS = 8
+"""For the bundles of loads in one segment. The wave has as many as its slices do."""
 END_OF_REGIONS = (1 << 64) - 1
 
 
@@ -151,15 +155,17 @@ def stored_type(type: Type) -> Type:
 class Frame:
     """Where one function keeps what."""
 
-    def __init__(self, function: ir.Function) -> None:
+    def __init__(self, function: ir.Function, strides: Strides) -> None:
         self.function = function
-        self.segments = [segments.split(block) for block in function.blocks]
+        self.segments = [segments.split(block, strides) for block in function.blocks]
         self.sites = _sites(function)
+        self.site_numbers = {site.statement or site.block: site.number for site in self.sites}
         self.reaches: dict[Reach, ir.Access] = {}
         """Each with one of its accesses."""
         for site in self.sites:
             if isinstance(site.statement, ir.MemoryStatement):
                 self.reaches.setdefault(Reach.of(site.statement), site.statement.access)
+        self.reach_numbers = {reach: number for number, reach in enumerate(self.reaches)}
 
         self.wave_bytes = ctypes.sizeof(Wave)
         self.loops = [Loop(*span, self._reserve(Type.U64.size)) for span in _loop_spans(function)]
@@ -173,6 +179,7 @@ class Frame:
         self.wave_bytes = round_up(self.wave_bytes, CACHE_LINE)
 
         self.exchange = round_up(self.window(len(self.sites) + 1), CACHE_LINE)
+        self.mirrors = self.exchange + _EXCHANGE_ROWS * EXCHANGE_ROW
         self.saved: dict[ir.Value, int] = {}
         self.task_bytes = max(map(self._place_saved, function.blocks, self.segments))
 
@@ -189,7 +196,7 @@ class Frame:
 
     def _place_saved(self, block: ir.Block, parts: list[segments.Segment]) -> int:
         """Blocks share the room, since no value outlives its own. Returns its end."""
-        end = self.exchange + _EXCHANGE_ROWS * EXCHANGE_ROW
+        end = self.mirrors + 2 * MIRRORS * MIRROR_BYTES
         saved = set().union(*(part.saved for part in parts))
         for statement in block.statements:
             for value in filter(saved.__contains__, statement.results):

@@ -1,7 +1,8 @@
-"""Guesses by how much each address grows from one lane of a slice to the next.
+"""Finds by how much each value grows from one lane of a slice to the next.
 
-A guess only chooses which short cut an access tries. The code checks it against the real addresses,
-so this analysis may be bold: it looks through masked writes, clamps and 24-bit multiplies.
+A value with a proven stride is computed for the slice's first lane alone. A guessed stride only
+chooses which short cut an access tries, and the code checks it against the real addresses. So
+guesses may be bold: they look through masked writes, clamps and 24-bit multiplies.
 """
 
 from __future__ import annotations
@@ -11,81 +12,132 @@ from collections.abc import Callable
 from gpukern.binary import Space
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import args_of
-from gpukern.emulator.lanes.ir import Given, Op
+from gpukern.emulator.lanes.ir import Given, Op, Type
 
 Stride = int | None
-"""None where the lanes seem to follow no pattern."""
+"""None where the lanes follow no known pattern."""
+Strides = dict[ir.Value, Stride]
+_WORDS = (Type.U32, Type.I32)
 
 
-def guess_strides(function: ir.Function, width: int, in_rows: bool) -> dict[ir.Value, Stride]:
+def proven_strides(function: ir.Function, in_rows: bool) -> Strides:
     """Of the varying values. `in_rows` says that no slice spans two rows of its group."""
-    guesser = _Guesser(width, in_rows)
-    at_start: dict[int, dict[ir.Register, Stride]] = {0: {}}
-    pending = {0}
-    while pending:
-        number = min(pending)
-        pending.remove(number)
-        block, registers = function.blocks[number], dict(at_start[number])
-        for statement in block.statements:
-            guesser.visit(statement, registers)
-        for successor in block.successors:
-            live = function.blocks[successor].live
-            arriving = {each: registers.get(each, 0) for each in live if each.varying}
-            known = at_start.get(successor, arriving)
-            joined = {each: _join(known[each], stride) for each, stride in arriving.items()}
-            if joined != at_start.get(successor):
-                at_start[successor] = joined
-                pending.add(successor)
-    return guesser.strides
+    return _Prover(in_rows).solve(function)
+
+
+def guessed_strides(function: ir.Function, in_rows: bool, width: int) -> Strides:
+    return _Guesser(in_rows, width).solve(function)
 
 
 def _join(a: Stride, b: Stride) -> Stride:
     return a if a == b else None
 
 
-class _Guesser:
-    def __init__(self, width: int, in_rows: bool) -> None:
-        self.width = width
+class _Prover:
+    def __init__(self, in_rows: bool) -> None:
         self.in_rows = in_rows
-        self.strides: dict[ir.Value, Stride] = {}
+        self.strides: Strides = {}
+
+    def solve(self, function: ir.Function) -> Strides:
+        at_start: dict[int, dict[ir.Register, Stride]] = {0: {}}
+        pending = {0}
+        while pending:
+            number = min(pending)
+            pending.remove(number)
+            block, registers = function.blocks[number], dict(at_start[number])
+            for statement in block.statements:
+                self._visit(statement, registers)
+            for successor in block.successors:
+                live = function.blocks[successor].live
+                arriving = {each: registers.get(each, 0) for each in live if each.varying}
+                known = at_start.get(successor, arriving)
+                joined = {each: _join(known[each], stride) for each, stride in arriving.items()}
+                if joined != at_start.get(successor):
+                    at_start[successor] = joined
+                    pending.add(successor)
+        return self.strides
 
     def of(self, value: ir.Value) -> Stride:
         return self.strides.get(value) if value.varying else 0
 
-    def visit(self, statement: ir.Statement, registers: dict[ir.Register, Stride]) -> None:
+    def _visit(self, statement: ir.Statement, registers: dict[ir.Register, Stride]) -> None:
         stride: Stride = None
         match statement:
             case ir.Write(register=register):
                 registers[register] = self.of(statement.args[0])
+            case ir.WriteIndexed():
+                self.forget(statement.registers, registers)
             case ir.Read(register=register):
                 stride = registers.get(register, 0)
             case ir.Input(given=Given.LANE):
                 stride = 1
             case ir.Input(given=Given.LOCAL_ID) if self.in_rows:
                 stride = int(statement.index == 0)
-            case ir.Load() if self.of(statement.args[2]) == 0:
-                stride = None if statement.access.space is Space.PRIVATE else 0
-            case ir.Compute():
-                stride = self._computed(statement)
+            case ir.Load(access=access) if self.of(statement.args[2]) == 0:
+                stride = 0 if access.space is not Space.PRIVATE and self.fills(statement) else None
+            case ir.Compute() if statement.op is not Op.LANES:
+                stride = self.computed(statement)
         for result in statement.results:
-            self.strides[result] = stride
+            if result.varying:
+                self.strides[result] = stride
 
-    def _computed(self, statement: ir.Compute) -> Stride:
-        op, args = statement.op, statement.args
-        if op is Op.SELECT:
-            is_masked_write = bool(args_of(args[0], Op.LANES))
-            return self.of(args[1]) if is_masked_write else _join(*map(self.of, args[1:]))
-        strides = [stride for stride in map(self.of, args) if stride is not None]
-        if op is Op.LANES or len(strides) < len(args):
+    def forget(self, written: tuple[ir.Register, ...], known: dict[ir.Register, Stride]) -> None:
+        known.update(dict.fromkeys(written))
+
+    def fills(self, load: ir.Load) -> bool:
+        """Whether all its lanes are on. The others get any value."""
+        return load.args[0].number == 1
+
+    def computed(self, statement: ir.Compute) -> Stride:
+        strides = [stride for stride in map(self.of, statement.args) if stride is not None]
+        if len(strides) < len(statement.args):
             return None
         if not any(strides):
             return 0
-        if op in _LINEAR and not statement.results[0].type.is_float:
+        return None if statement.results[0].type.is_float else self.combined(statement, strides)
+
+    def combined(self, statement: ir.Compute, strides: list[int]) -> Stride:
+        op, constant = statement.op, _constant_of(statement)
+        if statement.results[0].type not in _WORDS:
+            return None
+        if op in _LINEAR:
             return _LINEAR[op](*strides)
-        constant = next((arg.number for arg in args if isinstance(arg.number, int)), None)
-        if op in _WITH_CONSTANT and constant is not None and (op in _SYMMETRIC or strides[0]):
-            return _WITH_CONSTANT[op](sum(strides), constant, self.width)
+        if op in _SCALING and constant is not None:
+            return _SCALING[op](sum(strides), constant)
         return None
+
+
+class _Guesser(_Prover):
+    def __init__(self, in_rows: bool, width: int) -> None:
+        super().__init__(in_rows)
+        self.width = width
+
+    def forget(self, written: tuple[ir.Register, ...], known: dict[ir.Register, Stride]) -> None:
+        """An index seldom reaches a register that holds an address."""
+
+    def fills(self, load: ir.Load) -> bool:
+        return True
+
+    def computed(self, statement: ir.Compute) -> Stride:
+        if statement.op is not Op.SELECT:
+            return super().computed(statement)
+        condition, chosen, otherwise = statement.args
+        if args_of(condition, Op.LANES):  # A masked write.
+            return self.of(chosen)
+        return _join(self.of(chosen), self.of(otherwise))
+
+    def combined(self, statement: ir.Compute, strides: list[int]) -> Stride:
+        op, constant = statement.op, _constant_of(statement)
+        if op in _LINEAR or op in _NEARLY_LINEAR:
+            return (_LINEAR | _NEARLY_LINEAR)[op](*strides)
+        if op in _TRIMMING and constant is not None:
+            return _TRIMMING[op](sum(strides), constant, self.width)
+        return super().combined(statement, strides)
+
+
+def _constant_of(statement: ir.Compute) -> int | None:
+    operands = statement.args if statement.op in (Op.MUL, Op.AND) else statement.args[1:]
+    return next((arg.number for arg in operands if isinstance(arg.number, int)), None)
 
 
 def _shifted_right(stride: int, count: int, width: int) -> Stride:
@@ -101,22 +153,19 @@ def _masked(stride: int, mask: int, width: int) -> Stride:
     return None if mask & changing else 0
 
 
-def _one_of(a: int, b: int) -> Stride:
-    return None if a and b else a + b
-
-
 _LINEAR: dict[Op, Callable[..., Stride]] = {
     Op.ADD: lambda a, b: a + b,
     Op.SUB: lambda a, b: a - b,
+    Op.BITCAST: lambda stride: stride,
+}
+_SCALING: dict[Op, Callable[[int, int], Stride]] = {
+    Op.MUL: lambda stride, factor: stride * factor,
+    Op.SHL: lambda stride, count: stride << count,
+}
+_NEARLY_LINEAR: dict[Op, Callable[..., Stride]] = {
     Op.HIGH: lambda _: 0,
     Op.PACK: lambda low, _: low,
-    **dict.fromkeys((Op.OR, Op.MIN, Op.MAX), _one_of),
-    **dict.fromkeys((Op.BITCAST, Op.CONVERT, Op.LOW), lambda stride: stride),
+    **dict.fromkeys((Op.OR, Op.MIN, Op.MAX), lambda a, b: None if a and b else a + b),
+    **dict.fromkeys((Op.CONVERT, Op.LOW), lambda stride: stride),
 }
-_SYMMETRIC = (Op.MUL, Op.AND)
-_WITH_CONSTANT: dict[Op, Callable[[int, int, int], Stride]] = {
-    Op.MUL: lambda stride, factor, _: stride * factor,
-    Op.SHL: lambda stride, count, _: stride << count,
-    Op.SHR: _shifted_right,
-    Op.AND: _masked,
-}
+_TRIMMING: dict[Op, Callable[[int, int, int], Stride]] = {Op.SHR: _shifted_right, Op.AND: _masked}

@@ -67,7 +67,7 @@ class Setting:
                 words += (region.address, region.size, host)
             words += (0, END_OF_REGIONS, 0)
         table: ctypes.Array[ctypes.c_uint64] = (ctypes.c_uint64 * (len(starts) + len(words)))()
-        table[:] = [ctypes.addressof(table) + _WORD * start for start in starts] + words
+        table[:] = [*(ctypes.addressof(table) + _WORD * start for start in starts), *words]
         return table
 
 
@@ -146,6 +146,6 @@ class Task:
             wave = self.waves[slot]
             wave.status = Status.WAITING if stopped.waits else Status.READY
             wave.block, wave.steps = stopped.block, stopped.steps
-            for register, value in stopped.registers.items():
-                is_flag = register.type is ir.Type.BOOL
+            for register in self.setting.frame.function.blocks[stopped.block].live:
+                value, is_flag = stopped.registers[register], register.type is ir.Type.BOOL
                 self.register(slot, register)[:] = -value.astype(np.int32) if is_flag else value

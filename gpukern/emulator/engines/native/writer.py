@@ -119,11 +119,6 @@ class Wire:
         how = "zext" if self.lanes < 64 else "bitcast"
         return self.code.assign(Type.U64, SCALAR, f"{how} i{self.lanes} {packed} to i64")
 
-    def unpacked(self, lanes: int) -> Wire:
-        """The reverse of `bits`."""
-        low = self.to(Type[f"U{lanes}"])
-        return self.code.assign(Type.BOOL, lanes, f"bitcast {low} to <{lanes} x i1>")
-
     def anywhere(self) -> Wire:
         return self.bits() != 0 if self.lanes else self
 
@@ -204,6 +199,10 @@ class Pointer:
 
     def store(self, wire: Wire) -> None:
         self.code.emit(f"store {wire}, {self}, align 1")
+
+    def store_whole(self, wire: Wire) -> None:
+        """LLVM may not make it a masked store, which is very slow on some hosts, nor bypass it."""
+        self.code.emit(f"store volatile {wire}, {self}, align 1")
 
     def follow(self) -> Pointer:
         """The pointer that is stored here."""
@@ -352,13 +351,6 @@ class Code:
     def give(self, result: Wire | None = None) -> None:
         self.emit(f"ret {'void' if result is None else result}")
 
-    def give_if(self, condition: Wire, result: Wire | None = None) -> None:
-        leaving, onward = self.label(), self.label()
-        self.branch(condition, leaving, onward)
-        self.place(leaving)
-        self.give(result)
-        self.place(onward)
-
     @contextmanager
     def when(self, condition: Wire, likely: bool | None = None) -> Iterator[None]:
         body, after = self.label(), self.label()
@@ -386,6 +378,16 @@ class Code:
             yield counter.get()
             counter.add(step)
             self.leave_if(counter.get() >= stop, done)
+
+    @contextmanager
+    def each_bit(self, mask: Wire) -> Iterator[Wire]:
+        """The numbers of the bits that are set in a U64, upward."""
+        pending = self.variable(mask)
+        with self.loop() as done:
+            rest = pending.get()
+            self.leave_if(rest == 0, done)
+            pending.set(rest & rest - 1)
+            yield self.intrinsic("llvm.cttz.i64", Type.U64, SCALAR, rest, "i1 false")
 
     def either(self, condition: Wire, usual: Arm, rare: Arm) -> list[Wire]:
         """Runs `usual` if the condition holds, else `rare`. Both must give the same types."""

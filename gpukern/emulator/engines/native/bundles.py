@@ -1,0 +1,95 @@
+"""Gathers a segment's loads that lie at fixed distances from each other, to check them once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gpukern.binary import Space
+from gpukern.emulator.engines.native.state import MIRROR_BYTES, Reach
+from gpukern.emulator.engines.native.strides import Strides
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.builder import args_of
+from gpukern.emulator.lanes.ir import Op
+
+_DENSE = 4
+"""Up to this many elements from lane to lane, it pays to load all and drop those between."""
+
+
+def is_dense(access: ir.Access, stride: int) -> bool:
+    return access.count <= stride // access.element.size <= max(_DENSE, access.count)
+
+
+def span(access: ir.Access, stride: int, width: int) -> int:
+    """The bytes that the short cut for a slice's load may read."""
+    if is_dense(access, stride):
+        return stride * width
+    return stride * max(0, width - 1) + access.count * access.element.size
+
+
+@dataclass(eq=False)
+class Bundle:
+    stride: int
+    mirror: int
+    """The number of the room that stands in for memory when the check fails."""
+    distances: dict[ir.Load, int] = field(default_factory=dict)
+    """In bytes, from the first load."""
+    low: int = 0
+    high: int = 0
+    """The bytes that they span, counted likewise."""
+
+    def admit(self, load: ir.Load, distance: int, width: int) -> bool:
+        low = min(self.low, distance)
+        high = max(self.high, distance + span(load.access, self.stride, width))
+        if high - low > MIRROR_BYTES or distance % load.access.element.size:
+            return False
+        self.distances[load], self.low, self.high = distance, low, high
+        return True
+
+
+def bundled(
+    statements: Iterable[ir.Statement], proven: Strides, width: int, mirrors: int
+) -> dict[ir.Statement, Bundle]:
+    found: dict[ir.Statement, Bundle] = {}
+    latest: dict[object, tuple[Bundle, int]] = {}
+    made = 0
+    for load in statements:
+        if not isinstance(load, ir.Load) or (stride := _stride_of(load, proven)) is None:
+            continue
+        mask, base, offset = load.args
+        (base_root, base_constant), (offset_root, offset_constant) = _parts(base), _parts(offset)
+        constant = base_constant + offset_constant
+        key = (mask, base_root, offset_root, Reach.of(load), load.access.element)
+        bundle, origin = latest.get(key, (None, 0))
+        if not (bundle and bundle.admit(load, _signed(constant - origin), width)):
+            bundle = Bundle(stride, made)
+            if made == mirrors or not bundle.admit(load, 0, width):
+                continue
+            latest[key] = bundle, constant
+            made += 1
+        found[load] = bundle
+    return found
+
+
+def _stride_of(load: ir.Load, proven: Strides) -> int | None:
+    offset, access = load.args[2], load.access
+    stride = proven.get(offset) if offset.varying else 0
+    if stride is None or access.coherent or access.space is Space.PRIVATE:
+        return None
+    return stride if stride >= 0 and stride % access.element.size == 0 else None
+
+
+def _parts(value: ir.Value) -> tuple[ir.Value | None, int]:
+    """As a sum of a value and a constant."""
+    if value.number is not None:
+        return None, int(value.number)
+    terms = args_of(value, Op.ADD)
+    for one, other in zip(terms, terms[::-1], strict=True):
+        if one.number is not None:
+            root, constant = _parts(other)
+            return root, constant + int(one.number)
+    return value, 0
+
+
+def _signed(word: int) -> int:
+    return (word + 2**31) % 2**32 - 2**31

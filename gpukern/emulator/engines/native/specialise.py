@@ -1,0 +1,121 @@
+"""Copies a function with its constants carried through the registers, for one kind of launch.
+
+This is conditional constant propagation, after Wegman and Zadeck. Where every wave starts full, it
+finds the code that runs with all lanes on, whose masks and blends then fold away. Blocks keep their
+numbers and registers their meanings, so a wave can move over from the original.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.builder import Builder, Term
+from gpukern.emulator.lanes.denormals import drop_needless_flushes
+from gpukern.emulator.lanes.ir import Exit, Given, Op, Type
+from gpukern.emulator.lanes.prune import prune
+
+Constants = dict[ir.Register, int]
+
+
+def specialised(function: ir.Function, is_full: bool) -> ir.Function:
+    blocks = [ir.Block(each.address, each.last_address, 0) for each in function.blocks]
+    unset = function.blocks[0].live
+    known: dict[int, Constants] = {0: {each: 0 for each in unset if not each.type.is_float}}
+    pending = {0}
+    while pending:
+        number = min(pending)
+        pending.remove(number)
+        copier = _Copier(known[number], is_full)
+        blocks[number] = copier.block(function.blocks[number])
+        if number == 0 and _runs_straight_on(function, blocks[0]):
+            first = function.blocks[blocks[0].successors[0]]
+            steps = blocks[0].steps + first.steps
+            blocks[0] = replace(copier.block(first), steps=steps, rests=False)
+        for successor in blocks[number].successors:
+            arriving = copier.constants(function.blocks[successor].live)
+            common = dict(arriving.items() & known.get(successor, arriving).items())
+            if common != known.get(successor):
+                known[successor] = common
+                pending.add(successor)
+    result = replace(function, blocks=blocks)
+    prune(result)
+    drop_needless_flushes(result)
+    return result
+
+
+def _runs_straight_on(function: ir.Function, start: ir.Block) -> bool:
+    """Whether it leads to a block that nothing else leads to."""
+    targets = [target for block in function.blocks for target in block.successors]
+    return start.exit is Exit.JUMP and targets.count(start.successors[0]) == 1
+
+
+class _Copier:
+    def __init__(self, known: Constants, is_full: bool) -> None:
+        self.statements: list[ir.Statement] = []
+        self.builder = Builder(self.statements)
+        self.is_full = is_full
+        self.held = {each: self._constant(each.type, number) for each, number in known.items()}
+        self.copies: dict[ir.Value, ir.Value] = {}
+
+    def constants(self, registers: frozenset[ir.Register]) -> Constants:
+        numbers = ((each, value.number) for each, value in self.held.items() if each in registers)
+        return {each: number for each, number in numbers if isinstance(number, int)}
+
+    def block(self, block: ir.Block) -> ir.Block:
+        for statement in block.statements:
+            self._copy(statement)
+        selector = block.selector and self._of(block.selector)
+        copy = replace(block, statements=self.statements, selector=selector)
+        if block.exit is Exit.BRANCH and selector and selector.number is not None:
+            taken = block.successors[0 if selector.number else 1]
+            return replace(copy, exit=Exit.JUMP, selector=None, successors=(taken,))
+        return copy
+
+    def _constant(self, type: Type, number: int | float) -> ir.Value:
+        return self.builder.constant(type, number).value
+
+    def _of(self, value: ir.Value) -> ir.Value:
+        return (
+            self.copies[value] if value.number is None else self._constant(value.type, value.number)
+        )
+
+    def _copy(self, statement: ir.Statement) -> None:
+        args = tuple(map(self._of, statement.args))
+        if same := self._equivalent(statement, args):
+            self.copies[statement.results[0]] = same
+            return
+        if isinstance(statement, ir.Trap) and args[0].number == 0:
+            return
+        results = tuple(ir.Value(each.type, each.varying) for each in statement.results)
+        self.copies.update(zip(statement.results, results, strict=True))
+        self.statements.append(replace(statement, args=args, results=results))
+        if isinstance(statement, ir.Write):
+            self.held[statement.register] = args[0]
+        elif isinstance(statement, ir.WriteIndexed):
+            for register in statement.registers:
+                self.held.pop(register, None)
+
+    def _equivalent(self, statement: ir.Statement, args: tuple[ir.Value, ...]) -> ir.Value | None:
+        match statement:
+            case ir.Compute(op=op, results=(result,)):
+                terms = [Term(self.builder, arg) for arg in args]
+                folded = self._fold_mask(op, result.type, args)
+                return folded or self.builder.compute(op, result.type, *terms).value
+            case ir.Read(register=register):
+                return self.held.get(register)
+            case ir.Input(given=Given.ACTIVE) if self.is_full:
+                return self._constant(Type.BOOL, True)
+        return None
+
+    def _fold_mask(self, op: Op, type: Type, args: tuple[ir.Value, ...]) -> ir.Value | None:
+        first = args[0]
+        if op is Op.BALLOT and first.number is not None:
+            return self._constant(type, -first.number)
+        if op is Op.LANES and first.number in (0, (1 << first.type.width) - 1):
+            return self._constant(Type.BOOL, bool(first.number))
+        if op is Op.AND:
+            for one, other in (args, args[::-1]):
+                if one.number == (1 << type.width) - 1:
+                    return other
+        return None

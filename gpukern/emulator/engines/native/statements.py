@@ -1,0 +1,195 @@
+"""Writes the statements of a segment, for one slice or for the wave as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping, Sequence
+
+from gpukern.emulator.engines.native import accesses, arithmetic, lanewise
+from gpukern.emulator.engines.native.accesses import Operands, Slice
+from gpukern.emulator.engines.native.bundles import Bundle, bundled
+from gpukern.emulator.engines.native.magnitudes import ARITHMETIC
+from gpukern.emulator.engines.native.plan import Plan
+from gpukern.emulator.engines.native.segments import Segment, is_op
+from gpukern.emulator.engines.native.state import MIRRORS, stored_type
+from gpukern.emulator.engines.native.writer import SCALAR, Cell, Pointer, Wire
+from gpukern.emulator.lanes import ir
+from gpukern.emulator.lanes.builder import args_of
+from gpukern.emulator.lanes.ir import Given, Op, Type
+
+Wires = MutableMapping[ir.Value, Wire]
+Holder = ir.Register | ir.Value
+
+
+def _is_constant(value: ir.Value) -> bool:
+    """Whether LLVM will work it out by itself, and so not in the host's float mode."""
+    operands = args_of(value, Op.FLUSH) or args_of(value, Op.BITCAST)
+    return _is_constant(operands[0]) if operands else value.number is not None
+
+
+class StatementWriter:
+    def __init__(self, plan: Plan, slice: Slice, wires: Wires) -> None:
+        self.plan, self.slice, self.frame = plan, slice, plan.frame
+        self.code = slice.first.code
+        self.wires = wires
+        """For a value with a proven stride, its first lane."""
+        self.unflushed: Wires = {}
+        """What the host's arithmetic takes for the same, while it reads denormals as zero."""
+        self.bundles: dict[ir.Statement, Bundle] = {}
+
+    def for_wave(self, segment: Segment) -> None:
+        self._bundle(segment.for_wave)
+        for statement in segment.for_wave:
+            self._write(statement)
+
+    def for_slice(self, segment: Segment, ballots: dict[ir.Value, Cell]) -> None:
+        self._bundle(segment.for_slice)
+        task, saved = self.slice.task.pointer, self.frame.saved
+        for value in segment.restored:
+            self.wires[value] = self._fetch(task + saved[value], value)
+        for statement in segment.for_slice:
+            if is_op(statement, Op.BALLOT):
+                bits = ballots[statement.results[0]]
+                bits.set(bits.get() | self._bits(statement.args[0]) << self.slice.first)
+                continue
+            self._write(statement)
+            for value in filter(segment.saved.__contains__, statement.results):
+                self._put(task + saved[value], value, self.wire(value))
+
+    def wire(self, value: ir.Value) -> Wire:
+        """It may be a scalar, if all the lanes of the slice agree."""
+        return self.slice.ramp(self._first_lane(value), self.plan.proven.get(value) or 0)
+
+    def _first_lane(self, value: ir.Value) -> Wire:
+        if value.number is not None:
+            return self.code.constant(value.type, value.number)
+        return self.wires[value]
+
+    def _bundle(self, statements: Sequence[ir.Statement]) -> None:
+        self.bundles = bundled(statements, self.plan.proven, self.slice.width, MIRRORS)
+
+    def _write(self, statement: ir.Statement) -> None:
+        self.wires.update(zip(statement.results, self._results(statement), strict=True))
+
+    def _results(self, statement: ir.Statement) -> list[Wire]:
+        wave, args = self.slice.wave.pointer, statement.args
+        match statement:
+            case ir.Compute():
+                return [self._compute(statement)]
+            case ir.MemoryStatement():
+                return self._access(statement)
+            case ir.Input():
+                return [self._given(statement)]
+            case ir.Read(register=register):
+                return [self._fetch(wave + self.frame.registers[register], statement.results[0])]
+            case ir.Write(register=register):
+                self._put(wave + self.frame.registers[register], register, self.wire(args[0]))
+            case ir.ReadIndexed(registers=registers):
+                return [self._fetch(self._indexed(registers, args[0]), registers[0])]
+            case ir.WriteIndexed(registers=registers):
+                place, model = self._indexed(registers, args[0]), registers[0]
+                blend = self.wire(args[1]).select(self.wire(args[2]), self._fetch(place, model))
+                self._put(place, model, blend)
+            case ir.Trap():
+                with self.code.when(self.wire(args[0]), likely=False):
+                    site = self.code.constant(Type.U32, self.frame.site_numbers[statement])
+                    lanewise.note_fault(self.code, self.slice.wave, site, site.like(0), site)
+            case _:
+                raise NotImplementedError(type(statement).__name__)
+        return []
+
+    # Computing.
+
+    def _compute(self, statement: ir.Compute) -> Wire:
+        op, args, (result,) = statement.op, statement.args, statement.results
+        if op is Op.LANES:
+            return self.slice.lanes(self._bits(result))
+        if op is Op.BALLOT:  # Of a condition that all lanes share.
+            return self.wire(args[0]).select(self.code.constant(result.type, -1), 0)
+        if op is Op.READ_LANE:
+            return self._read_lane(*args)
+        if self.plan.proven.get(result):
+            return arithmetic.compute(op, result.type, list(map(self._first_lane, args)))
+        if self.plan.reads_denormals_as_zero and not _is_constant(result):
+            return self._compute_lazily(statement)
+        return arithmetic.compute(op, result.type, list(map(self.wire, args)))
+
+    def _compute_lazily(self, statement: ir.Compute) -> Wire:
+        """Gives the flushed value too, which is dead code unless something looks at its bits."""
+        op, args, (result,) = statement.op, statement.args, statement.results
+        exact = list(map(self.wire, args))
+        loose = [self.unflushed.get(arg, wire) for arg, wire in zip(args, exact, strict=True)]
+        if op in arithmetic.BEFORE_FLUSHING and result.type is Type.F32:
+            self.unflushed[result] = arithmetic.BEFORE_FLUSHING[op](*loose)
+            return self.unflushed[result] * self.slice.task["one"].get().view(Type.F32)
+        if op in (Op.NEG, Op.ABS):
+            self.unflushed[result] = arithmetic.compute(op, result.type, loose)
+        return arithmetic.compute(op, result.type, loose if op in ARITHMETIC else exact)
+
+    def _bits(self, condition: ir.Value) -> Wire:
+        """The slice's lanes for which it holds, as a U64."""
+        if mask := args_of(condition, Op.LANES):
+            return self.wire(mask[0]).to(Type.U64) >> self.slice.first & self.slice.all_lanes
+        wire = self.wire(condition)
+        if wire.lanes == SCALAR:
+            return wire.select(self.code.constant(Type.U64, self.slice.all_lanes), 0)
+        return wire.bits()
+
+    def _read_lane(self, value: ir.Value, lane: ir.Value) -> Wire:
+        if not value.varying:
+            return self.wire(value)
+        stored = stored_type(value.type)
+        offset = (self.wire(lane) & self.frame.function.wave_size - 1) * stored.size
+        place = self.slice.task.pointer + self.frame.saved[value] + offset
+        return place.load(stored).to(value.type)
+
+    def _given(self, statement: ir.Input) -> Wire:
+        task, wave, first = self.slice.task, self.slice.wave, self.slice.first
+        match statement.given:
+            case Given.LANE:
+                return first.to(Type.U32)
+            case Given.ACTIVE:
+                return self.slice.lanes(wave["active"].get() >> first)
+            case Given.LOCAL_ID:
+                row = statement.index * self.frame.function.wave_size * Type.U32.size
+                return self._fetch(wave.follow("local_ids") + row, statement.results[0])
+            case Given.GROUP_ID:
+                return task.along("group_id", statement.index).get()
+            case Given.ADDRESS | Given.SIZE:
+                word = 2 * statement.index + (statement.given is Given.SIZE)
+                return (task.follow("parameters") + word * Type.U32.size).load(Type.U32)
+
+    # Memory and registers.
+
+    def _access(self, statement: ir.MemoryStatement) -> list[Wire]:
+        mask, base, offset, *data = statement.args
+        stride = self.plan.proven.get(offset) if offset.varying else 0
+        offsets = self._first_lane(offset)
+        if stride is None:
+            stride = 0 if offsets.lanes == SCALAR else self.plan.guessed.get(offset)
+        operands = Operands(
+            self._bits(mask), self.wire(base), offsets, stride, list(map(self.wire, data))
+        )
+        if isinstance(statement, ir.Load) and statement in self.bundles:
+            return accesses.bundled_load(self.slice, statement, operands, self.bundles[statement])
+        return accesses.access(self.slice, statement, operands)
+
+    def _indexed(self, registers: tuple[ir.Register, ...], index: ir.Value) -> Pointer:
+        offsets = self.code.module.table(tuple(self.frame.registers[each] for each in registers))
+        entry = self.wire(index).intrinsic("umin", len(registers) - 1) * Type.U32.size
+        return self.slice.wave.pointer + (Pointer(self.code, offsets) + entry).load(Type.U32)
+
+    def _own_part(self, place: Pointer, holder: Holder) -> tuple[Pointer, int]:
+        if not holder.varying:
+            return place, SCALAR
+        return place + self.slice.first * stored_type(holder.type).size, self.slice.width
+
+    def _fetch(self, place: Pointer, holder: Holder) -> Wire:
+        place, lanes = self._own_part(place, holder)
+        has_stride = isinstance(holder, ir.Value) and self.plan.proven.get(holder) is not None
+        wire = place.load(stored_type(holder.type), SCALAR if has_stride else lanes)
+        return wire < 0 if holder.type is Type.BOOL else wire
+
+    def _put(self, place: Pointer, holder: Holder, wire: Wire) -> None:
+        place, lanes = self._own_part(place, holder)
+        stored = wire.cast("sext", Type.I32) if holder.type is Type.BOOL else wire
+        (place.store_whole if lanes else place.store)(stored.spread(lanes))
