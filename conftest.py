@@ -58,7 +58,8 @@ def _watch_every_build():
             job.observe(name, kernel)
 
         result = build(dataclasses.replace(job, observe=observe))
-        _unjudged.update(binary.code for _, binary in result.kernels)
+        if not job.chip.generation.is_vliw:  # LLVM has no assembler for those.
+            _unjudged.update(binary.code for _, binary in result.kernels)
         return result
 
     with pytest.MonkeyPatch.context() as patch:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from gpukern.chips import targets
 from gpukern.diagnostics import CompileError, Diagnostic, Error, KernelFault, LaunchError
+from gpukern.emulator import Sampler
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.launch import LaunchWarning, Run
 from gpukern.runtime.program import Program, compile
@@ -34,6 +35,7 @@ __all__ = [
     "Program",
     "Raw",
     "Run",
+    "Sampler",
     "__version__",
     "compile",
     "config",

@@ -2,6 +2,7 @@
 
 Sources. Unit counts, clocks and bandwidths are the published figures of each chip's first card in
 `cards`. GCN's register files, allocation steps and double rates are from CLRX's `GcnTimings.md`.
+A VLIW unit's 24 waves are a round figure: Cypress holds 496 over its 20 units.
 """
 
 from __future__ import annotations
@@ -92,7 +93,8 @@ _vliw = partial(
     Chip, simds_per_unit=1, max_waves=24, gpr_file=248, max_gprs=124, gpr_step=1, lds_per_unit=32768
 )
 _r700 = partial(_vliw, lds_per_unit=16384, lds_per_group=16384)
-VLIW_CHIPS = (
+_GCN = Generation.SOUTHERN_ISLANDS
+_CHIPS = (
     _r700("rv770", Generation.R700, ("HD 4870", "HD 4850"), "rv770", 10, 750, 115.2, 1 / 5),
     _r700("rv740", Generation.R700, ("HD 4770",), "rv770", 8, 750, 51.2, 1 / 5),
     _vliw("juniper", Generation.EVERGREEN, ("HD 5770", "HD 5750"), "juniper", 10, 850, 76.8, 0),
@@ -101,9 +103,6 @@ VLIW_CHIPS = (
     ),
     _vliw("barts", Generation.EVERGREEN, ("HD 6870", "HD 6850"), "barts", 14, 900, 134.4, 0),
     _vliw("cayman", Generation.CAYMAN, ("HD 6970", "HD 6950"), "cayman", 24, 880, 176.0, 1 / 4),
-)
-_GCN = Generation.SOUTHERN_ISLANDS
-_CHIPS = (
     Chip("capeverde", _GCN, ("HD 7770", "HD 7750"), "verde", 10, 1000, 72.0, 1 / 16),
     Chip("pitcairn", _GCN, ("HD 7870", "HD 7850"), "pitcairn", 20, 1000, 153.6, 1 / 16),
     Chip("tahiti", _GCN, ("HD 7970", "HD 7950"), "tahiti", 32, 925, 264.0, 1 / 4),

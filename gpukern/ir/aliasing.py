@@ -8,7 +8,7 @@ from gpukern.binary import Space, Variable
 from gpukern.ir.model import Access, Export, Fence, Kernel, Statement, Target, walk
 from gpukern.signature import Kind, Signature
 
-_NEVER_WRITTEN = (Kind.CONSTANT, Kind.CONSTANT_BUFFER)
+_NEVER_WRITTEN = (Kind.CONSTANT, Kind.CONSTANT_BUFFER, Kind.IMAGE)
 
 
 def is_exclusive(signature: Signature, target: Target) -> bool:

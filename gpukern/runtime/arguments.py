@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from gpukern.binary import Binary
 from gpukern.chips import round_up
 from gpukern.diagnostics import LaunchError, did_you_mean
-from gpukern.emulator import AddressSpace, Buffer, Region
+from gpukern.emulator import AddressSpace, Buffer, Region, Sampler
+from gpukern.runtime import images
 from gpukern.runtime.dtypes import constant_bytes, describe, dtype_of, matches, value_bytes
 from gpukern.runtime.wrappers import Local, Raw
 from gpukern.settings import whole_number
@@ -32,7 +33,17 @@ class Bound:
     argument_bytes: bytes
     local_regions: dict[int, Region]
     lds_bytes: int
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
+    samplers: dict[int, Sampler]
+    output_sizes: dict[str, tuple[int, int]]
+    """The width and height of each of a pixel shader's outputs."""
+    stand_ins: list[tuple[NDArray[Any], NDArray[Any]]]
+    """Each output with narrow channels, and the wide copy that the kernel writes."""
+
+    def copy_back(self) -> None:
+        with np.errstate(all="ignore"):
+            for array, stand_in in self.stand_ins:
+                np.copyto(array, stand_in, casting="unsafe")
 
 
 def bind(binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]) -> Bound:
@@ -45,7 +56,8 @@ def bind(binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]) -
 
 def usage(signature: Signature) -> str:
     names = [each.name + "=..." * signature.plain for each in signature.parameters]
-    return f"{signature.name}({', '.join([*names, 'global_size=...'])})"
+    names += [] if any(p.kind is Kind.OUTPUT for p in signature.parameters) else ["global_size=..."]
+    return f"{signature.name}({', '.join(names)})"
 
 
 def _match(
@@ -83,6 +95,9 @@ class _Binder:
         self.local_regions: dict[int, Region] = {}
         self.lds_bytes = binary.lds_bytes
         self.warnings: list[str] = []
+        self.samplers: dict[int, Sampler] = {}
+        self.output_sizes: dict[str, tuple[int, int]] = {}
+        self.stand_ins: list[tuple[NDArray[Any], NDArray[Any]]] = []
 
     def value(self, number: int, parameter: Parameter, value: object) -> None:
         self.values[parameter.offset] = value_bytes(parameter.name, value, parameter.type)
@@ -113,6 +128,11 @@ class _Binder:
 
     def resource(self, number: int, parameter: Parameter, value: object) -> None:
         array = _array(parameter, value)
+        self._warn_if_wide(parameter, value, array)
+        is_by_element = parameter.kind is Kind.GLOBAL_BUFFER
+        self._map(number, parameter, array, _ELEMENT_BYTES if is_by_element else array.itemsize)
+
+    def _warn_if_wide(self, parameter: Parameter, value: object, array: NDArray[Any]) -> None:
         is_wide = array.dtype.itemsize == 8 and array.dtype.kind in "iuf"
         if is_wide and not self.binary.is_64_bit and not isinstance(value, Raw):
             narrow = f"np.{array.dtype.name.replace('64', '32')}"
@@ -120,8 +140,6 @@ class _Binder:
                 f"'{parameter.name}' holds {array.dtype}, but the kernel has no 64-bit operation; "
                 f"use .astype({narrow}), or gk.Raw(...) if the bits are meant"
             )
-        is_by_element = parameter.kind is Kind.GLOBAL_BUFFER
-        self._map(number, parameter, array, _ELEMENT_BYTES if is_by_element else array.itemsize)
 
     def constants(self, number: int, parameter: Parameter, value: object) -> None:
         name = parameter.name
@@ -141,8 +159,40 @@ class _Binder:
             raise LaunchError(message, hint=f"pass {needed // 4} values; each element holds four")
         self._map(number, parameter, np.frombuffer(data, np.uint8), _ELEMENT_BYTES)
 
+    def image(self, number: int, parameter: Parameter, value: object) -> None:
+        array = _array(parameter, value)
+        texels = images.as_texels(parameter.name, array)
+        self._warn_if_wide(parameter, value, array)
+        if images.is_narrow(texels):
+            texels = images.widened(parameter, texels)
+        self._map(number, parameter, images.as_words(np.ascontiguousarray(texels)), 4)
+
+    def output(self, number: int, parameter: Parameter, value: object) -> None:
+        array = _array(parameter, value)
+        texels = images.as_texels(parameter.name, array)
+        self._warn_if_wide(parameter, value, array)
+        self._check_writable(parameter.name, texels)
+        self.output_sizes[parameter.name] = (texels.shape[1], texels.shape[0])
+        if parameter.name not in self.binary.written:
+            return
+        if images.is_narrow(texels):
+            self.stand_ins.append((texels, images.widened(parameter, texels)))
+            texels = self.stand_ins[-1][1]
+        self._map(number, parameter, images.as_words(texels), 4)
+
+    def sampler(self, number: int, parameter: Parameter, value: object) -> None:
+        if not isinstance(value, Sampler):
+            message = f"argument '{parameter.name}' is a sampler, but got {describe(value)}"
+            raise LaunchError(message, hint="pass gk.Sampler(...), or leave it out")
+        self.samplers[number] = value
+
     def _map(self, number: int, parameter: Parameter, array: NDArray[Any], unit: int) -> None:
         name = parameter.name
+        self._check_writable(name, array)
+        is_written = name in self.binary.written
+        self.buffers[number] = Buffer(name, np.ascontiguousarray(array), max(1, unit), is_written)
+
+    def _check_writable(self, name: str, array: NDArray[Any]) -> None:
         is_written = name in self.binary.written
         if is_written and not array.flags.writeable:
             message = f"the kernel writes argument '{name}', but the array is read-only"
@@ -150,13 +200,13 @@ class _Binder:
         if is_written and not array.flags.c_contiguous:
             message = f"the kernel writes argument '{name}', but the array is not C-contiguous"
             raise LaunchError(message, hint="pass np.ascontiguousarray(array), and read that back")
-        self.buffers[number] = Buffer(name, np.ascontiguousarray(array), max(1, unit), is_written)
 
     def finish(self) -> Bound:
         parameters = self.binary.signature.parameters
         for (a, first), (b, second) in itertools.combinations(self.buffers.items(), 2):
             if first.writable or second.writable:
                 _check_promises(parameters[a], parameters[b], first.array, second.array)
+        self._detach_images()
         memory = AddressSpace(self.buffers)
         for number, parameter in enumerate(parameters):
             if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.UAV, Kind.GLOBAL_BUFFER):
@@ -165,7 +215,24 @@ class _Binder:
         arguments = bytearray(round_up(end, _ELEMENT_BYTES))
         for offset, data in self.values.items():
             arguments[offset : offset + len(data)] = data
-        return Bound(memory, bytes(arguments), self.local_regions, self.lds_bytes, self.warnings)
+        return Bound(
+            memory,
+            bytes(arguments),
+            self.local_regions,
+            self.lds_bytes,
+            self.warnings,
+            self.samplers,
+            self.output_sizes,
+            self.stand_ins,
+        )
+
+    def _detach_images(self) -> None:
+        """An image that is also written is read as it was before the launch."""
+        written = [buffer.array for buffer in self.buffers.values() if buffer.writable]
+        for number, buffer in self.buffers.items():
+            is_image = self.binary.signature.parameters[number].kind is Kind.IMAGE
+            if is_image and any(np.may_share_memory(buffer.array, each) for each in written):
+                self.buffers[number] = replace(buffer, array=buffer.array.copy())
 
 
 _BINDERS = {
@@ -176,6 +243,9 @@ _BINDERS = {
     Kind.UAV: _Binder.resource,
     Kind.GLOBAL_BUFFER: _Binder.resource,
     Kind.CONSTANT_BUFFER: _Binder.constants,
+    Kind.IMAGE: _Binder.image,
+    Kind.OUTPUT: _Binder.output,
+    Kind.SAMPLER: _Binder.sampler,
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +52,26 @@ def plan(binary: Binary, global_size: object, local_size: object, offset: object
         _largest_divisor(grid) if binary.sees_groups else _full_waves(grid, binary.chip.wave_size)
     )
     return Geometry(grid, group, start, is_guessed=True)
+
+
+def pixel_domain(global_size: object, outputs: Mapping[str, tuple[int, int]]) -> Sizes | None:
+    """A pixel shader's width and height: by default, those of its first output."""
+    given = next(iter(outputs.values()), None) if global_size is None else global_size
+    if given is None:
+        return None
+    sizes = _sizes("global_size", given, least=0)
+    width, height, depth = (*sizes, 1, 1)[:3]
+    if depth != 1:
+        raise LaunchError(
+            "a pixel shader has two dimensions", hint="give global_size=(width, height)"
+        )
+    for name, size in outputs.items():
+        if width > size[0] or height > size[1]:
+            message = (
+                f"argument '{name}' has {show(size)} pixels, but {show((width, height))} are run"
+            )
+            raise LaunchError(message, hint="sizes are (width, height), and shapes (height, width)")
+    return sizes[:2]
 
 
 def _sizes(name: str, value: object, least: int, dimensions: int | None = None) -> Sizes:

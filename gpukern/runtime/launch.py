@@ -67,7 +67,10 @@ class Request:
 
 def launch(binary: Binary, request: Request) -> Run:
     bound = bind(binary, request.args, request.kwargs)
-    grid = geometry.plan(binary, request.global_size, request.local_size, request.global_offset)
+    size = request.global_size
+    if binary.signature.is_pixel_shader:
+        size = geometry.pixel_domain(size, bound.output_sizes)
+    grid = geometry.plan(binary, size, request.local_size, request.global_offset)
     max_steps = _max_steps(request.max_steps)
     if not isinstance(request.engine, str) or request.engine not in ENGINES:
         hint = f"it is one of {', '.join(map(repr, ENGINES))}"
@@ -91,11 +94,13 @@ def launch(binary: Binary, request: Request) -> Run:
                 global_offset=grid.global_offset,
                 arguments=bound.argument_bytes,
                 local_arguments=bound.local_regions,
+                samplers=bound.samplers,
                 max_steps=max_steps,
                 progress=bar.show,
                 engine=request.engine,
                 threads=config.threads,
             )
+    bound.copy_back()
     written = tuple(p.name for p in binary.signature.parameters if p.name in binary.written)
     seconds = time.perf_counter() - started
     return Run(name, binary.chip.name, engine, grid.global_size, grid.local_size, written, seconds)

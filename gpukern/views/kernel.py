@@ -14,7 +14,7 @@ _MAX_ROWS = 1000
 """Keeps a saved notebook small. `kernel.isa` and `kernel.il` always have it all."""
 _MAX_SOURCE_WIDTH = 100
 _COMMENT_COLUMN = 58
-_OPCODE = re.compile(r"[A-Za-z_]\w+(?!\w*:)")
+_OPCODE = re.compile(r"\b(?!label_)[A-Za-z_]\w+")
 _NUMBER = re.compile(r"(?<![\w\[:.(])(-?(?:0x[0-9a-fA-F]+|\d+(?:\.\d+)?))(?![\w:])")
 
 
@@ -29,8 +29,12 @@ class KernelView:
 def _facts(stats: Stats) -> Iterator[tuple[str, str]]:
     """Each with what it means."""
     yield counted(stats.instructions, "instruction"), f"{stats.code_bytes:,} bytes of code"
-    yield counted(stats.gprs, "VGPR"), "Vector registers: each work-item has its own"
-    yield counted(stats.sgprs, "SGPR"), "Scalar registers: a wave's work-items share them"
+    if stats.bundles is None:
+        yield counted(stats.gprs, "VGPR"), "Vector registers: each work-item has its own"
+        yield counted(stats.sgprs, "SGPR"), "Scalar registers: a wave's work-items share them"
+    else:
+        yield counted(stats.bundles, "bundle"), "Groups of ALU operations that issue together"
+        yield counted(stats.gprs, "GPR"), "Registers of four words: each work-item has its own"
     if stats.lds_bytes:
         yield f"{stats.lds_bytes:,} B LDS", "Local memory for each work-group"
     if stats.scratch_bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpukern.abi import Binding, Preload, Table
 from gpukern.backends import lowering
 from gpukern.backends.gcn.code import SGPRS, VGPRS
 from gpukern.backends.gcn.finishing import finish
@@ -16,6 +17,7 @@ from gpukern.ir.model import Kernel
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.pipeline import Observer
 from gpukern.options import Options
+from gpukern.signature import Kind
 
 _SCALAR_BUDGET = 46
 """With VCC, the most that leaves room for all ten waves."""
@@ -43,4 +45,11 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     program = finish(blocks)
     places = zip(program.addresses, program.instructions, strict=False)
     placed = [Placed(address, each.tag) for address, each in places]
-    return package(kernel, lowered, chip, program.encode(), placed, **vars(allocation))
+    outputs = tuple(
+        Binding(Table.OUTPUT, parameter.resource, Preload.RESOURCE, number)
+        for number, parameter in enumerate(kernel.signature.parameters)
+        if parameter.kind is Kind.OUTPUT
+    )
+    return package(
+        kernel, lowered, chip, program.encode(), placed, bindings=outputs, **vars(allocation)
+    )

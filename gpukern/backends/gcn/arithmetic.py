@@ -23,6 +23,8 @@ from gpukern.ir.ops import BOOL, OPS, PAIR
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant
 
+_POSITION = 2
+"""The first of the two registers in which a pixel shader finds its centre."""
 _MASK_LOGIC = {ops.BAND: "and", ops.BOR: "or", ops.BXOR: "xor"}
 _WITH_CARRY = {ops.IADD: ops.CARRY, ops.ISUB: ops.BORROW}
 _BIT_FIELDS = {OPS["ubfe"]: "s_bfe_u32", OPS["ibfe"]: "s_bfe_i32"}
@@ -52,7 +54,8 @@ class Arithmetic:
         self._flagged = {(each.op, each.args) for each in all_operations if each.type is BOOL}
         self._sums: dict[tuple[object, ...], Inst] = {}
         self._special: dict[ops.Op, Callable[[Operation], Pieces]] = {
-            ops.LOCAL_ID: lambda each: (inputs.local_id(each.args[0].bits),),
+            ops.LOCAL_ID: lambda each: (inputs.vector_input(each.args[0].bits),),
+            ops.POSITION: lambda each: (inputs.vector_input(_POSITION + each.args[0].bits),),
             ops.GROUP_ID: lambda each: (inputs.preloaded(Preload.GROUP_ID, each.args[0].bits),),
             **dict.fromkeys((ops.GEOMETRY, ops.ARGUMENT, ops.CONSTANT), self._constant),
             ops.PACK: lambda each: tuple(map(self.operand, each.args)),

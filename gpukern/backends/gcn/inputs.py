@@ -9,10 +9,12 @@ from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh
 from gpukern.backends.gcn.emitter import Emitter
 from gpukern.backends.machine import Block, RegisterFile, Word, Words
 from gpukern.backends.operands import Source, constant_place
+from gpukern.backends.packaging import resources_of
 from gpukern.binary import Origin
-from gpukern.ir.model import Access, Kernel, Operation, walk
+from gpukern.ir.model import Export, Kernel, Operation, walk
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant
+from gpukern.signature import Kind
 
 _MAX_DIRECT_RESOURCES = 2
 """There are 16 user registers, and the geometry and scratch descriptors may need 8."""
@@ -41,19 +43,20 @@ class Inputs:
         self._arrivals: dict[Source, Words] = {}
         """In the registers where the launch puts them."""
         self._copies: dict[Source | int, Words] = {}
-        """Free to move or spill. A number stands for the local id in that dimension."""
+        """Free to move or spill. A number stands for the vector register that it came in."""
         self._entry = Emitter()
         self._wanted: dict[tuple[Source, int], set[int]] = defaultdict(set)
         """For each 16-byte element of a constant buffer, the words that are read."""
         self._loaded: dict[tuple[Source, int], tuple[Word, Block[Inst] | None]] = {}
-        resources = set()
+        resources: set[int] = set()
         for statement in walk(kernel.body):
             if isinstance(statement, Operation) and (place := constant_place(statement)):
                 self._wanted[place[0], place[1] // 16].add(place[1] % 16 // 4)
-            elif isinstance(statement, Access) and statement.resource is not None:
-                resources.add((Preload.RESOURCE, statement.resource))
-        resources |= {source for source, _ in self._wanted if source[0] is Preload.RESOURCE}
-        self._uses_table = len(resources) > _MAX_DIRECT_RESOURCES
+            if not isinstance(statement, Export):
+                resources.update(resources_of(statement))
+        self._kinds = [parameter.kind for parameter in kernel.signature.parameters]
+        has_images = any(self._kinds[number] is Kind.IMAGE for number in resources)
+        self._uses_table = has_images or len(resources) > _MAX_DIRECT_RESOURCES
         self._loads_on_entry = sum(map(len, self._wanted.values())) <= _MAX_LOADED_ON_ENTRY
 
     def _arrival(self, source: Source) -> Words:
@@ -76,14 +79,15 @@ class Inputs:
         is_near = words <= _MAX_WORD_OFFSET
         offset = Constant(words) if is_near else self._entry.in_file(SGPRS, Constant(4 * words))
         table = self._arrival((Preload.RESOURCE_TABLE, 0))
-        return self._entry.emit("s_load_dwordx4", fresh(SGPRS, 4), table, offset).defs
+        width = 8 if self._kinds[source[1]] is Kind.IMAGE else 4
+        return self._entry.emit(f"s_load_dwordx{width}", fresh(SGPRS, width), table, offset).defs
 
-    def local_id(self, dimension: int) -> Words:
-        if dimension not in self._copies:
+    def vector_input(self, register: int) -> Words:
+        if register not in self._copies:
             arrival = _input(VGPRS, 1)
-            arrival[0].span.fixed = dimension
-            self._copies[dimension] = self._entry.copied(VGPRS, (arrival,))
-        return self._copies[dimension]
+            arrival[0].span.fixed = register
+            self._copies[register] = self._entry.copied(VGPRS, (arrival,))
+        return self._copies[register]
 
     def constant(self, source: Source, offset: int) -> Words:
         """A few constants are loaded once, on entry. Many are loaded where they are needed."""

@@ -12,15 +12,17 @@ from gpukern.backends.gcn.code import VGPRS, Inst, Operand, fresh, is_vector
 from gpukern.backends.gcn.emitter import Pieces
 from gpukern.backends.gcn.inputs import scalar_load
 from gpukern.backends.machine import Words
+from gpukern.backends.packaging import resources_of
 from gpukern.binary import Space
 from gpukern.ir import ops
-from gpukern.ir.model import Access, Fence, Value
+from gpukern.ir.model import Access, Export, Fence, Texel, Value
 from gpukern.ir.numbers import ALL
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant
 from gpukern.signature import Signature
 
 _ZERO = Constant(0)
+_ALL_CHANNELS = 0xF
 BUFFER_OFFSETS = 1 << 12
 _LDS_OFFSETS = 1 << 16
 _LDS_PAIR_OFFSETS = 1 << 8
@@ -77,6 +79,23 @@ class Memory:
             self.out.control("s_waitcnt", immediate=wait.immediate)
         if fence.barrier:
             self.out.control("s_barrier")
+
+    def texel(self, texel: Texel) -> None:
+        place = self.out.in_file(VGPRS, *map(self.values.operand, texel.args))
+        descriptors = [self.inputs.preloaded(Preload.RESOURCE, n) for n in resources_of(texel)]
+        name = "image_load" if texel.sampler is None else "image_sample_lz"
+        fields = {"dmask": _ALL_CHANNELS, "unorm": texel.sampler is None}
+        inst = self.out.emit(name, fresh(VGPRS, 4), place, *descriptors, **fields)
+        inst.access = Access(
+            Space.GLOBAL, texel.args[:1], texel.results, targets=frozenset([texel.image])
+        )
+        for result, word in zip(texel.results, inst.defs, strict=True):
+            self.values.homes[result] = ((word,),)
+
+    def export(self, export: Export, is_last: bool) -> None:
+        words = [self.out.in_file(VGPRS, self.values.operand(each)) for each in export.args]
+        target = self.signature.parameters[export.output].resource
+        self.out.control("exp", *words, dmask=_ALL_CHANNELS, export=target, done=is_last)
 
     def _data(self, access: Access) -> Pieces:
         return tuple(map(self.values.operand, access.data))

@@ -23,24 +23,28 @@ from gpukern.ir.model import (
     Access,
     Body,
     Break,
+    Export,
     Fence,
     If,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Texel,
     Value,
     walk,
 )
 from gpukern.ir.uniformity import divergent_values, spread
-from gpukern.isa.gcn import EXEC, Constant
+from gpukern.isa.gcn import EXEC, NULL_TARGET, OFF, Constant
 
 
 def select(kernel: Kernel) -> tuple[list[Block[Inst]], Inputs]:
     selector = _Selector(kernel)
-    selector.body(kernel.body, is_last=True)
-    out = selector.out
+    is_pixel_shader, out = kernel.signature.is_pixel_shader, selector.out
+    selector.body(kernel.body, is_last=not is_pixel_shader)
     out.origin = Origin()
+    if is_pixel_shader and not any(isinstance(each, Export) for each in kernel.body.statements):
+        out.control("exp", *[OFF] * 4, export=NULL_TARGET, done=True)  # It must export something.
     out.control("s_endpgm")
     out.blocks[0].ops[:0] = selector.inputs.entry_code()
     remove_dead_ops(out.blocks)
@@ -54,7 +58,9 @@ def _vector_values(kernel: Kernel, divergent: set[Value]) -> set[Value]:
     def is_vector_only(statement: Statement) -> bool:
         if isinstance(statement, Access):
             return statement not in steady or statement.size < 4
-        return isinstance(statement, Operation) and needs_vector_unit(statement)
+        if isinstance(statement, Operation):
+            return needs_vector_unit(statement)
+        return isinstance(statement, Texel)
 
     return spread(kernel.body, is_vector_only, divergent)
 
@@ -89,6 +95,10 @@ class _Selector:
                     self.values.select(statement)
                 case Access():
                     self.memory.select(statement)
+                case Texel():
+                    self.memory.texel(statement)
+                case Export():
+                    self.memory.export(statement, statement is body.statements[-1])
                 case Fence():
                     self.memory.fence(statement)
                 case If() if statement.condition in self.divergent:

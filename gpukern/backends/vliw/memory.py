@@ -24,7 +24,10 @@ _SCRATCH_BASES = 1 << 13
 _UNSET = Gpr(0, 0)
 _ATOMICS = {
     **{name: name.upper() for name in ("add", "sub", "rsub", "and", "or", "xor", "xchg")},
-    "min": "MIN_INT", "max": "MAX_INT", "umin": "MIN_UINT", "umax": "MAX_UINT",
+    "min": "MIN_INT",
+    "max": "MAX_INT",
+    "umin": "MIN_UINT",
+    "umax": "MAX_UINT",
 }
 _RAT_ATOMICS = _ATOMICS | {"inc": "INC_UINT", "dec": "DEC_UINT", "cmpxchg": "CMPXCHG_INT"}
 _LDS_ATOMICS = _ATOMICS | {"inc": "INC", "dec": "DEC", "cmpxchg": "CMP_XCHG"}
@@ -138,7 +141,7 @@ class Memory:
     def _fence(self, fence: Fence) -> None:
         if Space.GLOBAL in fence.spaces:
             self._add(wait_for_acks(fence.origin))
-        if fence.barrier and vliw.ALU["GROUP_BARRIER"].runs_on(self.chip):
+        if fence.barrier:
             self.values.emit("GROUP_BARRIER", (), []).is_barrier = True
 
     def _scratch(self, access: Access) -> None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
 
 from gpukern.binary import Space
+from gpukern.ir import ops
 from gpukern.ir.builder import Values
 from gpukern.ir.model import (
     TRUE,
@@ -31,6 +34,7 @@ _TO_FREE_AN_ARRAY = 8_000
 _ON_REQUEST = 100_000
 _KERNEL_BUDGET = 20_000
 """Only a request may grow the kernel beyond this."""
+_MAX_STEP = 1 << 12
 _MAX_ROUNDS = 4096
 _MAX_NESTED_EXITS = 16
 
@@ -103,6 +107,30 @@ def _indexes_private_array(loop: Loop, counted: set[Value]) -> bool:
     return False
 
 
+class _Counter(NamedTuple):
+    test: Value
+    step: int
+
+
+def _counter(loop: Loop) -> _Counter | None:
+    """For a loop that starts with its only exit, `i >= bound`, and adds a constant to `i`."""
+    head = list(takewhile(lambda each: isinstance(each, Operation), loop.body.statements))
+    if [loop.body.statements.index(each) for each in loop.breaks] != [len(head)]:
+        return None
+    test = loop.breaks[0].condition
+    if test.op not in (ops.IGE, ops.UGE) or test.args[0] not in loop.params:
+        return None
+    varying = set(loop.params)
+    for each in head:
+        varying.update(() if varying.isdisjoint(each.args) else each.results)
+    value, bound = test.args
+    following = loop.body.yields[loop.params.index(value)]
+    if bound in varying or following.op is not ops.IADD or following.args[0] is not value:
+        return None
+    step = following.args[1]
+    return _Counter(test, step.bits) if isinstance(step, Const) and step.bits <= _MAX_STEP else None
+
+
 class _Unroller(Rewriter):
     def __init__(self, rules: RuleSet, kernel_size: int) -> None:
         super().__init__(rules)
@@ -168,20 +196,34 @@ class _Unroller(Rewriter):
         raise AssertionError("the loop was counted to end")
 
     def _unroll_partly(self, loop: Loop, factor: int) -> None:
-        """Every copy keeps its exits, unless counting shows that only the first copy's is taken."""
+        """A counted loop tests once for all copies, and leaves the rest to a loop as it was."""
+        self.hard_budget -= factor * size(loop.body)
         rounds = _count_rounds(loop, self.copies, _ON_REQUEST)
         is_even = rounds is not None and (rounds - 1) % factor == 0 and len(loop.breaks) == 1
-        statements = loop.body.statements
+        types, args = [result.type for result in loop.results], self.values(loop.args)
+        counter = None if is_even else _counter(loop)
+        if counter:
+            build = partial(self._whole_batches, loop, factor, counter)
+            args = self.builder.loop(args, build, [param.type for param in loop.params], unroll=1)
+            factor = 1
+        build = partial(self._repeat, loop, factor, exits=1 if is_even else factor)
+        self.define(loop.results, self.builder.loop(args, build, types, unroll=1))
 
-        def build(params: Values) -> Values:
-            for copy in range(factor):
-                self.define(loop.params, params)
-                for statement in statements:
-                    if not (copy and is_even and isinstance(statement, Break)):
-                        self.statement(statement)
-                params = self.values(loop.body.yields)
-            return params
+    def _repeat(self, loop: Loop, factor: int, params: Values, exits: int) -> Values:
+        """Only the first `exits` copies of the body keep their breaks."""
+        for copy in range(factor):
+            self.define(loop.params, params)
+            for statement in loop.body.statements:
+                if copy < exits or not isinstance(statement, Break):
+                    self.statement(statement)
+            params = self.values(loop.body.yields)
+        return params
 
-        self.hard_budget -= factor * size(loop.body)
-        types = [result.type for result in loop.results]
-        self.define(loop.results, self.builder.loop(self.values(loop.args), build, types, unroll=1))
+    def _whole_batches(self, loop: Loop, factor: int, counter: _Counter, params: Values) -> Values:
+        self.define(loop.params, params)
+        for statement in takewhile(lambda each: not isinstance(each, Break), loop.body.statements):
+            self.statement(statement)
+        b, (value, bound) = self.builder, self.values(counter.test.args)
+        is_short = b.uge((factor - 1) * counter.step, b.isub(bound, value))
+        b.break_if(b.bor(self.value(counter.test), is_short), params)
+        return self._repeat(loop, factor, params, exits=0)
