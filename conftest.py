@@ -3,21 +3,24 @@
 Whatever a test compiles is verified after each pass, and its bytes are put before LLVM's assembler.
 With GPUKERN_NO_SKIPS set, as in CI, a missing judge fails instead of skipping. With
 --both-engines, each launch that leaves the engine open runs on both, and they must agree.
+With --other-chips, each launch is repeated on other chips, which must agree too.
 """
 
 import dataclasses
 import os
 import shutil
+import zlib
 
 import pytest
 from hypothesis import settings
 
-from gpukern import cache, compiler
+from gpukern import Kernel, cache, compiler, targets
 from gpukern.emulator.engines.choice import Engines
 from gpukern.ir.verifier import verify
 from gpukern.settings import config
 from tests.both_engines import run_on_both
 from tests.llvm import assert_llvm_agrees
+from tests.other_chips import call_on
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -27,6 +30,11 @@ _unjudged = set()
 
 def pytest_addoption(parser):
     parser.addoption("--both-engines", action="store_true", help="compare the engines' results")
+    parser.addoption(
+        "--other-chips",
+        metavar="all|one|NAME,...",
+        help="'one' takes a different chip in each test",
+    )
 
 
 def pytest_configure(config):
@@ -46,6 +54,15 @@ def _own_cache_folder(tmp_path_factory):
 def _compare_engines(request, monkeypatch):
     if request.config.getoption("both_engines") and "one_engine" not in request.keywords:
         monkeypatch.setattr(Engines, "run", run_on_both)
+
+
+@pytest.fixture(autouse=True)
+def _compare_chips(request, monkeypatch):
+    choice, chips = request.config.getoption("other_chips"), list(targets)
+    if choice and "one_engine" not in request.keywords:
+        turn = zlib.crc32(request.node.nodeid.encode()) % len(chips)
+        chosen = {"all": chips, "one": [chips[turn]]}.get(choice, choice.split(","))
+        monkeypatch.setattr(Kernel, "__call__", call_on(chosen))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -25,7 +25,7 @@ def _words(fault):
     return fault and (str(fault), fault.line, fault.work_item)
 
 
-def _differing_bytes(ours, theirs):
+def differing_bytes(ours, theirs):
     """Memory has no types, so whatever reads as a NaN on both sides counts as one."""
     differs = ours != theirs
     for dtype in (np.float32, np.float64):
@@ -53,6 +53,8 @@ def run_on_both(engines, launch, engine):
     if fault:
         raise fault
     for region, data in zip(regions, native, strict=True):
-        places = _differing_bytes(region.data, data)
+        if region in launch.tables:  # The emulator's own notes, which waves race for.
+            continue
+        places = differing_bytes(region.data, data)
         assert not places.size, f"the engines differ in '{region.name}', at bytes {places[:8]}"
     return "numpy"

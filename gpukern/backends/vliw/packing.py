@@ -26,9 +26,9 @@ _Node = Node[MachineOp]
 
 _LARGEST_BUNDLE = 7
 """Five operations and four literals."""
-_CANDIDATES = 20
-_IN_ORDER_WINDOW = 12
-"""The next few in the given order may always go, which is what guarantees progress."""
+_CANDIDATES = 16
+_WINDOW = 80
+"""What is this near in the given order is no running ahead, and may use the last registers."""
 
 
 class Packer:
@@ -167,18 +167,20 @@ class _Region:
         return released
 
     def _may_go(self, node: _Node) -> bool:
-        if self.position[node] < self.oldest + _IN_ORDER_WINDOW * (self._room() > 0) + 1:
+        """The oldest always may, which is what guarantees progress."""
+        distance, growth = self.position[node] - self.oldest, self.registers.growth(node)
+        if not distance or growth <= 0:
             return True
-        growth = self.registers.growth(node)
         # Addresses must leave room for the data that they will fetch.
         is_address = any(isinstance(each.ops[0], Transfer) for each in self.after[node])
-        return growth <= 0 or growth <= self._room() - self.budget // 2 * is_address
+        reserve = self.budget // 2 if is_address else self.budget // 3
+        return growth <= self._room() - (reserve if distance >= _WINDOW else 0)
 
     def _room(self) -> int:
         return self.budget - len(self.registers.live)
 
     def _candidates(self) -> list[_Node]:
-        """The most urgent that are ready, then the next in order."""
+        """The most urgent that are ready, and those that are near in order."""
         best: list[tuple[int, int]] = []
         while self.ready and len(best) < _CANDIDATES:
             entry = heapq.heappop(self.ready)
@@ -186,9 +188,10 @@ class _Region:
                 best.append(entry)
         for entry in best:
             heapq.heappush(self.ready, entry)
-        window = self.nodes[self.oldest : self.oldest + _IN_ORDER_WINDOW]
+        window = self.nodes[self.oldest : self.oldest + _WINDOW]
         in_order = [node for node in window if not (self.waiting[node] or node in self.done)]
-        return list(dict.fromkeys([*(self.nodes[position] for _, position in best), *in_order]))
+        nodes = dict.fromkeys([*(self.nodes[position] for _, position in best), *in_order])
+        return sorted(nodes, key=lambda node: -self.height[node])
 
     def _bundle(self) -> bool:
         if not self.out.has_room(1):

@@ -1,0 +1,69 @@
+"""Repeats a launch on other chips, from the same arrays, and insists on the same outcome."""
+
+import warnings
+import weakref
+
+import numpy as np
+
+import gpukern as gk
+from gpukern.chips import Generation
+from tests.both_engines import differing_bytes
+
+_call = gk.Kernel.__call__
+_rebuilt = weakref.WeakKeyDictionary()
+
+
+def _for_chip(kernel, chip):
+    """None if the chip lacks something that the kernel needs."""
+    builds = _rebuilt.setdefault(kernel, {})
+    if chip not in builds:
+        try:
+            program = gk.compile(kernel.il, chip, options=f"{kernel._options} -w")
+            builds[chip] = program[kernel.name]
+        except gk.CompileError as error:
+            if f"{chip} has no " not in str(error) and "bytes of LDS" not in str(error):
+                raise
+            builds[chip] = None
+    return builds[chip]
+
+
+def _restore(arrays, contents):
+    for array, saved in zip(arrays, contents, strict=True):
+        array[...] = saved
+
+
+def _assert_alike(found, wanted, chip):
+    if found.tobytes() == wanted.tobytes():
+        return
+    is_inexact = gk.targets[chip].generation is Generation.R700
+    if found.dtype == np.float64 and is_inexact:  # It has no fused multiply-add.
+        np.testing.assert_allclose(found, wanted, 1e-15, 1e-300, err_msg=f"on {chip}")
+        return
+    found, wanted = (np.frombuffer(each.tobytes(), np.uint8) for each in (found, wanted))
+    places = differing_bytes(found, wanted)
+    assert not places.size, f"{chip} differs at bytes {places[:8]}"
+
+
+def call_on(chips):
+    """A stand-in for `Kernel.__call__`. The caller sees what its own chip did."""
+
+    def call(kernel, /, *args, **kwargs):
+        given = [
+            each.array if isinstance(each, gk.Raw) else each for each in (*args, *kwargs.values())
+        ]
+        arrays = [each for each in given if isinstance(each, np.ndarray) and each.flags.writeable]
+        before = [array.copy() for array in arrays]
+        run = _call(kernel, *args, **kwargs)
+        after = [array.copy() for array in arrays]
+        for chip in chips:
+            if chip == kernel.target or not (other := _for_chip(kernel, chip)):
+                continue
+            _restore(arrays, before)
+            with warnings.catch_warnings(action="ignore", category=gk.LaunchWarning):
+                _call(other, *args, **kwargs)
+            for array, wanted in zip(arrays, after, strict=True):
+                _assert_alike(array, wanted, chip)
+        _restore(arrays, after)
+        return run
+
+    return call
