@@ -41,6 +41,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "one_engine: its kernel races, or it watches the launch, so it is not compared"
     )
+    config.addinivalue_line("markers", "one_chip: its results are documented to depend on the chip")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -59,7 +60,7 @@ def _compare_engines(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def _compare_chips(request, monkeypatch):
     choice, chips = request.config.getoption("other_chips"), list(targets)
-    if choice and "one_engine" not in request.keywords:
+    if choice and not {"one_engine", "one_chip"}.intersection(request.keywords):
         turn = zlib.crc32(request.node.nodeid.encode()) % len(chips)
         chosen = {"all": chips, "one": [chips[turn]]}.get(choice, choice.split(","))
         monkeypatch.setattr(Kernel, "__call__", call_on(chosen))

@@ -39,6 +39,9 @@ def _assert_alike(found, wanted, chip):
     if found.dtype == np.float64 and is_inexact:  # It has no fused multiply-add.
         np.testing.assert_allclose(found, wanted, 1e-15, 1e-300, err_msg=f"on {chip}")
         return
+    if found.dtype.names:  # A copy does not keep the padding.
+        np.testing.assert_array_equal(found, wanted, f"on {chip}")
+        return
     found, wanted = (np.frombuffer(each.tobytes(), np.uint8) for each in (found, wanted))
     places = differing_bytes(found, wanted)
     assert not places.size, f"{chip} differs at bytes {places[:8]}"

@@ -122,13 +122,6 @@ def larger(b: Builder, x: Value, y: Value) -> Value:
     return _extreme(b, x, y, b.dlt(y, x), b.iand(b.hi(x), b.hi(y)))
 
 
-def inverse_root(b: Builder, x: Value) -> Value:
-    """A float's estimate, with the exponent set aside so that it fits."""
-    half = b.ishr(b.dfrexp_exp(x), 1)
-    estimate = b.f2d(b.rsq(b.d2f(b.dldexp(x, b.isub(0, b.shl(half, 1))))))
-    return b.dldexp(estimate, b.isub(0, half))
-
-
 def _minus(b: Builder, x: Value, y: Value) -> Value:
     return b.dadd(x, negated(b, y))
 
@@ -186,7 +179,7 @@ FALLBACKS = RuleSet(
     dmax(x, y)          -> larger(x, y)
     dne(x, y)           -> bnot(deq(x, y))
     drcp(x)             -> f2d(rcp(d2f(x)))
-    drsq(x)             -> inverse_root(x)
+    drsq(x)             -> f2d(rsq(d2f(x)))
     dfma(x, y, z)       -> nearly_fused(x, y, z)
     dmad(x, y, z)       -> dadd(dmul(x, y), z)
     """,

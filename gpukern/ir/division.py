@@ -182,9 +182,9 @@ def _scale_with_one_rounding(b: Builder, x: Value, excess: Value, exponent: Valu
 
 
 def double_root(b: Builder, x: Value) -> Value:
-    """Goldschmidt, then two steps with the exact remainder, which must not be denormal."""
-    is_tiny = b.dlt(x, double(2.0**-767))
-    scaled = b.dldexp(x, b.select(is_tiny, 256, 0))
+    """Goldschmidt, then two steps with the exact remainder, all on a value near 1."""
+    half = b.ishr(b.dfrexp_exp(x), 1)
+    scaled = b.dldexp(x, b.isub(0, b.shl(half, 1)))
     inverse = b.drsq(scaled)
     root, half_inverse = b.dmul(scaled, inverse), b.dmul(inverse, double(0.5))
     error = b.dfma(negated(b, half_inverse), root, double(0.5))
@@ -192,4 +192,4 @@ def double_root(b: Builder, x: Value) -> Value:
     for _ in range(2):
         root = b.dfma(b.dfma(negated(b, root), root, scaled), half_inverse, root)
     is_own_root = b.bor(b.deq(x, double(0)), b.deq(x, double(math.inf)))
-    return wide.select_pair(b, is_own_root, x, b.dldexp(root, b.select(is_tiny, -128, 0)))
+    return wide.select_pair(b, is_own_root, x, b.dldexp(root, half))

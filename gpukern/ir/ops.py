@@ -171,7 +171,7 @@ _op("dfma", "p~ppp", n.on_doubles(n.fused), 4)
 _op("dmad", "p~ppp", n.on_doubles(lambda a, b, c: a * b + c), 4)
 _op("ddiv", "p=pp", n.on_doubles(n.divide), 60)
 _op("dsqrt", "p=p", n.on_doubles(n.square_root), 60)
-_op("drcp", "p=p", n.on_doubles(lambda x: n.divide(1, x)), 8)  # Estimates, to start Newton from.
+_op("drcp", "p=p", n.on_doubles(lambda x: n.divide(1, x)), 8)  # Estimates, for values near 1.
 _op("drsq", "p=p", n.on_doubles(lambda x: n.divide(1, n.square_root(x))), 8)
 _op("dmin", "p~pp", n.on_doubles(n.minimum), 2)
 _op("dmax", "p~pp", n.on_doubles(n.maximum), 2)

@@ -1,9 +1,11 @@
+import hashlib
 import re
 
 import numpy as np
 import pytest
 
 import gpukern as gk
+from benchmarks.packing import STREAMS, Packing
 from benchmarks.workloads import WORKLOADS
 from tests import kernels
 from tests.backends.test_gcn import LOOSE_ROTATE, many_live_values
@@ -143,3 +145,26 @@ def test_each_work_item_writes_its_own_lds_and_reads_anyones(target, mode, wraps
     kernel(g=g, global_size=256)
     assert (g == wanted).all()
     assert ("LOCAL_DS_WRITE" in kernel.isa) == (target == "rv770")
+
+
+def test_four_streams_of_sha256_are_right_and_fill_their_slots():
+    kernel = gk.compile(STREAMS / "sha256.cl", "cypress").sha256_by_four
+    padded = [bytes([n] * 3) + b"\x80" + bytes(59) + b"\x18" for n in range(4)]
+    blocks = np.frombuffer(b"".join(padded), ">u4").reshape(4, 16).T.astype(np.uint32)
+    digests = np.zeros((8, 4), np.uint32)
+    kernel(blocks, digests, global_size=1)
+    wanted = [hashlib.sha256(block[:3]).digest() for block in padded]
+    assert digests.T.astype(">u4").tobytes() == b"".join(wanted)
+    assert Packing.of(kernel.code).fill >= 0.8
+
+
+@pytest.mark.parametrize("count", [0, 7, 8, 21])
+def test_four_streams_of_nbody_are_right_and_fill_their_slots(count):
+    kernel = gk.compile(STREAMS / "nbody.cl", "cypress").nbody_by_four
+    probes, bodies = np.random.default_rng(0).random((2, 32, 4), np.float32)
+    pulls = np.zeros_like(probes)
+    kernel(probes, bodies, pulls, count, 0.1, global_size=8)
+    ways = bodies[None, :count, :3] - probes[:, None, :3].astype(np.float64)
+    weights = bodies[:count, 3] * ((ways**2).sum(axis=2) + 0.1) ** -1.5
+    assert pulls[:, :3] == pytest.approx((ways * weights[..., None]).sum(axis=1), abs=1e-4)
+    assert Packing.of(kernel.code).fill >= 0.8

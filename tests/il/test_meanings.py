@@ -259,7 +259,11 @@ def literals(rows):
     return "\n".join(f"dcl_literal l{n}, {', '.join(map(str, rows[0, n]))}" for n in range(4))
 
 
-@pytest.mark.parametrize("mnemonic", CASES)
+# R700's dmad rounds twice.
+@pytest.mark.parametrize(
+    "mnemonic",
+    [pytest.param(name, marks=[pytest.mark.one_chip] * (name == "dmad")) for name in CASES],
+)
 def test_an_instruction_means_what_the_specification_says(mnemonic):
     global RANDOM
     RANDOM = np.random.default_rng(list(mnemonic.encode()))
