@@ -1,7 +1,11 @@
-"""LLVM's assembler as the judge of our encodings."""
+"""LLVM as the judge of our encodings: its assembler for GCN, and its R600 compiler for VLIW."""
 
+import re
 import struct
 import subprocess
+from pathlib import Path
+
+import pytest
 
 from gpukern.chips import find_chip
 from gpukern.isa import gcn
@@ -9,10 +13,10 @@ from tests import judges
 
 
 def text_section(elf):
-    """The `.text` of a 64-bit little-endian ELF file."""
-    (table,) = struct.unpack_from("<Q", elf, 0x28)
-    stride, count, names = struct.unpack_from("<HHH", elf, 0x3A)
-    sections = [struct.unpack_from("<I20xQQ", elf, table + n * stride) for n in range(count)]
+    """The `.text` of a little-endian ELF file."""
+    header, entry = ("<32xI10xHHH", "<I12xII") if elf[4] == 1 else ("<40xQ10xHHH", "<I20xQQ")
+    table, stride, count, names = struct.unpack_from(header, elf)
+    sections = [struct.unpack_from(entry, elf, table + n * stride) for n in range(count)]
     for name, start, size in sections:
         if elf.startswith(b".text\0", sections[names][1] + name):
             return elf[start : start + size]
@@ -44,3 +48,31 @@ def assert_llvm_agrees(codes, chip="tahiti"):
                 assert found == ours, f"{line}\nLLVM gives the bytes {found.hex(' ')}"
         start += len(code)
     assert len(theirs) == start
+
+
+def output_of(command, text):
+    done = subprocess.run(command, input=text.encode(), capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()[:1000]
+    return done.stdout
+
+
+def r600_from_ir(text, cpu):
+    """LLVM's listing and machine code, for LLVM IR that has one function."""
+    command = [judges.program("llc"), "-march=r600", f"-mcpu={cpu}"]
+    listing, elf = (output_of([*command, f"-filetype={kind}"], text) for kind in ("asm", "obj"))
+    return listing.decode(), text_section(elf)
+
+
+def r600_from_opencl(source, cpu):
+    """The same for OpenCL C that has one kernel, with libclc."""
+    library = Path(f"/usr/lib/clc/{cpu}-r600--.bc")
+    if not library.exists():
+        pytest.skip("libclc is not installed (Debian: libclc-15)")
+    command = [judges.program("clang"), "-target", "r600--", f"-mcpu={cpu}", "-cl-std=CL1.2", "-O3"]
+    command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", library, "-S", "-emit-llvm"]
+    ir = output_of([*command, "-x", "cl", "-", "-o", "-"], source).decode()
+    # Helpers have been inlined. Their own bodies would only come first in the code.
+    only_kernels = [judges.program("opt"), "-S", "-passes=internalize,globaldce"]
+    (name,) = re.findall(r"amdgpu_kernel void @(\w+)", ir)
+    ir = output_of([*only_kernels, f"-internalize-public-api-list={name}"], ir).decode()
+    return r600_from_ir(ir, cpu)

@@ -1,8 +1,8 @@
 """Runs hand-written VLIW code on the emulator, with a small fixed ABI.
 
-Array n is RAT n, the cached fetch constant n and the uncached one 16 + n; array 0 is also the global
-buffer, and fetch constant 32 is RAT 0's return buffer. The prologue leaves the global x id in R0.w,
-and in R1.x too; R1.w holds four times that. Each CF instruction counts as one line of source.
+Array n is RAT n, the cached fetch constant n and the uncached one 16 + n; array 0 is also the
+global buffer, and fetch constant 32 is the return buffer of RAT 0. The prologue leaves the global x
+id in R0.w and R1.x, and four times that in R1.w. Each CF instruction counts as one line of source.
 """
 
 import re
@@ -13,14 +13,14 @@ import numpy as np
 from gpukern import emulator
 from gpukern.abi import Binding, Preload, Table
 from gpukern.binary import Binary, Origin
-from gpukern.chips import VLIW_CHIPS, Generation
+from gpukern.chips import Generation, targets
 from gpukern.diagnostics import Location, SourceFile
 from gpukern.emulator.lanes.verify import verify
 from gpukern.isa import vliw
 from gpukern.isa.vliw import ALU, CF, FETCH, RAT, Gpr
 from gpukern.signature import DataType, Kind, Parameter, Signature
 
-CHIPS = {chip.name: chip for chip in VLIW_CHIPS}
+CHIPS = {name: chip for name, chip in targets.items() if chip.generation.is_vliw}
 SLOTS = "xyzwt"
 FLAGS = {"exec": "update_exec", "pred": "update_predicate", "clamp": "clamp"}
 

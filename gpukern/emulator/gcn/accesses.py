@@ -7,14 +7,14 @@ engines fault instead.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gpukern.binary import Space
 from gpukern.emulator.formulas import field, high, low, select, u64
 from gpukern.emulator.gcn.context import Context
-from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import AtomicOp, Type
+from gpukern.emulator.places import Place
 from gpukern.isa import gcn
 from gpukern.isa.bitfields import Bits
 from gpukern.isa.gcn import Instruction, Register
@@ -25,20 +25,11 @@ _NOWHERE = 0xFFFF_F000
 _HIGH_ADDRESS_BITS = BUFFER_DESCRIPTOR["base"].ones >> 32
 
 
-@dataclass(frozen=True)
-class _Place:
-    """Where the lanes of `mask` go."""
-
-    space: Space
-    mask: Term
-    base: Term
-    offset: Term
-    scalar: bool = False
-    coherent: bool = False
-
-    @property
-    def args(self) -> tuple[ir.Value, ...]:
-        return self.mask.value, self.base.value, self.offset.value
+def _place(
+    context: Context, space: Space, mask: Term, base: Term, offset: Term, **kinds: bool
+) -> Place:
+    intended = context.binary.intended.get(context.address)
+    return Place(space, mask, base, offset, context.address, intended, **kinds)
 
 
 def lift_scalar_load(context: Context, instruction: Instruction) -> None:
@@ -47,7 +38,9 @@ def lift_scalar_load(context: Context, instruction: Instruction) -> None:
     base = context.bits(source.part(0))
     if source.count == 2:
         base = select(context.bits(source.part(1)) == 0, base, _NOWHERE)
-    place = _Place(Space.GLOBAL, context.any_lane_on, base, context.bits(offset), scalar=True)
+    place = _place(
+        context, Space.GLOBAL, context.any_lane_on, base, context.bits(offset), scalar=True
+    )
     _load(context, [place], Type.U32, instruction.dsts[0])
 
 
@@ -84,14 +77,11 @@ def lift_atomic(context: Context, instruction: Instruction) -> None:
     if op is AtomicOp.CMPSWAP and len(registers) == 1:  # A buffer's has the new value first.
         words = registers[0].count // 2
         registers = [registers[0].part(words, words), registers[0].part(0, words)]
-    element = _unsigned(registers[0].count)
-    operands = [context.bits(each, context.file.exec_lanes).value for each in registers]
+    operands = [context.bits(each, context.file.exec_lanes) for each in registers]
+    results = instruction.results()
     for place in _places(context, instruction):
-        results = tuple(ir.Value(element, True) for _ in instruction.results())
-        access = _access(context, place, element, 1)
-        context.block.statements.append(ir.Atomic(results, (*place.args, *operands), access, op))
-        for register, result in zip(instruction.results(), results, strict=True):
-            context.file.write(register, Term(context.builder, result), place.mask)
+        for register, old in zip(results, place.atomic(op, operands, bool(results)), strict=True):
+            context.file.write(register, old, place.mask)
 
 
 def _unsigned(words: int) -> Type:
@@ -119,45 +109,35 @@ def _parts(data: Register, element: Type) -> list[Register]:
     return [data] if element is Type.U64 else [data.part(n) for n in range(data.count)]
 
 
-def _access(context: Context, place: _Place, element: Type, count: int) -> ir.Access:
-    intended = context.binary.intended.get(context.address)
-    return ir.Access(
-        place.space, element, count, context.address, intended, place.scalar, place.coherent
-    )
-
-
-def _load(context: Context, places: Sequence[_Place], element: Type, data: Register) -> None:
+def _load(context: Context, places: Sequence[Place], element: Type, data: Register) -> None:
     parts = _parts(data, element)
     for place in places:
-        results = tuple(ir.Value(_unsigned(part.count), not place.scalar) for part in parts)
-        access = _access(context, place, element, len(parts))
-        context.block.statements.append(ir.Load(results, place.args, access))
-        mask = None if place.scalar else place.mask
-        for part, result in zip(parts, results, strict=True):
-            context.file.write(part, Term(context.builder, result), mask)
+        for part, result in zip(parts, place.load(element, len(parts)), strict=True):
+            context.file.write(part, result, None if place.scalar else place.mask)
 
 
-def _store(context: Context, places: Sequence[_Place], element: Type, data: Register) -> None:
-    values = [context.bits(part, context.file.exec_lanes).value for part in _parts(data, element)]
+def _store(context: Context, places: Sequence[Place], element: Type, data: Register) -> None:
+    values = [context.bits(part, context.file.exec_lanes) for part in _parts(data, element)]
     for place in places:
-        access = _access(context, place, element, len(values))
-        context.block.statements.append(ir.Store((), (*place.args, *values), access))
+        place.store(values, element)
 
 
-def _places(context: Context, instruction: Instruction) -> list[_Place]:
+def _places(context: Context, instruction: Instruction) -> list[Place]:
     if instruction.opcode.unit is gcn.Unit.LDS:
         return [_lds_place(context, instruction, instruction.offset)]
     return _buffer_places(context, instruction)
 
 
-def _lds_place(context: Context, instruction: Instruction, offset: int) -> _Place:
+def _lds_place(context: Context, instruction: Instruction, offset: int) -> Place:
     too_small = context.file.read(gcn.M0) < max(1, context.binary.lds_bytes)
     context.trap(too_small, "uses LDS while m0, which limits its addresses, is too small")
     mask = context.file.exec_lanes
-    return _Place(Space.LOCAL, mask, context.word(offset), context.bits(instruction.srcs[0], mask))
+    return _place(
+        context, Space.LOCAL, mask, context.word(offset), context.bits(instruction.srcs[0], mask)
+    )
 
 
-def _two_places(context: Context, instruction: Instruction, words: int) -> list[_Place]:
+def _two_places(context: Context, instruction: Instruction, words: int) -> list[Place]:
     step = 4 * words * int(instruction.opcode.action.split()[1])
     offsets = (instruction.offset, instruction.offset1)
     return [_lds_place(context, instruction, step * offset) for offset in offsets]
@@ -169,7 +149,7 @@ def _descriptor_field(context: Context, descriptor: Register, name: str) -> Term
     return field(context.bits(descriptor.part(word)), Bits(start, start + place.width - 1))
 
 
-def _buffer_places(context: Context, instruction: Instruction) -> list[_Place]:
+def _buffer_places(context: Context, instruction: Instruction) -> list[Place]:
     vaddr, descriptor, soffset = instruction.srcs[-3:]
     assert isinstance(vaddr, Register) and isinstance(descriptor, Register)
     mask = context.file.exec_lanes
@@ -179,7 +159,7 @@ def _buffer_places(context: Context, instruction: Instruction) -> list[_Place]:
         address = context.bits(vaddr, mask) + (context.bits(descriptor.part(0, 2)) + displacement)
         is_too_high = high(address) & _HIGH_ADDRESS_BITS != 0
         narrowed = select(is_too_high, _NOWHERE, low(address))
-        return [_Place(Space.GLOBAL, mask, context.word(0), narrowed, coherent=coherent)]
+        return [_place(context, Space.GLOBAL, mask, context.word(0), narrowed, coherent=coherent)]
     start = context.bits(descriptor.part(0)) + context.bits(soffset)
     offset = context.word(0)
     if instruction.offen:
@@ -187,7 +167,9 @@ def _buffer_places(context: Context, instruction: Instruction) -> list[_Place]:
     if instruction.idxen:
         stride = _descriptor_field(context, descriptor, "stride")
         offset += context.bits(vaddr.part(0), mask) * stride
-    place = _Place(Space.GLOBAL, mask, start + instruction.offset, offset, coherent=coherent)
+    place = _place(
+        context, Space.GLOBAL, mask, start + instruction.offset, offset, coherent=coherent
+    )
     if not context.binary.scratch_bytes:
         return [place]
     # Only the descriptor tells private memory apart, so each wave takes one of two accesses.
@@ -196,5 +178,5 @@ def _buffer_places(context: Context, instruction: Instruction) -> list[_Place]:
     own_start = (start >> context.binary.chip.wave_size.bit_length() - 1) + instruction.offset
     return [
         replace(place, mask=select(is_private, False, mask)),
-        _Place(Space.PRIVATE, select(is_private, mask, False), own_start, offset),
+        _place(context, Space.PRIVATE, select(is_private, mask, False), own_start, offset),
     ]

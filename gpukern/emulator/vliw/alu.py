@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from types import CodeType
 from typing import Any
@@ -146,12 +146,15 @@ class ClauseLifter:
     def _queued(self, queue: int, number: int) -> ir.Register:
         return self.context.register(f"Q{'AB'[queue]}{number}")
 
+    def _lds_place(self, operation: Operation, address: Term) -> Place:
+        place = self.context.place(Space.LOCAL, address.like(0), address)
+        only = self._only(operation)
+        return place if only is None else replace(place, mask=place.mask & only)
+
     def _lds(self, operation: Operation) -> None:
         context, opcode = self.context, operation.opcode
-        if operation.predicated:
-            raise context.refusal("is predicated, which is not emulated for LDS")
         operands = list(map(self._bits, operation.srcs))
-        at = partial(context.place, Space.LOCAL, context.word(0))
+        at = partial(self._lds_place, operation)
         results = []
         if opcode.routine == "load":
             results = [at(address).load(_TYPES[opcode.argument])[0] for address in operands]

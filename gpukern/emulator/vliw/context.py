@@ -46,7 +46,9 @@ class Context:
     # Blocks and the IR's registers.
 
     def begin(self, address: int) -> ir.Block:
-        self.block = ir.Block(address, address, 0)
+        self.block = ir.Block(address, address, 0, rests=bool(self.blocks))
+        self._may_have_woken = False
+        """Whether lanes may have come on since the block began."""
         self.blocks.append(self.block)
         self.builder = Builder(self.block.statements)
         self._held: dict[ir.Register, Term] = {}
@@ -73,6 +75,10 @@ class Context:
         return self._held[register]
 
     def __setitem__(self, register: ir.Register, term: Term) -> None:
+        if register is EXEC:
+            self._may_have_woken |= not masks.is_subset(term.value, self[EXEC].value)
+        elif register.varying:
+            self.block.rests &= not self._may_have_woken
         self._held[register] = term
         self._changed[register] = None
 
@@ -91,6 +97,7 @@ class Context:
 
     @property
     def lanes(self) -> Term:
+        self.block.rests &= not self._may_have_woken
         return self[EXEC].apply(Op.LANES, type=Type.BOOL)
 
     def read(self, gpr: Gpr) -> Term:

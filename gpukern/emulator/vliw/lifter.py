@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gpukern.binary import Binary
 from gpukern.emulator import pixels
+from gpukern.emulator.formulas import select
 from gpukern.emulator.images import Setup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Term
@@ -24,7 +25,6 @@ from gpukern.isa.vliw import Gpr
 from gpukern.isa.vliw.flow import Node
 from gpukern.isa.vliw.formats import UNIT
 
-_MASK_ONLY = {"break", "continue", "pop", "nothing"}
 _BRANCHING = {"jump", "else", "break", "continue", "loop_start", "loop_end", "call"}
 
 
@@ -99,15 +99,16 @@ class _Lifter:
         self.is_open = False
 
     def _may_jump(self, index: int) -> bool:
-        """A jump over nothing but changes of masks is left out: it would only part the waves."""
         node = self.nodes[index]
-        if not isinstance(node.control, vliw.Flow) or node.effect not in _BRANCHING:
+        if node.routine < 0 or not isinstance(node.control, vliw.Flow):
             return False
-        if node.routine < 0 or node.target <= index or node.effect in ("loop_start", "call"):
-            return node.routine >= 0
-        skipped = self.nodes[index + 1 : node.target]
-        is_idle = (isinstance(n.control, vliw.Flow) and n.effect in _MASK_ONLY for n in skipped)
-        return not all(is_idle) or any(each.control.end for each in skipped)
+        if node.effect in ("jump", "else", "continue"):
+            return self._skips_work(index, node.target)
+        return node.effect in ("loop_start", "loop_end", "call")
+
+    def _skips_work(self, index: int, target: int) -> bool:
+        """A jump over nothing but changes of masks is left out: it would only part the waves."""
+        return target <= index or not all(map(_only_changes_masks, self.nodes[index + 1 : target]))
 
     def _node(self, node: Node) -> None:
         context, control = self.context, node.control
@@ -151,6 +152,8 @@ class _Lifter:
             context[EXEC] = staying & context[EXEC]
         if node.effect == "else":
             self._switch(node)
+        elif node.effect == "break":
+            self._skip_rest(node)
         self._pop(node)
 
     # The stack.
@@ -187,9 +190,7 @@ class _Lifter:
         lanes, pops = context[EXEC], node.control.pop_count
         if pops:
             restored = context[self._frame(node, len(node.stack) - pops)]
-            context[EXEC] = context.builder.compute(
-                Op.SELECT, Type.U64, lanes == 0, restored, lanes
-            )
+            context[EXEC] = select(lanes == 0, restored, lanes)
         self._branch_if_empty(lanes, node.target)
 
     def _else(self, node: Node) -> None:
@@ -205,17 +206,28 @@ class _Lifter:
     def _loop_end(self, node: Node) -> None:
         context = self.context
         left, entered = (context[self._frame(node, node.turn - n)] for n in (0, 1))
-        context[EXEC] = context.builder.compute(Op.SELECT, Type.U64, left != 0, left, entered)
+        context[EXEC] = select(left != 0, left, entered)
         self._leave(Exit.BRANCH, left != 0, node.target, self.index + 1)
 
     def _break(self, node: Node) -> None:
         context = self.context
         self._remove(node, context[EXEC])
-        context[EXEC] = nobody = context[EXEC].like(0)
-        if self._may_jump(self.index):
+        context[EXEC] = context[EXEC].like(0)
+        self._skip_rest(node)
+
+    def _skip_rest(self, node: Node) -> None:
+        """Skips what is left of a loop, or of its turn, if no lane is there to run it."""
+        context = self.context
+        exit = self.nodes[node.loops[-1]].target
+        if node.effect == "break" and self._skips_work(self.index, exit - 1):
+            # Straight to the exit: by way of LOOP_END, the waves would meet only to part again.
+            left, entered = (context[self._frame(node, node.turn - n)] for n in (0, 1))
+            context[EXEC] = select(left == 0, entered, context[EXEC])
+            self._branch_if_empty(left, exit)
+        elif self._may_jump(self.index):
             is_in_branch = node.turn + 1 < len(node.stack)
-            waiting = context[self._frame(node, node.turn + 1)] if is_in_branch else nobody
-            self._branch_if_empty(waiting, node.target)
+            waiting = self._frame(node, node.turn + 1) if is_in_branch else EXEC
+            self._branch_if_empty(context[waiting], node.target)
 
     def _way_back(self, routine: int) -> ir.Register:
         return self.context.register(f"return{routine}", Type.U64, False)
@@ -233,6 +245,11 @@ class _Lifter:
     def _wait(self, node: Node) -> None:
         if acks.waits_for_all(node.control):
             self.watch.on_wait(self.context)
+
+
+def _only_changes_masks(node: Node) -> bool:
+    is_flow = isinstance(node.control, vliw.Flow) and not node.control.end
+    return is_flow and node.effect in ("break", "continue", "pop", "nothing")
 
 
 _ROUTINES: dict[str, Callable[[_Lifter, Node], None]] = {

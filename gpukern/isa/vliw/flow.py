@@ -37,6 +37,8 @@ class Node:
     """The index at which its subroutine starts, 0 in the main program, or -1 if it is dead."""
     stack: Stack = ()
     """Before it, from its subroutine's start up."""
+    loops: tuple[int, ...] = ()
+    """The index of the LOOP_START of each loop on its stack."""
     successors: list[int] = field(default_factory=list)
     """A call's is the instruction after it."""
 
@@ -73,18 +75,21 @@ def graph(program: Program) -> list[Node]:
     for index, node in enumerate(nodes):
         if isinstance(node.control, Flow):
             node.target = labels.get(node.control.target, index + 1)
-    pending: list[tuple[int, int, Stack]] = [(0, 0, ())]
+    pending: list[tuple[int, int, Stack, tuple[int, ...]]] = [(0, 0, (), ())]
     while pending:
-        index, routine, stack = pending.pop()
+        index, routine, stack, loops = pending.pop()
         if index >= len(nodes):
             raise IllegalCode("the program runs past its last instruction")
         node = nodes[index]
         if node.routine < 0:
             node.routine, node.stack = routine, stack
+            node.loops = loops[: stack.count(Frame.LOOP)]
             edges = _edges(node, index)
             node.successors = [successor for successor, _ in edges]
-            pending += [(successor, routine, after) for successor, after in edges]
-            pending += [(node.target, node.target, ())] if node.effect == "call" else []
+            pending += [
+                (successor, routine, after, (*node.loops, index)) for successor, after in edges
+            ]
+            pending += [(node.target, node.target, (), ())] if node.effect == "call" else []
         elif (node.routine, node.stack) != (routine, stack):
             raise IllegalCode("paths meet here with different stacks", node.control)
     return nodes

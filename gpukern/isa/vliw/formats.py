@@ -165,7 +165,9 @@ def _layouts(generation: Generation) -> dict[Format, Layout]:
         out = {"burst": Bits(48, 51), "mark": bit(62)}
     control["barrier"] = bit(63)
     mega = {}
-    if generation is not Generation.CAYMAN:
+    if generation is Generation.CAYMAN:
+        out["reserved"] = bit(53)  # LLVM still sets the old end bit in exports.
+    else:
         control["end"] = bit(53)
         mega = {"mega_count": Bits(26, 31), "is_mega": bit(83)}
     out |= control | {"data": Bits(15, 21), "index": Bits(23, 29), "element": Bits(30, 31)}
