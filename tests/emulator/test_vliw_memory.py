@@ -46,6 +46,13 @@ def test_a_fetch_swizzles_converts_and_fills_in_missing_channels():
     assert out.tolist() == [1, np.float32(0.2), 0, 1]
 
 
+def test_a_fetch_that_leaves_the_format_to_its_buffer_gets_plain_words():
+    out = np.zeros(128, np.uint32)
+    load = fetch(2, "x___", "R1.w", 1, None, number=Number.NORM)
+    run([tex(load), store(0, 2)], 128, out=out, data=ITEMS)
+    assert out.tolist() == ITEMS.tolist()
+
+
 @pytest.mark.parametrize("chip", ["rv770", "cypress", "cayman"])
 def test_a_store_writes_only_the_words_of_its_mask(chip):
     out = np.zeros((128, 4), np.uint32)

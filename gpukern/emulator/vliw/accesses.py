@@ -51,7 +51,8 @@ class Accesses:
             return
         base = context.base_of(binding) + fetch.offset
         place = context.place(Space.GLOBAL, base, _scaled(index, binding.stride), binding)
-        format = fetch.format or "_".join(["32"] * min(4, max(1, binding.stride // 4)))
+        # A binding has no format of its own: its elements are plain words.
+        format = fetch.format or "_".join(["32"] * min(4, max(1, binding.stride // 4))) + "_FLOAT"
         self._load(fetch, replace(place, coherent=not binding.cached), format)
 
     def read(self, fetch: vliw.MemoryRead) -> None:

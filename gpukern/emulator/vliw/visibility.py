@@ -94,7 +94,9 @@ class _Analysis:
 
     def _through(self, index: int, after: _Live) -> _Live:
         node, (on, off) = self.nodes[index], after
-        self.blends[index] = _all(off)
+        # A frame that the clause itself pushes gets its lanes only once the clause has ended.
+        waiting = off[: 1 + len(node.stack)]
+        self.blends[index] = _all(waiting)
         if node.effect in ("break", "continue"):
             leaving = off[node.turn + (node.effect == "continue")]
             on = on | leaving if isinstance(node.control, vliw.AluClause) else leaving
@@ -103,7 +105,7 @@ class _Analysis:
         elif self.narrows[index]:
             on |= off[-1]
         reads, writes = self.effects[index]
-        return _Live(on & ~writes | reads, off[: 1 + len(node.stack)])
+        return _Live(on & ~writes | reads, waiting)
 
 
 def _all(sets: Iterable[int]) -> int:

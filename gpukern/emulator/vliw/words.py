@@ -1,7 +1,7 @@
-"""The table's words for truth values, which these chips keep as words of all ones or zeros.
+"""The table's words that undo these chips' detours, so that code costs what it does on GCN.
 
-They see through such a word to its condition, so that a comparison and the selection or branch that
-uses it cost what they do on GCN.
+A truth value is a word of all ones or zeros: they see through it to its condition. A subtraction of
+floats is an addition with a negated source.
 """
 
 from __future__ import annotations
@@ -13,6 +13,13 @@ from gpukern.emulator.lanes.builder import Term, args_of
 from gpukern.emulator.lanes.ir import Op, Type
 
 _ONES = 0xFFFF_FFFF
+
+
+def add(a: Term, b: Term) -> Term:
+    for kept, other in ((a, b), (b, a)):
+        if negated := args_of(other.value, Op.NEG):
+            return kept - Term(kept.builder, negated[0])
+    return a + b
 
 
 def word(condition: Term) -> Term:
