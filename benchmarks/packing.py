@@ -19,6 +19,8 @@ from gpukern.isa import vliw
 CHIP = gpukern.targets["cypress"]
 STREAMS = Path(__file__).parent / "kernels" / "streams"
 _SLOTS = 5
+_ALWAYS_INLINE = "static __attribute__((always_inline)) "
+"""LLVM's R600 back end makes no calls."""
 _LIBCLC = Path("/usr/lib/clc/cypress-r600--.bc")
 
 
@@ -71,6 +73,9 @@ def _by_llvm(source: str) -> Packing | None:
         command += ["-O3", "-fno-unroll-loops", "-fintegrated-as", "-c", "-", "-o", str(path)]
         command += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(_LIBCLC)]
         text = _unrolled(source, "clang loop unroll(full)")
+        text = re.sub(
+            r"^(?=\w+ \w+\(.*\) \{)(?!void|kernel)", _ALWAYS_INLINE, text, flags=re.MULTILINE
+        )
         if subprocess.run(command, input=text.encode(), capture_output=True).returncode:
             return None
         subprocess.run([objcopy, "-O", "binary", "-j", ".text", path], check=True)
@@ -101,7 +106,7 @@ def _streams() -> None:
     for title, name, options in (
         ("sha256", "sha256", ""),
         ("nbody", "nbody", "-DUNROLL=1"),
-        ("nbody, 8 a turn", "nbody", "-DUNROLL=8"),
+        ("nbody unrolled", "nbody", "-DUNROLL=8"),
     ):
         program = gpukern.compile(STREAMS / f"{name}.cl", CHIP, options=options)
         table.row(title, *Packing.of(program[f"{name}_by_four"].code).cells)

@@ -9,7 +9,7 @@ and a back end never has to rebuild structure.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 from weakref import WeakValueDictionary
@@ -122,6 +122,11 @@ class Access:
     @property
     def writes(self) -> bool:
         return len(self.args) > 1
+
+    def retargeted(self, changed: Mapping[Target, Variable]) -> Access:
+        """For when variables have moved or grown."""
+        targets = self.targets and frozenset(changed.get(each, each) for each in self.targets)
+        return replace(self, targets=targets)
 
     @property
     def length(self) -> int:

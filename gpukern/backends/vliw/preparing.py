@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gpukern.binary import Space
+from gpukern.binary import Space, Variable
+from gpukern.chips import round_up
 from gpukern.ir import ops
 from gpukern.ir.aliasing import distinct_writers
-from gpukern.ir.model import Access, Kernel, Operation, walk
+from gpukern.ir.model import Access, Kernel, Operation, Target, walk
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -46,12 +47,23 @@ def _is_narrow_scratch(access: Access) -> bool:
 
 
 def widen_scratch(kernel: Kernel, rules: RuleSet) -> Kernel:
-    """Scratch holds only whole words."""
-    return _Widener(rules).kernel(kernel)
+    """Scratch holds only whole words, so its variables grow to whole words too."""
+    grown: dict[Target, Variable] = {
+        each: replace(each, size=round_up(each.size, 4))
+        for each in kernel.variables
+        if each.space is Space.PRIVATE
+    }
+    variables = tuple(grown.get(each, each) for each in kernel.variables)
+    return _Widener(rules, grown).kernel(replace(kernel, variables=variables))
 
 
 class _Widener(Rewriter):
+    def __init__(self, rules: RuleSet, grown: dict[Target, Variable]) -> None:
+        super().__init__(rules)
+        self.grown = grown
+
     def access(self, access: Access) -> None:
+        access = access.retargeted(self.grown)
         if not _is_narrow_scratch(access):
             super().access(access)
             return

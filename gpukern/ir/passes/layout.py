@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpukern.binary import Space, Variable
 from gpukern.chips import round_up
 from gpukern.ir import ops
-from gpukern.ir.model import Access, Kernel, Operation, const, walk
+from gpukern.ir.model import Access, Kernel, Operation, Target, const, walk
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -21,7 +21,7 @@ def lay_out(kernel: Kernel, rules: RuleSet) -> Kernel:
     }
     # A constant may be reached through a pointer that another constant holds.
     used |= {n for n, variable in enumerate(kernel.variables) if variable.space is Space.GLOBAL}
-    placed: dict[Variable, Variable] = {}
+    placed: dict[Target, Variable] = {}
     end = 0
     for variable in (kernel.variables[number] for number in sorted(used)):
         placed[variable] = variable
@@ -40,7 +40,7 @@ def _alignment(variable: Variable) -> int:
 
 
 class _Placer(Rewriter):
-    def __init__(self, rules: RuleSet, kernel: Kernel, placed: dict[Variable, Variable]) -> None:
+    def __init__(self, rules: RuleSet, kernel: Kernel, placed: dict[Target, Variable]) -> None:
         super().__init__(rules)
         self.variables, self.placed = kernel.variables, placed
 
@@ -52,7 +52,4 @@ class _Placer(Rewriter):
             super().operation(operation)
 
     def access(self, access: Access) -> None:
-        if access.targets:
-            moved = (t if isinstance(t, int) else self.placed.get(t, t) for t in access.targets)
-            access = replace(access, targets=frozenset(moved))
-        super().access(access)
+        super().access(access.retargeted(self.placed))
