@@ -21,7 +21,7 @@ from gpukern.emulator.memory import (
     constant_region,
 )
 
-DEFAULT_MAX_STEPS = 1_500_000
+DEFAULT_MAX_STEPS = 50_000_000
 """Machine instructions that one wave may execute before its loop counts as a runaway."""
 
 _WIDEST_LOAD = 64

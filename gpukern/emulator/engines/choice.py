@@ -13,10 +13,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from gpukern.diagnostics import LaunchError
-from gpukern.emulator.engines.native import NativeEngine, Unavailable
+from gpukern.emulator.engines.native import NativeEngine, Shape, Unavailable
 from gpukern.emulator.engines.numpy import NumpyEngine
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.launch import Grid, Launch
+from gpukern.emulator.launch import Launch
 
 ENGINES = ("auto", "numpy", "native")
 
@@ -57,32 +57,32 @@ class Engines:
         return engine
 
     def _run_on_either(self, launch: Launch) -> str:
-        grid, began = launch.grid, time.perf_counter()
+        grid, shape, began = launch.grid, Shape.of(launch), time.perf_counter()
         estimate = _NUMPY_LANE_STATEMENT * self._statements * grid.groups * grid.group_size
-        if self.native.is_ready(grid) or (estimate > self._price and self._prepare(grid)):
+        if self.native.is_ready(shape) or (estimate > self._price and self._prepare(shape)):
             self.native.run(launch)
             return "native"
 
         def should_stop() -> bool:
-            return time.perf_counter() - began > self._price and self._prepare(grid)
+            return time.perf_counter() - began > self._price and self._prepare(shape)
 
         if snapshot := self.numpy.run(launch, should_stop):
             self.native.run(launch, snapshot)
             return "native"
         self._rent += time.perf_counter() - began
         if self._rent > self._price:
-            self._prepare_in_background(grid)
+            self._prepare_in_background(shape)
         return "numpy"
 
-    def _prepare(self, grid: Grid) -> bool:
+    def _prepare(self, shape: Shape) -> bool:
         with suppress(Unavailable):
-            self.native.prepare(grid)
-        return self.native.is_ready(grid)
+            self.native.prepare(shape)
+        return self.native.is_ready(shape)
 
-    def _prepare_in_background(self, grid: Grid) -> None:
+    def _prepare_in_background(self, shape: Shape) -> None:
         if not (self._compiler and self._compiler.is_alive()):
             self._rent = 0
             # No daemon: LLVM must not be at work when the interpreter shuts down.
-            self._compiler = threading.Thread(target=self._prepare, args=(grid,), daemon=False)
+            self._compiler = threading.Thread(target=self._prepare, args=(shape,), daemon=False)
             with suppress(RuntimeError):
                 self._compiler.start()

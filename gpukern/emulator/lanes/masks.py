@@ -28,7 +28,7 @@ def blended(mask: Term, new: Term, old: Term) -> Term:
 def lanes_under(active: Term, bits: Term) -> Term:
     """Each lane's bit of `bits`, right only in the lanes that have their bit of `active` set."""
     value = bits.value
-    while (parts := args_of(value, Op.AND)) and _is_subset(active.value, parts[1]):
+    while (parts := args_of(value, Op.AND)) and is_subset(active.value, parts[1]):
         value = parts[0]
     if conditions := args_of(value, Op.BALLOT):
         return Term(bits.builder, conditions[0])
@@ -39,13 +39,13 @@ def _implies(narrow: Value, wide: Value) -> bool:
     if narrow is wide:
         return True
     narrow_bits, wide_bits = args_of(narrow, Op.LANES), args_of(wide, Op.LANES)
-    return bool(narrow_bits and wide_bits) and _is_subset(narrow_bits[0], wide_bits[0])
+    return bool(narrow_bits and wide_bits) and is_subset(narrow_bits[0], wide_bits[0])
 
 
-def _is_subset(narrow: Value, wide: Value, depth: int = 4) -> bool:
+def is_subset(narrow: Value, wide: Value, depth: int = 4) -> bool:
     if narrow is wide:
         return True
     return depth > 0 and (
-        any(_is_subset(part, wide, depth - 1) for part in args_of(narrow, Op.AND))
-        or any(_is_subset(narrow, part, depth - 1) for part in args_of(wide, Op.OR))
+        any(is_subset(part, wide, depth - 1) for part in args_of(narrow, Op.AND))
+        or any(is_subset(narrow, part, depth - 1) for part in args_of(wide, Op.OR))
     )

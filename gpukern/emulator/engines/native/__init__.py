@@ -2,5 +2,6 @@
 
 from gpukern.emulator.engines.native.engine import NativeEngine
 from gpukern.emulator.engines.native.jit import Unavailable
+from gpukern.emulator.engines.native.plan import Shape
 
-__all__ = ["NativeEngine", "Unavailable"]
+__all__ = ["NativeEngine", "Shape", "Unavailable"]

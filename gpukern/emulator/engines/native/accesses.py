@@ -6,8 +6,10 @@ leave the site's window, the slice goes lane by lane instead.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from gpukern.binary import Space
 from gpukern.emulator.engines.native import lanewise
@@ -15,6 +17,7 @@ from gpukern.emulator.engines.native.bundles import Bundle, is_dense, span
 from gpukern.emulator.engines.native.state import (
     EXCHANGE_ROW,
     MIRROR_BYTES,
+    NARROWEST,
     Frame,
     Reach,
     Record,
@@ -43,6 +46,7 @@ class Slice:
     """The number of its first lane, as a U64."""
     patterns: dict[tuple[str, str, int], Wire] = field(default_factory=dict)
     """Whether offsets, under a mask, follow a stride."""
+    words: dict[str, Wire] = field(default_factory=dict)
     starts: dict[Bundle, Pointer] = field(default_factory=dict)
     """Where the first load of each bundle reads."""
 
@@ -59,6 +63,13 @@ class Slice:
         """Each lane's bit. Hosts without mask registers do best with a test of whole words."""
         own = bits.code.vector(Type.U32, [1 << lane for lane in range(self.width)])
         return (own & bits.to(Type.U32)) == own
+
+    def ones(self, bits: Wire) -> Wire:
+        """A U32 of ones in each lane that is on. Unlike a BOOL, LLVM works it out only once."""
+        if bits.name not in self.words:
+            to_top = bits.code.vector(Type.I32, [31 - lane for lane in range(self.width)])
+            self.words[bits.name] = (bits.to(Type.I32) << to_top >> 31).view(Type.U32)
+        return self.words[bits.name]
 
 
 @dataclass(frozen=True)
@@ -92,6 +103,12 @@ def bundled_load(slice: Slice, load: ir.Load, operands: Operands, bundle: Bundle
     return _as_results(load, writer.load_run(slice.starts[bundle] + bundle.distances[load]))
 
 
+def unchecked_private(
+    slice: Slice, statement: ir.MemoryStatement, operands: Operands, address: int
+) -> list[Wire]:
+    return _Access(slice, statement, operands).private_rows(operands.base.like(address))
+
+
 def _as_results(statement: ir.Statement, wires: list[Wire]) -> list[Wire]:
     return [wire.to(value.type) for wire, value in zip(wires, statement.results, strict=True)]
 
@@ -111,8 +128,10 @@ class _Access:
         self.exchange = slice.task.pointer + slice.frame.exchange
 
     def shortcut(self) -> Shortcut | None:
-        is_regular = 0 <= self.stride < _LONGEST_STRIDE and self.stride % self.size == 0
-        is_regular &= self.has_stride and self.space is not Space.PRIVATE
+        if self.space is Space.PRIVATE:
+            return self._private()
+        is_short = 0 <= self.stride < _LONGEST_STRIDE
+        is_regular = self.has_stride and is_short and self.stride % self.size == 0
         if isinstance(self.statement, ir.Atomic):
             return self._atomic(self.statement.op, is_regular)
         if isinstance(self.statement, ir.Load):
@@ -213,17 +232,37 @@ class _Access:
             else:
                 self._store_each([start + lane * self.stride for lane in range(self.width)])
 
-        def blend() -> None:
-            """No other thread sees LDS, so the lanes that are off can write back what is there."""
-            old = start.load(self.element, self.width)
-            start.store_whole(self.slice.lanes(self.bits).select(self.data[0], old))
-
         def store_some() -> None:
             self.code.either(self._all_on(), store, lambda: self._store_on_lanes(start))
 
         if self.stride == self.size and self.count == 1:
-            return applies, blend if self.space is Space.LOCAL else store_some
+            is_own = self.space is Space.LOCAL
+            return applies, partial(self._blend, [start]) if is_own else store_some
         return applies & self._all_on(), store
+
+    def _blend(self, rows: list[Pointer]) -> None:
+        """Where no other thread looks, the lanes that are off can write back what is there."""
+        for row, wire in zip(rows, self.data, strict=True):
+            old = row.load(self.element, self.width)
+            row.store_whole(self.slice.lanes(self.bits).select(wire, old))
+
+    def _private(self) -> Shortcut | None:
+        """Lanes that use the same address lie side by side."""
+        slice, is_atomic = self.slice, isinstance(self.statement, ir.Atomic)
+        if not self.has_stride or self.stride or self.size != slice.frame.granule or is_atomic:
+            return None
+        applies, start = self._run(0, self.count * self.size)
+        return applies, lambda: self.private_rows(start.address().to(Type.U32))
+
+    def private_rows(self, address: Wire) -> list[Wire]:
+        slice = self.slice
+        first = lanewise.private_place(slice.frame, slice.wave, address, slice.first)
+        step = self.size * slice.frame.function.wave_size
+        rows = [first + part * step for part in range(self.count)]
+        if isinstance(self.statement, ir.Store):
+            self._blend(rows)
+            return []
+        return [row.load(self.element, self.width) for row in rows]
 
     def _store_on_lanes(self, start: Pointer) -> None:
         self.exchange.store(self.data[0])
@@ -235,19 +274,18 @@ class _Access:
     def _scattered(self) -> tuple[Wire, Wire]:
         """Whether every lane is inside, and their places. Those that are off take the first."""
         place = self._offsets() + (self.base - self.window["start"].get())
-        place = self.slice.lanes(self.bits).select(place, 0)
-        misses = (place >= self.window["room"].get()) | ~self._is_aligned(place)
-        return ~misses.anywhere(), place
+        place &= self.slice.ones(self.bits)
+        room = self.window["room"].get()
+        highest = _folded(place, lambda a, b: a.intrinsic("umax", b)).intrinsic("umax", room - 1)
+        strays = highest ^ room - 1 | _folded(place, operator.or_) & self.size - 1
+        return strays.is_all_zero() & (room != 0), place
 
     def _pointers(self, place: Wire) -> list[Pointer]:
-        host, slice = self.window.follow("host"), self.slice
-        if self.space is Space.PRIVATE:
-            host += slice.wave["scratch"].get()
-            place += slice.ramp(slice.first.to(Type.U32), 1) * slice.task["scratch_bytes"].get()
-        # Hosts load a word faster than they take one out of a vector.
-        self.exchange.store_whole(place)
-        words = (self.exchange + lane * Type.U32.size for lane in range(self.width))
-        return [host + word.load(Type.U32) for word in words]
+        host = self.window.follow("host")
+        # A lane is slow to take out of a vector, so take two at a time.
+        pairs = place.paired()
+        words = (pairs.lane(number).opaque() for number in range(pairs.lanes))
+        return [host + half for word in words for half in (word & 0xFFFF_FFFF, word >> 32)]
 
     def _gather(self) -> Shortcut:
         applies, place = self._scattered()
@@ -293,6 +331,14 @@ class _Access:
             lanewise.atomic(place, op, [total], is_shared=self.space is Space.GLOBAL)
 
         return applies & (self.bits != 0), add
+
+
+def _folded(vector: Wire, combine: Callable[[Wire, Wire], Wire]) -> Wire:
+    """Its halves combined, if it is wider than the narrowest slice."""
+    half = vector.lanes // 2
+    if half < NARROWEST:
+        return vector
+    return combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
 
 
 def _joined(vectors: list[Wire]) -> Wire:

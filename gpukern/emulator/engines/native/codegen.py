@@ -78,7 +78,7 @@ class _WaveWriter:
         for segment in self.frame.segments[number]:
             statements.for_wave(segment)
             unchecked = segment.for_wave
-            if segment.writes_memory:
+            if segment.writes_shared_memory:
                 self._check_faults(unchecked)
                 unchecked = []
             if segment.for_slice:

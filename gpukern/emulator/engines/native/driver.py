@@ -16,6 +16,8 @@ from gpukern.emulator.lanes.ir import Type
 
 ENTRY = "advance"
 _DIMENSIONS = range(3)
+_HEAD_START = 3
+"""The first wave that runs gets turns 2**n times as long, to show sooner if it never ends."""
 _GET_MXCSR, _SET_MXCSR = "llvm.x86.sse.stmxcsr", "llvm.x86.sse.ldmxcsr"
 _MXCSR_DEFAULT, _MXCSR_DENORMALS_ARE_ZERO = 0x1F80, 0x40
 
@@ -77,7 +79,9 @@ class _Driver:
             wave = self._wave(number)
             with code.when(wave["status"].get() == Status.READY):
                 before, limit = wave["steps"].get(), task["max_steps"].get()
-                deadline = (before + task["turn"].get()).intrinsic("umin", limit)
+                is_behind = seen.get() & Status.READY.bit != 0
+                turn = is_behind.select(task["turn"].get() >> _HEAD_START, task["turn"].get())
+                deadline = (before + turn).intrinsic("umin", limit)
                 status = code.evaluate(Type.U32, "wave", task.pointer, wave.pointer, deadline)
                 steps = wave["steps"].get()
                 is_runaway = (status == Status.READY) & (steps > limit)

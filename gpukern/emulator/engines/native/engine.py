@@ -12,7 +12,7 @@ from gpukern.emulator.engines.native.state import Frame
 from gpukern.emulator.engines.native.tasks import Setting
 from gpukern.emulator.engines.snapshot import Snapshot
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.launch import Grid, Launch
+from gpukern.emulator.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,11 @@ class NativeEngine:
         self.function = function
         self._compiled: dict[Shape, _Compiled] = {}
 
-    def is_ready(self, grid: Grid) -> bool:
-        return bool(self._compiled) and Shape.of(grid, self.function.wave_size) in self._compiled
+    def is_ready(self, shape: Shape) -> bool:
+        return shape in self._compiled
 
-    def prepare(self, grid: Grid) -> _Compiled:
+    def prepare(self, shape: Shape) -> _Compiled:
         """Compiles, unless that has been done. Raises `Unavailable`."""
-        shape = Shape.of(grid, self.function.wave_size)
         if shape not in self._compiled:
             plan = Plan(self.function, shape, jit.host().processor)
             self._compiled[shape] = _Compiled(
@@ -40,6 +39,6 @@ class NativeEngine:
         return self._compiled[shape]
 
     def run(self, launch: Launch, start: Snapshot | None = None) -> None:
-        compiled = self.prepare(launch.grid)
+        compiled = self.prepare(Shape.of(launch))
         setting = Setting(compiled.frame, launch)
         Scheduler(compiled.routine.call, setting, self.function.can_poll, start or Snapshot()).run()

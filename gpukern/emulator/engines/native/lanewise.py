@@ -82,6 +82,11 @@ def _write_note_fault(module: Module) -> None:
     code.give()
 
 
+def private_place(frame: Frame, wave: Record, address: Wire, lane: Wire) -> Pointer:
+    row = (address & -frame.granule).to(Type.U64) * frame.function.wave_size
+    return wave.follow("scratch") + row + lane * frame.granule + (address & frame.granule - 1)
+
+
 def function_for(module: Module, frame: Frame, kind: Kind) -> str:
     """The name of a function with `_PARAMETERS`."""
     if kind.name not in module.functions:
@@ -107,7 +112,7 @@ class _Lanewise:
     def __init__(self, module: Module, frame: Frame, kind: Kind) -> None:
         header = f"internal void {{}}({', '.join(_PARAMETERS)}) noinline"
         self.code = code = Code(module, kind.name, header)
-        self.kind = kind
+        self.frame, self.kind = frame, kind
         self.task = Record(Task, Pointer(code, "%task"))
         self.wave = Record(Wave, Pointer(code, "%wave"))
         self.site = code.parameter(Type.U32, "site")
@@ -129,12 +134,14 @@ class _Lanewise:
             address = code.parameter(Type.U32, "base") + offset
             with code.when(~self._fits(address), likely=False):
                 self._search(address, lane, parts)
-            place = window.follow("host") + (address - window["start"].get())
-            if self.kind.space is Space.PRIVATE:
-                row = lane * self.task["scratch_bytes"].get().to(Type.U64)
-                place += self.wave["scratch"].get() + row
-            self._access(place, parts)
+            starts = (address + part * self.kind.element.size for part in range(self.kind.count))
+            self._access([self._place(start, lane) for start in starts], parts)
         code.give()
+
+    def _place(self, address: Wire, lane: Wire) -> Pointer:
+        if self.kind.space is Space.PRIVATE:
+            return private_place(self.frame, self.wave, address, lane)
+        return self.window.follow("host") + (address - self.window["start"].get())
 
     def _fits(self, address: Wire) -> Wire:
         offset = address - self.window["start"].get()
@@ -174,15 +181,14 @@ class _Lanewise:
         self.window["room"].set(room.to(Type.U32))
         self.window["host"].set(host)
 
-    def _access(self, place: Pointer, rows: list[Pointer]) -> None:
+    def _access(self, places: list[Pointer], rows: list[Pointer]) -> None:
         kind, element = self.kind, self.kind.element
         if kind.action not in ("load", "store"):
             op = AtomicOp(kind.action)
             operands = [row.load(element) for row in rows[: 1 + (op is AtomicOp.CMPSWAP)]]
-            rows[0].store(atomic(place, op, operands, is_shared=kind.space is Space.GLOBAL))
+            rows[0].store(atomic(places[0], op, operands, is_shared=kind.space is Space.GLOBAL))
             return
-        for part, row in enumerate(rows[: kind.count]):
-            memory = place + part * element.size
+        for memory, row in zip(places, rows, strict=False):
             source, target = (memory, row) if kind.action == "load" else (row, memory)
             target.store(source.load(element))
 

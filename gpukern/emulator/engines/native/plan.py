@@ -5,15 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import accumulate
 
+from gpukern.binary import Space, Variable
 from gpukern.emulator.engines.native.magnitudes import never_needs_denormals
 from gpukern.emulator.engines.native.segments import Segment
 from gpukern.emulator.engines.native.specialise import specialised
-from gpukern.emulator.engines.native.state import Frame
+from gpukern.emulator.engines.native.state import NARROWEST, WIDEST, Frame
 from gpukern.emulator.engines.native.strides import guessed_strides, proven_strides
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.launch import Grid
-
-_WIDE, _NARROW = 16, 8
+from gpukern.emulator.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -36,15 +35,17 @@ class Shape:
     has_one_row: bool
     is_full: bool
     """Whether every lane of every wave holds a work-item."""
+    scratch_bytes: int
 
     @classmethod
-    def of(cls, grid: Grid, wave_size: int) -> Shape:
+    def of(cls, launch: Launch) -> Shape:
+        grid, wave_size = launch.grid, launch.binary.chip.wave_size
         row, items = grid.local_size[0], grid.group_size
-        width = _NARROW if row % _WIDE == _NARROW else _WIDE
+        width = NARROWEST if row % WIDEST == NARROWEST else WIDEST
         in_rows = row % width == 0
         sizes = zip(grid.global_size, grid.local_size, strict=True)
         is_full = items % wave_size == 0 and not any(whole % part for whole, part in sizes)
-        return cls(width, in_rows, in_rows or row == items, is_full)
+        return cls(width, in_rows, in_rows or row == items, is_full, launch.binary.scratch_bytes)
 
 
 class Plan:
@@ -53,10 +54,23 @@ class Plan:
         self.function = function = specialised(function, shape.is_full)
         self.proven = proven_strides(function, shape.in_rows)
         self.guessed = guessed_strides(function, shape.has_one_row, shape.width)
-        self.frame = Frame(function, self.guessed)
+        self.frame = Frame(function)
         self.reads_denormals_as_zero = (
             processor.has_mxcsr and processor.has_fma and never_needs_denormals(function)
         )
+
+    def safe_private_address(self, statement: ir.MemoryStatement) -> int | None:
+        """Its address, if that is a constant which needs no check, as a spill's is."""
+        access, (_, base, offset, *_) = statement.access, statement.args
+        if access.space is not Space.PRIVATE or base.number is None or offset.number is None:
+            return None
+        start, end = 0, self.shape.scratch_bytes
+        if isinstance(variable := access.intended, Variable) and variable.space is access.space:
+            start, end = variable.address, min(end, variable.address + variable.size)
+        address, size = int(base.number + offset.number) % 2**32, access.element.size
+        fits = start <= address <= end - size * access.count and address % size == 0
+        is_plain = size == self.frame.granule and not isinstance(statement, ir.Atomic)
+        return address if fits and is_plain else None
 
     def width_of(self, segment: Segment) -> int:
         """Wide slices hide latency and share checks, until their values overflow the registers."""
@@ -68,5 +82,5 @@ class Plan:
                 if value.varying and self.proven.get(value) is None:
                     changes[at] += value.type.size
                     changes[last_use.get(value, at)] -= value.type.size
-        is_crowded = max(accumulate(changes)) * _NARROW > self.processor.register_bytes
-        return _NARROW if is_crowded else self.shape.width
+        is_crowded = max(accumulate(changes)) * NARROWEST > self.processor.register_bytes
+        return NARROWEST if is_crowded else self.shape.width

@@ -3,9 +3,11 @@
 Each call of the generated code lasts about a millisecond, so the launching thread can report
 progress and take an interrupt in between. It works too, and a short launch needs no other.
 
-In a kernel that can poll, a group that outlasts its call may be waiting for another. It is set
-aside, and others start, as many as the chip could hold. Those set aside then take turns, in rounds.
-The lowest gets the longest turns, so that a runaway is found as soon as in a small launch.
+In a kernel that can poll, a group may be waiting for another. One whose registers stand still, or
+that has run for very long, is set aside, and others start, as many as the chip could hold. Those
+set aside then take turns, in rounds. A wave that waits spends its steps, so their turns are short
+while anything moves. One goes ahead as a scout, to find a runaway about as soon as in a small
+launch.
 """
 
 from __future__ import annotations
@@ -29,7 +31,12 @@ _LEAST_FUEL, _FIRST_FUEL, _MOST_FUEL = 1 << 10, 1 << 15, 1 << 19
 _CALL_SECONDS = 0.002
 _POLLING_SHARE = 64
 """A turn of a group that may be waiting is at most this part of the step limit."""
+_SUSPICIOUS_SHARE = 16
+"""A group that has used this part of the limit may be waiting, although its registers change."""
+_IDLE_FUEL = 1 << 8
 _SCOUT_SHARE = 64
+"""The most by which a scout outruns the groups that are at work."""
+_GROUPS_PER_SCOUT_TURN = 4
 _SHARES_PER_THREAD = 4
 _REPORT_SECONDS = 0.02
 _HELP_SECONDS = 0.0002
@@ -39,8 +46,9 @@ _HELP_SECONDS = 0.0002
 @dataclass(slots=True)
 class _Turn:
     task: Task
-    share: int = 1
-    """By how much its fuel is divided."""
+    fuel: int | None = None
+    """If it gets less than the usual."""
+    repeats: int = 0
 
 
 class Scheduler:
@@ -54,6 +62,7 @@ class Scheduler:
         self.total = launch.grid.groups
         self.done = start.started - len(start.groups)
         self.fuel, self.began = _FIRST_FUEL, time.perf_counter()
+        self.most_fuel = launch.max_steps // _POLLING_SHARE + 1 if may_wait else _MOST_FUEL
         chip = launch.binary.chip
         self.room = chip.compute_units * chip.simds_per_unit * chip.max_waves // setting.wave_count
 
@@ -65,6 +74,9 @@ class Scheduler:
         self.aside: list[Task] = []
         self.spare: list[Task] = []
         self.running = 0
+        self.quiet_rounds = 0
+        """How many in a row have seen no group end."""
+        self.done_before_round = 0
         self.is_stopped = False
         self.error: BaseException | None = None
 
@@ -137,9 +149,9 @@ class Scheduler:
         with self.changed:
             self.running -= 1
             self.done += task.header.group - first
-            if task.groups and turn.share == 1:
+            if task.groups and turn.fuel is None:
                 self._adjust_fuel(seconds)
-            self._settle(task, seen, has_advanced=task.header.group > first)
+            self._settle(turn, seen, has_advanced=task.header.group > first)
             if self.may_wait or not (self.turns or self.running):
                 self.changed.notify_all()
         return True
@@ -159,10 +171,7 @@ class Scheduler:
                 continue
             if self.verdict.first:  # From now on each group has a limit of its own.
                 self._postpone(turn.task.keep_one_group())
-            fuel = self.fuel
-            if self.may_wait:
-                fuel = min(fuel, self.launch.max_steps // _POLLING_SHARE)
-            header.fuel = max(1, fuel // turn.share)
+            header.fuel = min(self.fuel, self.most_fuel, turn.fuel or _MOST_FUEL)
             header.turn = min(_WAVE_TURN, header.fuel // self.setting.wave_count)
             return turn
         return None
@@ -180,31 +189,48 @@ class Scheduler:
         self._postpone(groups[count:])
         task = self.spare.pop() if self.spare else Task(self.setting)
         task.assign(groups[:count])
-        return _Turn(task, self._share_among(len(self.aside)))
+        return _Turn(task, self._share(self.fuel, len(self.aside)) if self.aside else None)
 
     @staticmethod
-    def _share_among(groups: int) -> int:
-        return max(1, min(_SCOUT_SHARE, groups // _SHARES_PER_THREAD))
+    def _share(fuel: int, groups: int) -> int:
+        """The fuel for one of so many groups beside a scout."""
+        return fuel // max(1, min(_SCOUT_SHARE, groups // _GROUPS_PER_SCOUT_TURN))
 
     def _new_round(self) -> _Turn | None:
         """Only when all have had their turn: no wave may spend its steps while another stands."""
         if self.running or not self.aside:
             return None
-        scout, *others = sorted(self.aside, key=lambda task: task.header.group)
+        self.quiet_rounds = self.quiet_rounds + 1 if self.done == self.done_before_round else 0
+        self.done_before_round = self.done
+        scout, *others = sorted(self.aside, key=lambda task: (task.is_idle, task.header.group))
         self.aside.clear()
-        self.turns.extend(_Turn(task, self._share_among(len(others))) for task in others)
+        least = _IDLE_FUEL if scout.is_idle else _FIRST_FUEL
+        wanted = least << min(self.quiet_rounds, 20)
+        share = self._share(min(wanted, self.fuel), len(others))
+        self.turns.extend(_Turn(task, _IDLE_FUEL if task.is_idle else share) for task in others)
         self.changed.notify_all()
-        return _Turn(scout)
+        if wanted < self.fuel:
+            return _Turn(scout, wanted)
+        return _Turn(scout, repeats=len(others) // _GROUPS_PER_SCOUT_TURN * scout.is_idle)
 
-    def _settle(self, task: Task, seen: int, has_advanced: bool) -> None:
+    def _may_be_waiting(self, task: Task) -> bool:
+        task.watch()
+        is_suspicious = task.steps > self.launch.max_steps // _SUSPICIOUS_SHARE
+        return task.is_idle or is_suspicious or bool(self.aside or self.quiet_rounds)
+
+    def _settle(self, turn: _Turn, seen: int, has_advanced: bool) -> None:
+        task = turn.task
         if seen & Status.FAULTED.bit:
             self.verdict.examine(task)
             if not seen & Status.READY.bit:
                 task.assign(task.groups[1:])
         if not task.groups:
             self.spare.append(task)
-        elif self.may_wait and not has_advanced:
+        elif self.may_wait and not has_advanced and self._may_be_waiting(task):
             self._postpone(task.keep_one_group())
-            self.aside.append(task)
+            if turn.repeats:
+                self.turns.appendleft(_Turn(task, repeats=turn.repeats - 1))
+            else:
+                self.aside.append(task)
         else:
             self.turns.appendleft(_Turn(task))

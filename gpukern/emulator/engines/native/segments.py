@@ -2,7 +2,8 @@
 
 A segment first does its wave-wide work, once, and then the work of its lanes, a slice at a time. A
 new one starts wherever the order of the slices could show: at the use of a ballot or of another
-lane's value, and around each store. So the wave keeps its lockstep, whatever the code.
+lane's value, and around each store that
+other lanes could see. So the wave keeps its lockstep, whatever the code.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from gpukern.emulator.engines.native.strides import Strides
+from gpukern.binary import Space
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Given, Op
 
@@ -25,12 +26,19 @@ class Segment:
     """Those that it leaves there for later ones."""
 
     @property
-    def writes_memory(self) -> bool:
-        return any(map(writes_memory, self.for_slice))
+    def writes_shared_memory(self) -> bool:
+        return any(map(_writes_shared_memory, self.for_slice))
 
 
 def writes_memory(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Store | ir.Atomic)
+
+
+def _writes_shared_memory(statement: ir.Statement) -> bool:
+    is_shared = (
+        isinstance(statement, ir.MemoryStatement) and statement.access.space is not Space.PRIVATE
+    )
+    return is_shared and writes_memory(statement)
 
 
 def may_fault(statement: ir.Statement) -> bool:
@@ -57,8 +65,8 @@ def _is_for_slice(statement: ir.Statement) -> bool:
     return any(value.varying for value in (*statement.args, *statement.results))
 
 
-def split(block: ir.Block, strides: Strides) -> list[Segment]:
-    cutter = _Cutter(strides)
+def split(block: ir.Block) -> list[Segment]:
+    cutter = _Cutter()
     for statement in block.statements:
         cutter.place(statement)
     segments = [cutter.segments[number] for number in range(max(cutter.segments, default=0) + 1)]
@@ -68,12 +76,11 @@ def split(block: ir.Block, strides: Strides) -> list[Segment]:
 
 
 class _Cutter:
-    def __init__(self, strides: Strides) -> None:
-        self.strides = strides
+    def __init__(self) -> None:
         self.segments: dict[int, Segment] = defaultdict(Segment)
         self.current = 0
         """Where the work of the lanes goes. It never moves back."""
-        self.last_load = self.last_store = self.last_gather = -1
+        self.last_access = self.last_store = -1
         self.ready: dict[ir.Value, int] = {}
         """The first segment that can use each value."""
         self.makers: dict[ir.Value, ir.Statement] = {}
@@ -89,12 +96,10 @@ class _Cutter:
         segment = self.segments[number]
         (segment.for_slice if for_slice else segment.for_wave).append(statement)
 
-        if writes_memory(statement):
+        if _writes_shared_memory(statement):
             self.last_store = number
-        elif for_slice and isinstance(statement, ir.Load):
-            self.last_load = number
-        if self._is_gather(statement):
-            self.last_gather = number
+        elif for_slice and may_fault(statement):
+            self.last_access = number
         for register in registers_of(statement):
             self.last_use[register] = number
             if isinstance(statement, ir.Write | ir.WriteIndexed):
@@ -110,18 +115,9 @@ class _Cutter:
             bounds.append(self.ready[statement.args[0]] + 1)
         if may_fault(statement):
             bounds.append(self.last_store + 1)
-        if writes_memory(statement):
-            bounds.append(self.last_load + 1)
-        if self._is_gather(statement):
-            bounds.append(self.last_gather + 1)
+        if _writes_shared_memory(statement):
+            bounds.append(self.last_access + 1)
         return max(bounds)
-
-    def _is_gather(self, statement: ir.Statement) -> bool:
-        """Each has a segment to itself: in a short loop, the host overlaps several slices."""
-        if not isinstance(statement, ir.Load):
-            return False
-        offset = statement.args[2]
-        return offset.varying and self.strides.get(offset) is None
 
     def connect(self, number: int, segment: Segment) -> None:
         """Brings in the varying values of earlier segments."""

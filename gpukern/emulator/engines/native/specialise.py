@@ -50,6 +50,13 @@ def _runs_straight_on(function: ir.Function, start: ir.Block) -> bool:
     return start.exit is Exit.JUMP and targets.count(start.successors[0]) == 1
 
 
+def _needs_a_lane(statement: ir.Statement) -> bool:
+    """Whether it does nothing unless its first argument holds somewhere."""
+    if isinstance(statement, ir.MemoryStatement):
+        return not statement.access.scalar
+    return isinstance(statement, ir.Trap)
+
+
 class _Copier:
     def __init__(self, known: Constants, is_full: bool) -> None:
         self.statements: list[ir.Statement] = []
@@ -85,7 +92,8 @@ class _Copier:
         if same := self._equivalent(statement, args):
             self.copies[statement.results[0]] = same
             return
-        if isinstance(statement, ir.Trap) and args[0].number == 0:
+        if _needs_a_lane(statement) and args[0].number == 0:
+            self.copies.update((each, self._constant(each.type, 0)) for each in statement.results)
             return
         results = tuple(ir.Value(each.type, each.varying) for each in statement.results)
         self.copies.update(zip(statement.results, results, strict=True))

@@ -15,13 +15,14 @@ from enum import IntEnum
 from gpukern.binary import Space, Variable
 from gpukern.chips import round_up
 from gpukern.emulator.engines.native import segments
-from gpukern.emulator.engines.native.strides import Strides
 from gpukern.emulator.engines.native.writer import Cell, Pointer
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Given, Type
 
 CACHE_LINE = 64
-EXCHANGE_ROW = 128
+NARROWEST, WIDEST = 8, 16
+"""The lanes of a slice."""
+EXCHANGE_ROW = WIDEST * Type.U64.size
 """The bytes for one operand of a slice, on its way to or from a lane-by-lane access."""
 _EXCHANGE_ROWS = 17
 MIRROR_BYTES = 2048
@@ -56,7 +57,6 @@ class Task(Structure):
         ("started", c_uint32),  # Whether `group` has begun.
         ("wave_count", c_uint32),
         ("group_size", c_uint32),
-        ("scratch_bytes", c_uint32),  # For each lane.
         ("one", c_uint32),  # The float 1, where LLVM cannot see it.
         ("group_id", c_uint32 * 3),
         ("group_counts", c_uint32 * 3),
@@ -155,9 +155,9 @@ def stored_type(type: Type) -> Type:
 class Frame:
     """Where one function keeps what."""
 
-    def __init__(self, function: ir.Function, strides: Strides) -> None:
+    def __init__(self, function: ir.Function) -> None:
         self.function = function
-        self.segments = [segments.split(block, strides) for block in function.blocks]
+        self.segments = [segments.split(block) for block in function.blocks]
         self.sites = _sites(function)
         self.site_numbers = {site.statement or site.block: site.number for site in self.sites}
         self.reaches: dict[Reach, ir.Access] = {}
@@ -165,10 +165,13 @@ class Frame:
         for site in self.sites:
             if isinstance(site.statement, ir.MemoryStatement):
                 self.reaches.setdefault(Reach.of(site.statement), site.statement.access)
+        self.granule = _granule(self.sites)
+        """Private memory is interleaved: this many bytes of one lane, and then of the next."""
         self.reach_numbers = {reach: number for number, reach in enumerate(self.reaches)}
 
         self.wave_bytes = ctypes.sizeof(Wave)
         self.loops = [Loop(*span, self._reserve(Type.U64.size)) for span in _loop_spans(function)]
+        self.first_register = self.wave_bytes
         statements = [each for block in function.blocks for each in block.statements]
         inputs = (each for each in statements if isinstance(each, ir.Input))
         indices = (each.index for each in inputs if each.given in (Given.ADDRESS, Given.SIZE))
@@ -212,6 +215,13 @@ def _sites(function: ir.Function) -> list[Site]:
         if block.exit is Exit.INDIRECT:
             places.append((number, None))
     return [Site(number, *place) for number, place in enumerate(places, start=1)]
+
+
+def _granule(sites: list[Site]) -> int:
+    statements = (site.statement for site in sites)
+    accesses = (each.access for each in statements if isinstance(each, ir.MemoryStatement))
+    sizes = [access.element.size for access in accesses if access.space is Space.PRIVATE]
+    return max([Type.U32.size, *sizes])
 
 
 def _loop_spans(function: ir.Function) -> list[tuple[int, int]]:

@@ -34,6 +34,7 @@ class StatementWriter:
         """For a value with a proven stride, its first lane."""
         self.unflushed: Wires = {}
         """What the host's arithmetic takes for the same, while it reads denormals as zero."""
+        self.masks: Wires = {}
         self.bundles: dict[ir.Statement, Bundle] = {}
 
     def for_wave(self, segment: Segment) -> None:
@@ -127,6 +128,11 @@ class StatementWriter:
 
     def _bits(self, condition: ir.Value) -> Wire:
         """The slice's lanes for which it holds, as a U64."""
+        if condition not in self.masks:
+            self.masks[condition] = self._new_bits(condition)
+        return self.masks[condition]
+
+    def _new_bits(self, condition: ir.Value) -> Wire:
         if mask := args_of(condition, Op.LANES):
             return self.wire(mask[0]).to(Type.U64) >> self.slice.first & self.slice.all_lanes
         wire = self.wire(condition)
@@ -169,6 +175,8 @@ class StatementWriter:
         operands = Operands(
             self._bits(mask), self.wire(base), offsets, stride, list(map(self.wire, data))
         )
+        if (address := self.plan.safe_private_address(statement)) is not None:
+            return accesses.unchecked_private(self.slice, statement, operands, address)
         if isinstance(statement, ir.Load) and statement in self.bundles:
             return accesses.bundled_load(self.slice, statement, operands, self.bundles[statement])
         return accesses.access(self.slice, statement, operands)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import ctypes
+import zlib
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpukern.binary import Space
 from gpukern.chips import divide_up, round_up
 from gpukern.emulator.engines.native import state
 from gpukern.emulator.engines.native.state import CACHE_LINE, END_OF_REGIONS, Frame, Status
 from gpukern.emulator.engines.snapshot import StoppedGroup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
+from gpukern.emulator.memory import Region
 
 _WORD = ctypes.sizeof(ctypes.c_uint64)
 _ONE = int(np.float32(1).view(np.uint32))
@@ -52,6 +55,13 @@ class Setting:
         words = [word for n in numbers for word in (memory.address(n), memory.size(n))]
         self.parameters = (ctypes.c_uint32 * len(words))(*words)
 
+    def _backed_bytes(self, region: Region, space: Space) -> int:
+        """A binary's own account of its variables is not to be trusted with the host's memory."""
+        if space is Space.GLOBAL:
+            return 0 if region.data is None else min(region.size, region.data.size)
+        end = self.lds_bytes if space is Space.LOCAL else self.scratch_bytes
+        return min(region.size, end - region.address) if 0 <= region.address <= end else 0
+
     def _region_lists(self) -> ctypes.Array[ctypes.c_uint64]:
         reaches = self.frame.reaches
         starts: list[int] = []
@@ -64,7 +74,7 @@ class Setting:
                 self._kept.append(region)
                 host = 0 if region.data is None else _address(region.data)
                 self.can_share &= host % reach.atomic_size == 0
-                words += (region.address, region.size, host)
+                words += (region.address, self._backed_bytes(region, reach.space), host)
             words += (0, END_OF_REGIONS, 0)
         table: ctypes.Array[ctypes.c_uint64] = (ctypes.c_uint64 * (len(starts) + len(words)))()
         table[:] = [*(ctypes.addressof(table) + _WORD * start for start in starts), *words]
@@ -94,13 +104,13 @@ class Task:
             regions=ctypes.addressof(setting.regions),
             wave_count=setting.wave_count,
             group_size=grid.group_size,
-            scratch_bytes=setting.scratch_bytes,
             one=_ONE,
             group_counts=grid.group_counts,
             local_size=grid.local_size,
             global_size=grid.global_size,
         )
         ids, scratch = _address(setting.local_ids), lds + setting.lds_bytes
+        self.is_idle, self._fingerprint = False, 0
         self.waves = []
         for slot in range(setting.wave_count):
             wave = state.Wave.from_address(self.header.waves + slot * frame.wave_bytes)
@@ -122,6 +132,20 @@ class Task:
         self.header.end = groups.start + 1
         return groups[1:]
 
+    @property
+    def steps(self) -> int:
+        """The most that any wave of its group has taken."""
+        return max(int(wave.steps) for wave in self.waves)
+
+    def watch(self) -> None:
+        """Notes whether its registers are as they were last time, as when it only waits."""
+        frame, fingerprint = self.setting.frame, 0
+        size = frame.wave_bytes - frame.first_register
+        for slot in range(len(self.waves)):
+            registers = self._within_wave(slot, frame.first_register, size)
+            fingerprint = zlib.crc32(registers.data, fingerprint)
+        self.is_idle, self._fingerprint = fingerprint == self._fingerprint, fingerprint
+
     def _within_wave(self, slot: int, offset: int, size: int) -> NDArray[np.uint8]:
         start = self._waves_at + slot * self.setting.frame.wave_bytes + offset
         return self._bytes[start : start + size]
@@ -138,14 +162,19 @@ class Task:
     def take_over(self, number: int, group: StoppedGroup) -> None:
         self.assign(range(number, number + 1))
         self.header.started = 1
-        own = np.concatenate([group.lds, group.scratch])
-        self._bytes[self._lds_at : self._lds_at + self.setting.cleared_bytes] = own
+        setting, frame = self.setting, self.setting.frame
+        granules = setting.scratch_bytes // frame.granule
+        by_lane = group.scratch.reshape(
+            len(self.waves), frame.function.wave_size, granules, frame.granule
+        )
+        own = np.concatenate([group.lds, by_lane.swapaxes(1, 2).ravel()])
+        self._bytes[self._lds_at : self._lds_at + setting.cleared_bytes] = own
         for wave in self.waves:
             wave.status = Status.ENDED
         for slot, stopped in group.waves.items():
             wave = self.waves[slot]
             wave.status = Status.WAITING if stopped.waits else Status.READY
             wave.block, wave.steps = stopped.block, stopped.steps
-            for register in self.setting.frame.function.blocks[stopped.block].live:
+            for register in frame.function.blocks[stopped.block].live:
                 value, is_flag = stopped.registers[register], register.type is ir.Type.BOOL
                 self.register(slot, register)[:] = -value.astype(np.int32) if is_flag else value

@@ -55,7 +55,7 @@ class Verdict:
         if batch > first.batch:
             return 0
         if first.is_runaway:
-            return limit if group <= first.group else min(limit, _GRACE_AFTER_RUNAWAY)
+            return limit if group < first.group else min(limit, _GRACE_AFTER_RUNAWAY)
         # An earlier batch might wait for ever for the wave that has faulted.
         if batch < first.batch and not self.may_wait:
             return limit

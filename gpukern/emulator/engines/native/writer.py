@@ -119,6 +119,21 @@ class Wire:
         how = "zext" if self.lanes < 64 else "bitcast"
         return self.code.assign(Type.U64, SCALAR, f"{how} i{self.lanes} {packed} to i64")
 
+    def is_all_zero(self) -> Wire:
+        whole = f"i{self.lanes * self.type.width}"
+        joined = self.code.name(f"bitcast {self} to {whole}")
+        return self.code.assign(Type.BOOL, SCALAR, f"icmp eq {whole} {joined}, 0")
+
+    def paired(self) -> Wire:
+        """A vector of U32 as half as many U64."""
+        lanes = self.lanes // 2
+        return self.code.assign(Type.U64, lanes, f"bitcast {self} to {spelled(Type.U64, lanes)}")
+
+    def opaque(self) -> Wire:
+        """The same scalar integer, in a register, with LLVM not knowing where it came from."""
+        text = f'call {spelled(self.type)} asm "", "=r,0"({self}) nounwind'
+        return self.code.assign(self.type, SCALAR, text)
+
     def anywhere(self) -> Wire:
         return self.bits() != 0 if self.lanes else self
 
