@@ -36,11 +36,12 @@ class Workload:
     name: str
     make: Callable[[np.random.Generator, int], Case]
     items: int
-    """The size for timing."""
+    """The least size for timing."""
     interpreted_items: int
     """The size for implementations that run one work-item at a time."""
     tolerance: float = 0
     """How far two correct results may differ, in float epsilons of the array's largest value."""
+    is_compute_bound: bool = False
 
     @property
     def source(self) -> str:
@@ -61,7 +62,10 @@ class Workload:
 
 
 def _floats(rng: np.random.Generator, shape: Any, low: float = -1, high: float = 1) -> Array:
-    return np.asarray(rng.uniform(low, high, shape), np.float32)
+    floats = rng.random(shape, np.float32)
+    floats *= high - low
+    floats += low
+    return floats
 
 
 def _zeros(shape: Any, dtype: Any = np.float32) -> Array:
@@ -144,13 +148,15 @@ WORKLOADS = {
     workload.name: workload
     for workload in (
         Workload("saxpy", _saxpy, 1 << 22, 1 << 16, tolerance=1),
-        Workload("sgemm", _sgemm, 1 << 18, 1 << 11, tolerance=8),
-        Workload("mandelbrot", _mandelbrot, 1 << 18, 1 << 12),
-        Workload("sha256", _sha256, 1 << 17, 1 << 10),
-        Workload("nbody", _nbody, 1 << 17, 1 << 10, tolerance=16),
+        Workload("sgemm", _sgemm, 1 << 18, 1 << 11, tolerance=8, is_compute_bound=True),
+        Workload("mandelbrot", _mandelbrot, 1 << 18, 1 << 12, is_compute_bound=True),
+        Workload("sha256", _sha256, 1 << 17, 1 << 10, is_compute_bound=True),
+        Workload("nbody", _nbody, 1 << 17, 1 << 10, tolerance=16, is_compute_bound=True),
         Workload("reduction", _reduction, 1 << 21, 1 << 14),
         Workload("histogram", _histogram, 1 << 18, 1 << 13),
-        Workload("black_scholes", _black_scholes, 1 << 20, 1 << 14, tolerance=16),
+        Workload(
+            "black_scholes", _black_scholes, 1 << 20, 1 << 14, tolerance=16, is_compute_bound=True
+        ),
         Workload("stencil", _stencil, 1 << 21, 1 << 15, tolerance=2),
         Workload("spmv", _spmv, 1 << 18, 1 << 13, tolerance=4),
     )
