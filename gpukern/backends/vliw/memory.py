@@ -79,6 +79,7 @@ class Memory:
         writers = distinct_writers(walk(kernel.body))
         self.global_writers = [each for each in writers if each.space is Space.GLOBAL]
         self.has_rats = CF["MEM_RAT"].runs_on(self.chip)
+        self._places: dict[tuple[object, ...], Words] = {}
         self._addresses: dict[tuple[object, ...], Part] = {}
 
     def select(self, statement: Access | Texel | Export | Fence) -> None:
@@ -296,7 +297,10 @@ class Memory:
         if texel.sampler is not None:
             sampler = self.bindings.resource(Table.SAMPLER, texel.sampler)
             template = replace(template, opcode=FETCH["SAMPLE_LZ"], sampler=sampler)
-        place = self.values.gathered([self.values.part(each) for each in texel.args])
+        key = (texel.args, self.values.block)
+        if key not in self._places:
+            self._places[key] = self.values.gathered([self.values.part(x) for x in texel.args])
+        place = self._places[key]
         self._add(Transfer(template, texel.origin, place, results=self._results(texel.results)))
 
     def _export(self, export: Export) -> None:
