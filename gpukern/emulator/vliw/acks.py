@@ -4,7 +4,7 @@ A dataflow over the CF graph finds the stores that may be outstanding at each re
 that may overlap are watched at run time: the store notes each word in a shadow table, with a stamp
 that changes at the wave's every WAIT_ACK, and the read faults if it finds the current stamp there.
 The table is hashed and all waves share it, so one wave's note may replace another's: that can hide
-one case of a fault, but cannot make one up.
+one case of a fault. Only a collision of 44-bit hashes could make one up.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 
 import numpy as np
 
@@ -39,7 +41,7 @@ _SLOTS = 1 << 19
 _BYTES, _STORE, _STAMP = Bits(0, 3), Bits(4, 19), Bits(20, 63)
 _MIXERS = [pow(0x9E37_79B9_7F4A_7C15, power, 1 << 64) for power in range(1, 8)]
 _PRIVATE = 1 << 31
-_TURNS = ir.Register("stamp", Type.U64, False)
+_WAITS = ir.Register("waits", Type.U64, False)
 _MESSAGE = "is in a wave that reads an address which it has stored to, with no WAIT_ACK between"
 _HINT = (
     "the chip could give the old value: mark the store and put WAIT_ACK before the read. If the "
@@ -158,7 +160,7 @@ class Watch:
 
     def on_wait(self, context: Context) -> None:
         if self.reads:
-            context[_TURNS] += _MIXERS[0]
+            context[_WAITS] += _MIXERS[0]
 
     def on_store(self, context: Context, place: Place, size: int) -> None:
         index = place.instruction // UNIT
@@ -166,17 +168,19 @@ class Watch:
             return
         stamp = _wave(context) if self._unacknowledged >> index & 1 else _stamp(context)
         for slot, word, bytes in _notes(context, place, size):
-            note = stamp + word << _STAMP.low | _STORE.put(index) | u64(bytes)
+            note = (stamp + word) << _STAMP.low | _STORE.put(index) | u64(bytes)
             slot.store([note], Type.U64)
 
     def on_load(self, context: Context, place: Place, size: int) -> None:
         if place.instruction not in self.reads:
             return
-        stamps = [_stamp(context)] + [_wave(context)] * bool(self._stores & self._unacknowledged)
+        stamps = [_stamp(context)]
+        if self._stores & self._unacknowledged:
+            stamps.append(_wave(context))
         for slot, word, bytes in _notes(context, place, size):
             (note,) = slot.load(Type.U64)
-            first, *others = (field(note, _STAMP) == stamp + word & _STAMP.ones for stamp in stamps)
-            found = place.mask & (first | others[0] if others else first) & (low(note) & bytes != 0)
+            matches = (field(note, _STAMP) == (stamp + word) & _STAMP.ones for stamp in stamps)
+            found = place.mask & reduce(or_, matches) & (low(note) & bytes != 0)
             report = replace(slot.moved(-_REPORT_BYTES), mask=found, offset=context.word(0))
             report.store([field(low(note), _STORE) * UNIT])
             trap_if_any(found, _MESSAGE, place.instruction)
@@ -201,21 +205,19 @@ def _wave(context: Context) -> Term:
 
 
 def _stamp(context: Context) -> Term:
-    return _wave(context) + context[_TURNS] + _MIXERS[0]
+    """It changes at each WAIT_ACK. Stores that no wait covers are stamped with `_wave` alone."""
+    return _wave(context) + context[_WAITS] + _MIXERS[0]
 
 
 def _notes(context: Context, place: Place, size: int) -> Iterator[tuple[Place, Term, Term]]:
     """For each word of an access: its note's place, a number that names it, and its bytes."""
     address = place.address
-    bytes = context.word(_BYTES.ones if size >= 4 else 2**size - 1) << (
-        address & 3 if size < 4 else 0
-    )
+    bytes = context.word(_BYTES.ones) if size >= 4 else context.word(2**size - 1) << (address & 3)
     for start in range(0, size, 4):
-        slot = word = address + start >> 2
+        slot = word = (address + start) >> 2
         if place.space is Space.PRIVATE:
-            word = (
-                word * context.binary.chip.wave_size + context.builder.given(Given.LANE) | _PRIVATE
-            )
+            lane = context.builder.given(Given.LANE)
+            word = (word * context.binary.chip.wave_size + lane) | _PRIVATE
             slot = word + low(_wave(context))
         base, offset = context.word(SHADOW_ADDRESS + _REPORT_BYTES), (slot & _SLOTS - 1) * 8
         yield Place(Space.GLOBAL, place.mask, base, offset, place.instruction), u64(word), bytes
@@ -230,8 +232,7 @@ def shadow(binary: Binary) -> Iterator[Region]:
     except KernelFault as fault:
         if _MESSAGE in fault.args[0]:
             store = data.view(np.uint32).item(0)
-            note = Diagnostic(
-                f"the store is at {store:#x}", location_of(binary, store), severity="note"
-            )
+            where = location_of(binary, store)
+            note = Diagnostic(f"the store is at {store:#x}", where, severity="note")
             fault.diagnostics[0] = replace(fault.diagnostics[0], hint=_HINT, notes=(note,))
         raise

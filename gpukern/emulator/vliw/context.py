@@ -158,8 +158,11 @@ class Context:
     def descriptor(self, parameter: int) -> list[Term]:
         """An image's entry in the resource table."""
         words = cache(partial(descriptor_of, parameter=parameter))
-        makers = [partial(lambda n, first: words(first)[n], n) for n in range(4)]
-        return [self.from_start(f"image{parameter}.{n}", make) for n, make in enumerate(makers)]
+
+        def word(n: int, first: Builder) -> Term:
+            return words(first)[n]
+
+        return [self.from_start(f"image{parameter}.{n}", partial(word, n)) for n in range(4)]
 
     def place(
         self, space: Space, base: Term, offset: Term, binding: Binding | None = None
