@@ -121,6 +121,21 @@ def test_groups_of_any_shape_transpose_and_stride(group):
     assert (c[..., :3] == np.stack([x, y, a[at // 2]], 2) * (x % 3 != 0)[..., None]).all()
 
 
+@pytest.mark.parametrize("shift", [0, 3])
+def test_two_arrays_can_be_gathered_at_the_same_indices(shift):
+    source = """__kernel void pick(__global int* at, __global int* a, __global int* b, int shift) {
+        size_t i = get_global_id(0);
+        at[i] = a[at[i]] - (b + shift)[at[i]];
+    }"""
+    kernel, random = kernels.only_kernel(source), np.random.default_rng(1)
+    at, a, b = random.integers(0, 190, (3, 200), np.int32)
+    expected = a[at] - b[at + shift]
+    with pytest.raises(gk.KernelFault, match="'b' has 180 elements"):
+        kernel(at.copy(), a, b[:180], shift, global_size=200)
+    kernel(at, a, b, shift, global_size=200)
+    assert (at == expected).all()
+
+
 def test_a_wave_keeps_its_lockstep_through_lds_with_no_barrier():
     text = """ds_write_b32 v4, v3; v_xor_b32 v6, 0xfc, v4; ds_read_b32 v5, v6
     ds_write_b32 v4, v5; ds_write_b32 v6, v4; ds_read_b32 v7, v4; v_add_i32 v5, vcc, v5, v7

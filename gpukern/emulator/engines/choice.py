@@ -7,6 +7,7 @@ moves when it has. Short launches that add up to as much have the code compiled 
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from contextlib import suppress
@@ -75,8 +76,10 @@ class Engines:
         return "numpy"
 
     def _prepare(self, shape: Shape) -> bool:
-        with suppress(Unavailable):
+        try:
             self.native.prepare(shape)
+        except Unavailable:
+            self._price = math.inf
         return self.native.is_ready(shape)
 
     def _prepare_in_background(self, shape: Shape) -> None:

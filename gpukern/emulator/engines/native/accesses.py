@@ -6,19 +6,17 @@ leave the site's window, the slice goes lane by lane instead.
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from gpukern.binary import Space
 from gpukern.emulator.engines.native import lanewise
 from gpukern.emulator.engines.native.bundles import Bundle, is_dense, span
+from gpukern.emulator.engines.native.slices import Scatter, Slice, columns, interleaved, joined
 from gpukern.emulator.engines.native.state import (
     EXCHANGE_ROW,
     MIRROR_BYTES,
-    NARROWEST,
-    Frame,
     Reach,
     Record,
     Window,
@@ -32,44 +30,6 @@ _LONGEST_STRIDE = 1 << 16
 
 Shortcut = tuple[Wire, Arm]
 """When it applies, and what it does."""
-
-
-@dataclass
-class Slice:
-    """The lanes that the code being written works on. With a width of `SCALAR`, the wave does."""
-
-    frame: Frame
-    task: Record
-    wave: Record
-    width: int
-    first: Wire
-    """The number of its first lane, as a U64."""
-    patterns: dict[tuple[str, str, int], Wire] = field(default_factory=dict)
-    """Whether offsets, under a mask, follow a stride."""
-    words: dict[str, Wire] = field(default_factory=dict)
-    starts: dict[Bundle, Pointer] = field(default_factory=dict)
-    """Where the first load of each bundle reads."""
-
-    @property
-    def all_lanes(self) -> int:
-        return (1 << max(1, self.width)) - 1
-
-    def ramp(self, start: Wire, stride: int) -> Wire:
-        if not stride:
-            return start
-        return start + start.code.vector(start.type, [stride * n for n in range(self.width)])
-
-    def lanes(self, bits: Wire) -> Wire:
-        """Each lane's bit. Hosts without mask registers do best with a test of whole words."""
-        own = bits.code.vector(Type.U32, [1 << lane for lane in range(self.width)])
-        return (own & bits.to(Type.U32)) == own
-
-    def ones(self, bits: Wire) -> Wire:
-        """A U32 of ones in each lane that is on. Unlike a BOOL, LLVM works it out only once."""
-        if bits.name not in self.words:
-            to_top = bits.code.vector(Type.I32, [31 - lane for lane in range(self.width)])
-            self.words[bits.name] = (bits.to(Type.I32) << to_top >> 31).view(Type.U32)
-        return self.words[bits.name]
 
 
 @dataclass(frozen=True)
@@ -90,7 +50,7 @@ def access(slice: Slice, statement: ir.MemoryStatement, operands: Operands) -> l
     if is_coherent:
         code.emit("fence acq_rel")
     shortcut = writer.shortcut()
-    results = code.either(*shortcut, writer.lanewise) if shortcut else writer.lanewise()
+    results = code.either(*shortcut, writer.otherwise) if shortcut else writer.lanewise()
     if is_coherent:
         code.emit("fence acq_rel")
     return _as_results(statement, results)
@@ -126,6 +86,8 @@ class _Access:
         site = slice.frame.site_numbers[statement]
         self.window = Record(Window, slice.task.pointer + slice.frame.window(site))
         self.exchange = slice.task.pointer + slice.frame.exchange
+        self.otherwise: Arm = self.lanewise
+        """What to do where the short cut does not apply."""
 
     def shortcut(self) -> Shortcut | None:
         if self.space is Space.PRIVATE:
@@ -215,7 +177,7 @@ class _Access:
             return [(start + part * self.size).load(self.element) for part in range(self.count)]
         if is_dense(self.statement.access, self.stride):
             apart = self.stride // self.size
-            return _columns(start.load(self.element, apart * self.width), apart)[: self.count]
+            return columns(start.load(self.element, apart * self.width), apart)[: self.count]
         return self._load_each([start + lane * self.stride for lane in range(self.width)])
 
     def _regular_load(self) -> Shortcut:
@@ -228,7 +190,7 @@ class _Access:
 
         def store() -> None:
             if self.stride == self.count * self.size:
-                start.store(_interleaved(self.data))
+                start.store(interleaved(self.data))
             else:
                 self._store_each([start + lane * self.stride for lane in range(self.width)])
 
@@ -271,36 +233,42 @@ class _Access:
 
     # Lanes anywhere in the window.
 
-    def _scattered(self) -> tuple[Wire, Wire]:
-        """Whether every lane is inside, and their places. Those that are off take the first."""
-        place = self._offsets() + (self.base - self.window["start"].get())
-        place &= self.slice.ones(self.bits)
-        room = self.window["room"].get()
-        highest = _folded(place, lambda a, b: a.intrinsic("umax", b)).intrinsic("umax", room - 1)
-        strays = highest ^ room - 1 | _folded(place, operator.or_) & self.size - 1
-        return strays.is_all_zero() & (room != 0), place
-
-    def _pointers(self, place: Wire) -> list[Pointer]:
-        host = self.window.follow("host")
-        # A lane is slow to take out of a vector, so take two at a time.
-        pairs = place.paired()
-        words = (pairs.lane(number).opaque() for number in range(pairs.lanes))
-        return [host + half for word in words for half in (word & 0xFFFF_FFFF, word >> 32)]
+    def _scattered(self) -> tuple[Wire, Scatter]:
+        """Whether every lane is inside, and where. Those that are off take the window's start."""
+        shift = self.base - self.window["start"].get()
+        places = self._offsets() + shift & self.slice.ones(self.bits)
+        scatter = Scatter.of(places, shift, self.statement.access)
+        return scatter.is_aligned & scatter.fits(self.window["room"].get()), scatter
 
     def _gather(self) -> Shortcut:
-        applies, place = self._scattered()
-        return applies, lambda: self._load_each(self._pointers(place))
+        """Arrays that are read at the same indices share the work of taking those apart."""
+        key, host = (self.offset.name, self.bits.name, self.stride), self.window.follow("host")
+        known = self.slice.scatters.get(key)
+        if known is None or not known.may_serve(self.statement.access):
+            applies, scatter = self._scattered()
+            self.slice.scatters[key] = scatter
+            return applies, lambda: self._load_each(scatter.pointers(host))
+        is_same = known.shift == self.base - self.window["start"].get()
+        self.otherwise = self._gather_alone
+        applies = is_same & known.is_aligned & known.fits(self.window["room"].get())
+        return applies, lambda: self._load_each(known.pointers(host))
+
+    def _gather_alone(self) -> list[Wire]:
+        (applies, scatter), host = self._scattered(), self.window.follow("host")
+        return self.code.either(
+            applies, lambda: self._load_each(scatter.pointers(host)), self.lanewise
+        )
 
     def _scatter(self) -> Shortcut:
-        applies, place = self._scattered()
-        return applies & self._all_on(), lambda: self._store_each(self._pointers(place))
+        (applies, scatter), host = self._scattered(), self.window.follow("host")
+        return applies & self._all_on(), lambda: self._store_each(scatter.pointers(host))
 
     def _load_each(self, pointers: Sequence[Pointer]) -> list[Wire]:
         rows = [pointer.load(self.element, self.count) for pointer in pointers]
-        return _columns(_joined(rows), self.count)
+        return columns(joined(rows), self.count)
 
     def _store_each(self, pointers: Sequence[Pointer]) -> None:
-        rows, count = _interleaved(self.data), self.count
+        rows, count = interleaved(self.data), self.count
         for lane, pointer in enumerate(pointers):
             pointer.store(rows.shuffle(range(lane * count, (lane + 1) * count)))
 
@@ -313,10 +281,10 @@ class _Access:
             return self._add_once(op)
         if self.space is not Space.LOCAL:
             return None
-        applies, place = self._scattered()
+        applies, scatter = self._scattered()
 
         def update() -> None:
-            for lane, pointer in enumerate(self._pointers(place)):
+            for lane, pointer in enumerate(scatter.pointers(self.window.follow("host"))):
                 lanewise.update(pointer, op, [wire.lane(lane) for wire in self.data])
 
         return applies & self._all_on(), update
@@ -331,30 +299,3 @@ class _Access:
             lanewise.atomic(place, op, [total], is_shared=self.space is Space.GLOBAL)
 
         return applies & (self.bits != 0), add
-
-
-def _folded(vector: Wire, combine: Callable[[Wire, Wire], Wire]) -> Wire:
-    """Its halves combined, if it is wider than the narrowest slice."""
-    half = vector.lanes // 2
-    if half < NARROWEST:
-        return vector
-    return combine(vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)))
-
-
-def _joined(vectors: list[Wire]) -> Wire:
-    """End to end. They are all as long, and a power of two in number."""
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [left.shuffle(range(2 * left.lanes), right) for left, right in pairs]
-    return vectors[0]
-
-
-def _columns(rows: Wire, count: int) -> list[Wire]:
-    return [rows.shuffle(range(part, rows.lanes, count)) for part in range(count)]
-
-
-def _interleaved(columns: list[Wire]) -> Wire:
-    count, width = len(columns), columns[0].lanes
-    padding = columns[:1] * ((1 << (count - 1).bit_length()) - count)
-    order = [part * width + lane for lane in range(width) for part in range(count)]
-    return _joined(columns + padding).shuffle(order)

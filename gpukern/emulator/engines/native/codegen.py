@@ -10,9 +10,9 @@ from collections import ChainMap
 from contextlib import nullcontext
 
 from gpukern.emulator.engines.native import driver, lanewise
-from gpukern.emulator.engines.native.accesses import Slice
 from gpukern.emulator.engines.native.plan import Plan
 from gpukern.emulator.engines.native.segments import Segment, is_op, may_fault, registers_of
+from gpukern.emulator.engines.native.slices import Slice
 from gpukern.emulator.engines.native.state import Record, Status, Task, Wave
 from gpukern.emulator.engines.native.statements import StatementWriter, Wires
 from gpukern.emulator.engines.native.writer import SCALAR, Cell, Code, Module, Pointer, Wire

@@ -41,4 +41,4 @@ class NativeEngine:
     def run(self, launch: Launch, start: Snapshot | None = None) -> None:
         compiled = self.prepare(Shape.of(launch))
         setting = Setting(compiled.frame, launch)
-        Scheduler(compiled.routine.call, setting, self.function.can_poll, start or Snapshot()).run()
+        Scheduler(compiled.routine, setting, self.function.can_poll, start or Snapshot()).run()

@@ -7,8 +7,9 @@ import hashlib
 import itertools
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -17,8 +18,9 @@ from gpukern.emulator.engines.native.plan import Processor
 
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg")
 _OPTIMISATION = 2
+_POLL_SECONDS = 0.05
 _X86_REGISTER_BYTES = {"+avx512f": 32 * 64, "+avx2": 16 * 32}
-_lock = threading.RLock()
+_lock, _host_lock = threading.Lock(), threading.Lock()
 _serial_numbers = itertools.count()
 
 
@@ -77,10 +79,7 @@ class Host:
 
     def link(self, code: bytes, entry: str) -> Routine:
         builder = self.llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        try:
-            library = builder.export_symbol(entry).link(self.linker, f"k{next(_serial_numbers)}")
-        except RuntimeError as error:
-            raise Unavailable(f"its code cannot be loaded: {error}") from error
+        library = builder.export_symbol(entry).link(self.linker, f"k{next(_serial_numbers)}")
         return Routine(ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)(library[entry]), library)
 
 
@@ -93,7 +92,7 @@ def _host_or_reason() -> Host | str:
 
 
 def host() -> Host:
-    with _lock:
+    with _host_lock:
         found = _host_or_reason()
     if isinstance(found, str):
         raise Unavailable(found)
@@ -103,11 +102,37 @@ def host() -> Host:
 @lru_cache(maxsize=32)
 def compiled(text: str, entry: str) -> Routine:
     """The key on disk covers the whole text, so no change to the generator can meet stale code."""
-    machine = host()
+    return _interruptibly(partial(_compile, host(), text, entry))
+
+
+def _compile(machine: Host, text: str, entry: str) -> Routine:
     key = hashlib.sha256((machine.identity + text).encode()).hexdigest()
     with _lock:
-        code = store.fetch(key)
-        if code is None:
-            code = machine.object_code(text)
-            store.keep(key, code)
-        return machine.link(code, entry)
+        try:
+            code = store.fetch(key)
+            if code is None:
+                code = machine.object_code(text)
+                store.keep(key, code)
+            return machine.link(code, entry)
+        except RuntimeError as error:
+            raise Unavailable(f"LLVM cannot compile or load this kernel: {error}") from error
+
+
+def _interruptibly(work: Callable[[], Routine]) -> Routine:
+    """Python takes no interrupt inside a call of LLVM, so another thread makes those."""
+    outcome: Future[Routine] = Future()
+
+    def settle() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        # No daemon: LLVM must not be at work when the interpreter shuts down.
+        threading.Thread(target=settle, daemon=False).start()
+    except RuntimeError:
+        return work()
+    while not outcome.done():
+        wait([outcome], _POLL_SECONDS)  # On Windows, a wait with no end cannot be interrupted.
+    return outcome.result()

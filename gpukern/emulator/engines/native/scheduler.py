@@ -16,10 +16,10 @@ import heapq
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gpukern.emulator.engines.native.jit import Routine
 from gpukern.emulator.engines.native.state import Status
 from gpukern.emulator.engines.native.tasks import Setting, Task
 from gpukern.emulator.engines.native.verdict import Verdict
@@ -37,7 +37,9 @@ _IDLE_FUEL = 1 << 8
 _SCOUT_SHARE = 64
 """The most by which a scout outruns the groups that are at work."""
 _GROUPS_PER_SCOUT_TURN = 4
-_SHARES_PER_THREAD = 4
+_SHARES_PER_THREAD = 3
+_LAST_PART = 8
+"""Shares stop shrinking in this last part of a launch, since each costs a trip through Python."""
 _REPORT_SECONDS = 0.02
 _HELP_SECONDS = 0.0002
 """Other threads start once the launch has run for about as long as starting one takes."""
@@ -52,10 +54,8 @@ class _Turn:
 
 
 class Scheduler:
-    def __init__(
-        self, advance: Callable[[int], int], setting: Setting, may_wait: bool, start: Snapshot
-    ) -> None:
-        self.advance, self.setting, self.may_wait = advance, setting, may_wait
+    def __init__(self, routine: Routine, setting: Setting, may_wait: bool, start: Snapshot) -> None:
+        self.routine, self.setting, self.may_wait = routine, setting, may_wait
         self.launch = launch = setting.launch
         self.verdict = Verdict(setting, may_wait)
         self.threads = launch.threads if setting.can_share else 1
@@ -144,7 +144,7 @@ class Scheduler:
             self.running += 1
         task = turn.task
         first, began = task.header.group, time.perf_counter()
-        seen = self.advance(task.address)
+        seen = self.routine.call(task.address)
         seconds = time.perf_counter() - began
         with self.changed:
             self.running -= 1
@@ -185,7 +185,7 @@ class Scheduler:
             return None
         groups = range(*heapq.heappop(self.unstarted))
         shares = _SHARES_PER_THREAD * self.threads if self.threads > 1 else 1
-        count = max(1, (self.total - self.done) // shares)
+        count = max(1, max(self.total - self.done, self.total // _LAST_PART) // shares)
         self._postpone(groups[count:])
         task = self.spare.pop() if self.spare else Task(self.setting)
         task.assign(groups[:count])

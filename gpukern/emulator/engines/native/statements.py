@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import MutableMapping, Sequence
 
 from gpukern.emulator.engines.native import accesses, arithmetic, lanewise
-from gpukern.emulator.engines.native.accesses import Operands, Slice
+from gpukern.emulator.engines.native.accesses import Operands
 from gpukern.emulator.engines.native.bundles import Bundle, bundled
 from gpukern.emulator.engines.native.magnitudes import ARITHMETIC
 from gpukern.emulator.engines.native.plan import Plan
 from gpukern.emulator.engines.native.segments import Segment, is_op
+from gpukern.emulator.engines.native.slices import Slice
 from gpukern.emulator.engines.native.state import MIRRORS, stored_type
 from gpukern.emulator.engines.native.writer import SCALAR, Cell, Pointer, Wire
 from gpukern.emulator.lanes import ir

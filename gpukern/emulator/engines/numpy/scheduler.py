@@ -50,7 +50,9 @@ class NumpyEngine:
         # it has seen a large block freed. This one is never touched, so it costs nothing.
         np.empty(16 << 20, np.uint8)
 
-    def run(self, launch: Launch, should_stop: Callable[[], bool] = bool) -> Snapshot | None:
+    def run(
+        self, launch: Launch, should_stop: Callable[[], bool] = lambda: False
+    ) -> Snapshot | None:
         """Asks `should_stop` between turns. Returns what is left to do, if it has stopped."""
         with quiet_errors():
             return _Scheduler(self, launch, should_stop).run()
