@@ -14,7 +14,7 @@ print(translate("kernel void k(void) {}").modules[0].signature.name)
 
 
 def kernel_name_with_cache(folder):
-    environment = {**os.environ, "XDG_CACHE_HOME": str(folder)}
+    environment = {**os.environ, "GPUKERN_CACHE_DIR": str(folder)}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     done = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True)
     assert done.stderr == b""
@@ -27,8 +27,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
 
 
 def test_a_damaged_cache_is_rebuilt(tmp_path):
-    cache = tmp_path / "gpukern" / "opencl.lalr"
-    cache.parent.mkdir()
+    cache = tmp_path / "opencl.lalr"
     cache.write_bytes(b"damaged")
     assert kernel_name_with_cache(tmp_path) == b"k"
     assert cache.stat().st_size > 1000

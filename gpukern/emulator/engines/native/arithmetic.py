@@ -72,7 +72,8 @@ def _to_half(value: Wire) -> Wire:
     half = value.like(0.5)  # Adding it leaves a denormal half's bits at the bottom, rounded.
     tiny = (abs(value) + half).view(Type.U32) - half.view(Type.U32)
     normal = size + (0xFFF - (112 << 23)) + (size >> 13 & 1) >> 13
-    huge = (size > _EXPONENT).select(raw.like(0x7E00), 0x7C00)
+    payload = (size >> 13 & 0x3FF).intrinsic("umax", 1)
+    huge = (size > _EXPONENT).select(payload, 0) | 0x7C00
     magnitude = (size >= 143 << 23).select(huge, (size < 113 << 23).select(tiny, normal))
     return magnitude | (raw & _SIGN) >> 16
 
