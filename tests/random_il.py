@@ -71,8 +71,9 @@ class Program:
     Each work-item also has ARRAY words of its own in x0[], in LDS and in uav2.
     """
 
-    def __init__(self, seed):
+    def __init__(self, seed, has_lds=True):
         self.random = random.Random(seed)
+        self.spaces = [space for space in _ACCESSES if has_lds or space != "lds"]
         self.lines = []
         self.functions = []
         self.counters = 20
@@ -85,7 +86,8 @@ class Program:
             bodies += [*self.lines, "endfunc"]
         self.lines = []
         self._main = self._block(3, [], length=6)
-        self.text = "\n".join([*_PROLOGUE, *self.lines, *_EPILOGUE, "endmain", *bodies, "end"])
+        start = [line for line in _PROLOGUE if has_lds or "lds_" not in line]
+        self.text = "\n".join([*start, *self.lines, *_EPILOGUE, "endmain", *bodies, "end"])
 
     def expected(self, inputs, uniforms):
         state = dict(enumerate([*uniforms, *inputs[len(uniforms) :]]))
@@ -130,7 +132,7 @@ class Program:
         return self._assign(text, lambda state: a(state) if test(state) else b(state))
 
     def _memory(self, depth, jumps):
-        space, index = self.random.choice(list(_ACCESSES)), self._masked(3)
+        space, index = self.random.choice(self.spaces), self._masked(3)
         self.lines.append("imad r11.x, r10.x, l100.z, r101.x")
         load, store = _ACCESSES[space]
         if self.random.random() < 0.5:

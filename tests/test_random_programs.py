@@ -11,8 +11,8 @@ from tests.random_il import ARRAY, REGISTERS, Program
 OPTIONS = ["", "-O0", "--max-gprs 8", "-fno-alias"]
 
 
-def case(seed):
-    program, random = Program(seed), np.random.default_rng(seed)
+def case(seed, has_lds=True):
+    program, random = Program(seed, has_lds), np.random.default_rng(seed)
     inputs = random.integers(0, 1 << 32, (64, REGISTERS), dtype=np.uint32)
     uniforms = random.integers(0, 1 << 32, 3).tolist()
     return program, inputs, uniforms, [program.expected(row, uniforms) for row in inputs.tolist()]
@@ -20,9 +20,9 @@ def case(seed):
 
 @pytest.mark.parametrize("seed", range(120))
 def test_machine_code_gives_what_python_gives(seed):
-    program, inputs, uniforms, expected = case(seed)
-    targets = list(gk.targets)
-    kernel = kernels.only_kernel(program.text, OPTIONS[seed % 4], targets[seed % len(targets)])
+    target = list(gk.targets)[seed % len(gk.targets)]
+    program, inputs, uniforms, expected = case(seed, has_lds=not target.startswith("rv7"))
+    kernel = kernels.only_kernel(program.text, OPTIONS[seed % 4], target)
     outputs, spare = np.zeros_like(inputs), np.zeros((64, ARRAY), np.uint32)
     kernel(uav0=inputs, uav1=outputs, uav2=spare, cb0=uniforms, global_size=64)
     assert outputs.tolist() == expected
