@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import redirect_stderr, suppress
 from functools import partial
-from importlib.util import find_spec
 from itertools import count
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -29,6 +29,7 @@ start = time.perf_counter()
 shell.run_line_magic("load_ext", "gpukern")
 print(time.perf_counter() - start)
 """
+_STATUS = Path("/proc/self/status")
 _ENDLESS_LOOPS = {
     "nothing": "",
     "store": "x[i] += 1;",
@@ -47,9 +48,12 @@ def _compile_seconds(source: str) -> float:
 
 def _native_compile_seconds(name: str) -> float:
     """What the first native launch of a process adds. Loading llvmlite counts."""
-    launch = partial(NATIVE[0].launcher(name), WORKLOADS[name].case(SMALLEST))
-    NUMPY.launcher(name)(WORKLOADS[name].case(SMALLEST))
-    return seconds(launch) - seconds(launch)
+    kernel, case = gpukern.compile(WORKLOADS[name].source)[name], WORKLOADS[name].case(SMALLEST)
+    launch = partial(kernel, *case.args, global_size=case.global_size, local_size=case.local_size)
+    launch(engine="numpy")  # Decoding and lifting are for both engines.
+    with redirect_stderr(io.StringIO()):
+        first, second = (seconds(partial(launch, engine="native")) for _ in range(2))
+    return first - second
 
 
 def _cold_and_cached(name: str) -> list[float]:
@@ -72,7 +76,8 @@ def latency(workloads: Sequence[Workload]) -> None:
     table = Table("Latency, in milliseconds", "Kernel", *columns)
     for workload in workloads:
         name, case = workload.name, workload.case(SMALLEST)
-        times = [_compile_seconds(workload.source), *_cold_and_cached(name)]
+        first_launches = map(min, _cold_and_cached(name), _cold_and_cached(name))
+        times = [_compile_seconds(workload.source), *first_launches]
         times += (fastest(partial(each.launcher(name), case), 20) for each in (NUMPY, NATIVE[0]))
         table.row(name, workload.source.count("\n"), *(1e3 * each for each in times))
     auto, numpy = (1e3 * _small_launch_seconds(engine) for engine in ("auto", "numpy"))
@@ -105,11 +110,10 @@ def runaways(workloads: Sequence[Workload]) -> None:
 
 def _peak_beyond_arrays(size: int) -> tuple[float, float]:
     """In MiB: the peak that the process reaches, and how much of it the launch adds."""
-    import resource
 
-    def peak() -> float:
-        unit = 1 if sys.platform == "darwin" else 1024
-        return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit - size) / 2**20
+    def peak() -> float:  # Unlike `getrusage`, this does not count the parent's peak.
+        kilobytes = _STATUS.read_text().split("VmHWM:")[1].split()[0]
+        return (1024 * int(kilobytes) - size) / 2**20
 
     kernel = gpukern.compile(WORKLOADS["saxpy"].source)["saxpy"]
     x, y = np.ones((2, size // 8), np.float32)
@@ -120,7 +124,7 @@ def _peak_beyond_arrays(size: int) -> tuple[float, float]:
 
 
 def memory(workloads: Sequence[Workload]) -> None:
-    if not find_spec("resource"):
+    if not _STATUS.exists():
         print("\nThis system does not tell a process's peak memory.")
         return
     with tempfile.TemporaryDirectory() as folder, fresh_process({cache.VARIABLE: folder}) as pool:

@@ -15,7 +15,7 @@ from benchmarks.runners import COMPILERS, NATIVE, NUMPY, OCLGRIND, REPEATS, Emul
 from benchmarks.tables import Table
 from benchmarks.workloads import Workload
 
-_LEAST_SECONDS = 0.025
+_LEAST_SECONDS = 0.03
 """So that it stays above 20 ms when it is timed again."""
 Timer = Callable[[], float]
 
