@@ -1,7 +1,9 @@
 """What the IL looks like: its signature, its resources, and how few instructions it takes."""
 
+import numpy as np
 import pytest
 
+import gpukern as gk
 from gpukern import abi
 from gpukern.binary import Space
 from gpukern.chips import targets
@@ -131,3 +133,21 @@ def test_every_built_in_lowers_for_every_type_and_floats_need_no_fma_or_double(l
                 kinds = {kind.name for opcode in used for kind in opcode.sources}
                 assert "DOUBLE" not in kinds, template.name
                 assert not {"fma", "f2d"} & {opcode.name for opcode in used}, template.name
+
+
+@pytest.mark.parametrize("jump", ["return", "continue", "goto out"])
+@pytest.mark.parametrize(
+    "later", ["for (int j = 0; j < a[1]; j++) o[i]++;", "switch (a[1]) { case 1: o[i]++; }"]
+)
+def test_a_later_case_does_not_undo_an_earlier_cases_jump(jump, later):
+    source = f"""__kernel void k(__global int* a, __global int* o) {{
+        int i = get_global_id(0);
+        for (int t = 0; t < a[1]; t++) {{
+            switch (a[i]) {{ case 2: {jump}; case 1: {later} break; }}
+            o[i] += 10;
+        }}
+        out:;
+    }}"""
+    o = np.zeros(3, np.int32)
+    gk.compile(source).k(np.arange(3, dtype=np.int32), o, global_size=3)
+    assert o.tolist() == [10, 11, 0]

@@ -239,7 +239,14 @@ class _Flow:
         carried = [each for each in assigned if each >= 0]
         body = partial(self._nodes, node.arms[0].nodes, is_loop_body=True)
         self.cells.loop(carried, assigned, body, node.opener.unroll)
-        self._set_flags(~self.unit.jumps(node), FALSE)
+        self._clear_caught(node)
+
+    def _clear_caught(self, node: Construct) -> None:
+        """Only flags that it sets: in a `switch`, the others may be an earlier case's."""
+        caught = _flags(~self.unit.jumps(node))
+        for flag in self.unit.assigned([node]):
+            if flag in caught:
+                self.cells[flag] = FALSE
 
     def _switch(self, node: Construct) -> None:
         """One `if` after another, each entered by its label or by falling through."""
@@ -259,7 +266,7 @@ class _Flow:
                 entered = FALSE
             else:
                 entered = b.band(entered, b.bnot(self._any_flag(jumps)))
-        self._set_flags(Jumps.BREAK, FALSE)
+        self._clear_caught(node)
 
 
 def _arms(node: Construct) -> tuple[list[Node], list[Node]]:
