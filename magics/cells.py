@@ -65,7 +65,9 @@ class Notebook:
         """So that nobody runs stale code. The line may be the very thing that is wrong."""
         given = re.findall(r"""--name[= ]+["']?([^\s"']+)""", line_text)
         if language == "opencl":
-            names = kernel_names(cell)
+            names = [*kernel_names(cell)]
+            macros = re.findall(r"(?:#\s*define\s+|-D\s*)(\w+)[ \t=]+(\w+)", f"{line_text}\n{cell}")
+            names += [text for macro, text in macros if macro in names]
             self.headers = {name: text for name, text in self.headers.items() if name not in given}
         else:
             own = re.findall(r";(?:ARGSTART|kernel):(?:__OpenCL_(\w+)_kernel|(\w+))", cell)
