@@ -151,3 +151,17 @@ def test_a_later_case_does_not_undo_an_earlier_cases_jump(jump, later):
     o = np.zeros(3, np.int32)
     gk.compile(source).k(np.arange(3, dtype=np.int32), o, global_size=3)
     assert o.tolist() == [10, 11, 0]
+
+
+def test_a_switchs_break_does_not_end_a_later_loop():
+    source = """__kernel void k(__global int* a) {
+        for (int t = 0; t < 3; t++) {
+            switch (a[0]) { default: break; }
+            int j = 0;
+            do { a[2]++; if (a[0] == 99) goto out; } while (++j < 3 && a[1]);
+        }
+        out:;
+    }"""
+    a = np.int32([0, 1, 0])
+    gk.compile(source).k(a, global_size=1)
+    assert a[2] == 9

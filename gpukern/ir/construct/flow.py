@@ -198,10 +198,8 @@ class _Flow:
         if isinstance(node, Construct):
             if node.closer == "endif":
                 self._if(node, *_arms(node))
-            elif node.closer == "endloop":
-                self._loop(node)
             else:
-                self._switch(node)
+                self._catching(node)
         elif node.opcode.form is not Form.FLOW:
             self._locate(node)
             translate(self.registers, node)
@@ -210,6 +208,16 @@ class _Flow:
             self.cells.if_(self._condition(node), self.unit.assigned([node]), call, lambda: None)
         else:
             self._set_flags(jump_of(node), self._condition(node))
+
+    def _catching(self, node: Construct) -> None:
+        """A flag that does not escape it is left as it was: it may be an earlier `case`'s."""
+        caught = _flags(~self.unit.jumps(node))
+        before = self.cells.read(caught)
+        if node.closer == "endloop":
+            self._loop(node)
+        else:
+            self._switch(node)
+        self.cells.assign(caught, before)
 
     def _operands(self, instruction: Instruction, kind: Type) -> list[Value]:
         self._locate(instruction)
@@ -239,14 +247,6 @@ class _Flow:
         carried = [each for each in assigned if each >= 0]
         body = partial(self._nodes, node.arms[0].nodes, is_loop_body=True)
         self.cells.loop(carried, assigned, body, node.opener.unroll)
-        self._clear_caught(node)
-
-    def _clear_caught(self, node: Construct) -> None:
-        """Only flags that it sets: in a `switch`, the others may be an earlier case's."""
-        caught = _flags(~self.unit.jumps(node))
-        for flag in self.unit.assigned([node]):
-            if flag in caught:
-                self.cells[flag] = FALSE
 
     def _switch(self, node: Construct) -> None:
         """One `if` after another, each entered by its label or by falling through."""
@@ -266,7 +266,6 @@ class _Flow:
                 entered = FALSE
             else:
                 entered = b.band(entered, b.bnot(self._any_flag(jumps)))
-        self._clear_caught(node)
 
 
 def _arms(node: Construct) -> tuple[list[Node], list[Node]]:
