@@ -162,3 +162,8 @@ def test_a_bad_launch_is_refused(change, message):
 def test_what_belongs_to_another_stage_is_refused(source, message):
     with pytest.raises(gk.CompileError, match=message):
         gk.compile(source)
+
+
+def test_floats_written_to_bytes_warn():
+    with pytest.warns(gk.LaunchWarning, match="'o0' holds uint8"):
+        kernels.only_kernel(COPY)(i0=np.float32([[1, 2]]), o0=np.zeros((1, 2), np.uint8))

@@ -37,13 +37,21 @@ class Bound:
     samplers: dict[int, Sampler]
     output_sizes: dict[str, tuple[int, int]]
     """The width and height of each of a pixel shader's outputs."""
-    stand_ins: list[tuple[NDArray[Any], NDArray[Any]]]
+    stand_ins: list[tuple[str, NDArray[Any], NDArray[Any]]]
     """Each output with narrow channels, and the wide copy that the kernel writes."""
 
-    def copy_back(self) -> None:
-        with np.errstate(all="ignore"):
-            for array, stand_in in self.stand_ins:
+    def copy_back(self) -> list[str]:
+        """Returns a warning for each integer output that could not hold what was written."""
+        warnings = []
+        for name, array, stand_in in self.stand_ins:
+            with np.errstate(all="ignore"):
                 np.copyto(array, stand_in, casting="unsafe")
+            if array.dtype.kind != "f" and not np.array_equal(array, stand_in):
+                warnings.append(
+                    f"'{name}' holds {array.dtype}, and kept only the low bits of what was "
+                    "written; if the kernel writes floats, pass a float32 array"
+                )
+        return warnings
 
 
 def bind(binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]) -> Bound:
@@ -97,7 +105,7 @@ class _Binder:
         self.warnings: list[str] = []
         self.samplers: dict[int, Sampler] = {}
         self.output_sizes: dict[str, tuple[int, int]] = {}
-        self.stand_ins: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        self.stand_ins: list[tuple[str, NDArray[Any], NDArray[Any]]] = []
 
     def value(self, number: int, parameter: Parameter, value: object) -> None:
         self.values[parameter.offset] = value_bytes(parameter.name, value, parameter.type)
@@ -176,8 +184,8 @@ class _Binder:
         if parameter.name not in self.binary.written:
             return
         if images.is_narrow(texels):
-            self.stand_ins.append((texels, images.widened(parameter, texels)))
-            texels = self.stand_ins[-1][1]
+            self.stand_ins.append((parameter.name, texels, images.widened(parameter, texels)))
+            texels = self.stand_ins[-1][2]
         self._map(number, parameter, images.as_words(texels), 4)
 
     def sampler(self, number: int, parameter: Parameter, value: object) -> None:

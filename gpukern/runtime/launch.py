@@ -100,7 +100,8 @@ def launch(binary: Binary, request: Request) -> Run:
                 engine=request.engine,
                 threads=config.threads,
             )
-    bound.copy_back()
+    for message in bound.copy_back():
+        warnings.warn(message, LaunchWarning, stacklevel=3)
     written = tuple(p.name for p in binary.signature.parameters if p.name in binary.written)
     seconds = time.perf_counter() - started
     return Run(name, binary.chip.name, engine, grid.global_size, grid.local_size, written, seconds)
