@@ -47,6 +47,16 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """A choice of the compiler's that costs time or space, for `Kernel.explain`."""
+
+    location: Location | None
+    what: str
+    cause: str
+    cure: str = ""
+
+
+@dataclass(frozen=True)
 class Binary:
     chip: Chip
     signature: Signature
@@ -77,3 +87,4 @@ class Binary:
     intended: Mapping[int, int | Variable] = field(default_factory=dict, repr=False)
     """By byte address in `code`: the parameter (by number) or variable that a memory instruction
     is meant to stay inside. Without an entry, any valid address is accepted."""
+    remarks: tuple[Remark, ...] = field(default=(), repr=False)

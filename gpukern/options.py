@@ -27,6 +27,8 @@ class Options:
     no_alias: bool = False
     single_uav: bool = False
     max_gprs: int | None = None
+    calls: str = "auto"
+    schedule: str = "auto"
     words: tuple[str, ...] = ()
     """The options as they were given."""
 
@@ -72,6 +74,13 @@ FLAGS = (
     Flag("-Werror", "Make warnings errors.", _sets(warnings_are_errors=True)),
     Flag("-O0", "Do not optimise.", _sets(optimize=False)),
     *(Flag(f"-O{level}", "Optimise (the default).", _sets(optimize=True)) for level in "123"),
+    Flag("--calls", "Keep calls, or inline them.", _chooses("calls"), "auto|keep|inline"),
+    Flag(
+        "--schedule",
+        "What the scheduler minimises.",
+        _chooses("schedule"),
+        "auto|instructions|registers",
+    ),
     Flag("-fno-alias", "Treat every pointer argument as restrict.", _sets(no_alias=True)),
     Flag("--single-uav", "Forget which buffer a pointer belongs to.", _sets(single_uav=True)),
     Flag("--max-gprs", "Spill to stay within N registers.", _set_max_gprs, "N"),

@@ -8,7 +8,7 @@ from gpukern.ir import interpreter
 from tests import kernels
 from tests.random_il import ARRAY, REGISTERS, Program
 
-OPTIONS = ["", "-O0", "--max-gprs 8", "-fno-alias"]
+OPTIONS = ["", "-O0", "--max-gprs 8", "-fno-alias", "--schedule registers"]
 
 
 def case(seed, has_lds=True):
@@ -22,7 +22,8 @@ def case(seed, has_lds=True):
 def test_machine_code_gives_what_python_gives(seed):
     target = list(gk.targets)[seed % len(gk.targets)]
     program, inputs, uniforms, expected = case(seed, has_lds=not target.startswith("rv7"))
-    kernel = kernels.only_kernel(program.text, OPTIONS[seed % 4], target)
+    options = f"{OPTIONS[seed % len(OPTIONS)]} --calls {'keep' if seed % 2 else 'inline'}"
+    kernel = kernels.only_kernel(program.text, options, target)
     outputs, spare = np.zeros_like(inputs), np.zeros((64, ARRAY), np.uint32)
     kernel(uav0=inputs, uav1=outputs, uav2=spare, cb0=uniforms, global_size=64)
     assert outputs.tolist() == expected
@@ -31,7 +32,7 @@ def test_machine_code_gives_what_python_gives(seed):
 @pytest.mark.parametrize("seed", range(1000, 1012))
 def test_every_pass_keeps_the_meaning(seed):
     program, inputs, uniforms, expected = case(seed)
-    for name, kernel in kernels.stages(program.text):
+    for name, kernel in kernels.stages(program.text, "--calls keep" * (seed % 2)):
         contents = (inputs.tobytes(), b"", b"", np.array(uniforms, np.uint32).tobytes())
         resources = dict(enumerate(map(interpreter.new_memory, contents)))
         interpreter.interpret(

@@ -7,15 +7,53 @@ of an operand that dies there.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Generic
 
-from gpukern.backends.machine import Block, Op, Word
+from gpukern.backends.machine import Block, Op, Routine, Word, all_ops
 
 Range = tuple[int, int]
 """From the first position up to, but not including, the second."""
 
 
+class _Calls(Generic[Op]):
+    """How words pass into subroutines, out of them, and around them."""
+
+    def __init__(self, blocks: Sequence[Block[Op]]) -> None:
+        self.returns: dict[Routine[Op], list[Block[Op]]] = defaultdict(list)
+        for block in blocks:
+            if block.callee:
+                self.returns[block.callee] += block.wave_successors
+        self.ending_in = {routine.blocks[-1]: routine for routine in self.returns}
+        self.reached: dict[Routine[Op], set[Routine[Op]]] = {}
+        self.written: dict[Routine[Op], set[Word]] = {}
+        for block in reversed(blocks):
+            if routine := self.ending_in.get(block):
+                callees = {each.callee for each in routine.blocks if each.callee}
+                own = {word for op in all_ops(routine.blocks) for word in op.defs}
+                self.reached[routine] = {routine}.union(*(self.reached[c] for c in callees))
+                self.written[routine] = own.union(*(self.written[c] for c in callees))
+
+    def needed_after(
+        self, block: Block[Op], per_lane: bool, entry: Mapping[Block[Op], set[Word]]
+    ) -> set[Word]:
+        if routine := self.ending_in.get(block):
+            wanted = set[Word]().union(*(entry[each] for each in self.returns[routine]))
+            return wanted & self.written[routine]
+        successors = block.lane_successors if per_lane else block.wave_successors
+        needed = set[Word]().union(*(entry[each] for each in successors))
+        if block.callee:
+            return (needed - self.written[block.callee]) | entry[block.callee.blocks[0]]
+        return needed
+
+
 def live_out(blocks: Sequence[Block[Op]]) -> dict[Block[Op], set[Word]]:
+    """Inside a subroutine, this leaves out what its callers hold."""
+    return _live_out(blocks, _Calls(blocks))
+
+
+def _live_out(blocks: Sequence[Block[Op]], calls: _Calls[Op]) -> dict[Block[Op], set[Word]]:
     read: dict[Block[Op], set[Word]] = {}
     written: dict[Block[Op], set[Word]] = {}
     for block in blocks:
@@ -31,8 +69,7 @@ def live_out(blocks: Sequence[Block[Op]]) -> dict[Block[Op], set[Word]]:
         while has_grown:
             has_grown = False
             for block in reversed(blocks):
-                successors = block.lane_successors if per_lane else block.wave_successors
-                new = set().union(*(entry[each] for each in successors)) - result[block]
+                new = calls.needed_after(block, per_lane, entry) - result[block]
                 result[block] |= new
                 entry[block] |= new - written[block]
                 has_grown |= bool(new)
@@ -44,10 +81,14 @@ def live_ranges(blocks: Sequence[Block[Op]]) -> dict[Word, list[Range]]:
     ranges: dict[Word, list[Range]] = {
         word: [] for block in blocks for op in block.ops for word in (*op.uses, *op.defs)
     }
-    exits = live_out(blocks)
+    calls = _Calls(blocks)
+    exits = _live_out(blocks, calls)
+    entries: dict[Block[Op], set[Word]] = {}
+    extents: dict[Block[Op], Range] = {}
     position = 2 * sum(len(block.ops) for block in blocks)
     for block in reversed(blocks):
         ends = dict.fromkeys(exits[block], position)
+        extents[block] = (position - 2 * len(block.ops), position)
         for op in reversed(block.ops):
             position -= 2
             for word in op.defs:
@@ -56,11 +97,41 @@ def live_ranges(blocks: Sequence[Block[Op]]) -> dict[Word, list[Range]]:
                 ends.setdefault(word, position + 1)
         for word, end in ends.items():
             _prepend(ranges[word], position, end)
+        entries[block] = set(ends)
     for word, each in ranges.items():
         each.reverse()
         if each and each[0][0] == 0 and not word.span.is_input:
             raise AssertionError("a register is read before it is written")
+    _hold_during_calls(ranges, calls, entries, extents)
     return ranges
+
+
+def _hold_during_calls(
+    ranges: dict[Word, list[Range]],
+    calls: _Calls[Op],
+    entries: Mapping[Block[Op], set[Word]],
+    extents: Mapping[Block[Op], Range],
+) -> None:
+    """What outlives a call keeps its register through all the code that the call can reach."""
+    held: dict[Word, set[Routine[Op]]] = defaultdict(set)
+    for routine, returns in calls.returns.items():
+        for word in (
+            set[Word]().union(*(entries[each] for each in returns)) - calls.written[routine]
+        ):
+            held[word] |= calls.reached[routine]
+    for word, routines in held.items():
+        more = [(extents[each.blocks[0]][0], extents[each.blocks[-1]][1]) for each in routines]
+        ranges[word] = _united(ranges[word] + more)
+
+
+def _united(ranges: list[Range]) -> list[Range]:
+    united: list[Range] = []
+    for start, end in sorted(ranges):
+        if united and start <= united[-1][1]:
+            united[-1] = (united[-1][0], max(end, united[-1][1]))
+        elif start < end:
+            united.append((start, end))
+    return united
 
 
 def _prepend(backwards: list[Range], start: int, end: int) -> None:

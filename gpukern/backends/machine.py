@@ -113,10 +113,25 @@ class Block(Generic[Op]):
     ops: list[Op] = field(default_factory=list)
     lane_successors: list[Block[Op]] = field(default_factory=list)
     wave_successors: list[Block[Op]] = field(default_factory=list)
+    callee: Routine[Op] | None = None
+    """What it calls at its end. Its one successor is where that returns to."""
 
     def flows_to(self, *successors: Block[Op]) -> None:
         self.lane_successors += successors
         self.wave_successors += successors
+
+
+@dataclass(eq=False)
+class Routine(Generic[Op]):
+    """A subroutine's blocks, which lie together, after those of its callers.
+
+    There is no calling convention. Caller and callee name the same words, and the whole kernel is
+    allocated at once, so a call saves nothing and moves only what cannot be coalesced.
+    """
+
+    params: list[Words]
+    results: list[Words]
+    blocks: list[Block[Op]] = field(default_factory=lambda: [Block()])
 
 
 def all_ops(blocks: Sequence[Block[Op]]) -> Iterator[Op]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpukern.abi import Geometry
-from gpukern.binary import Binary, Origin, Space
+from gpukern.backends.remarks import on_arrays
+from gpukern.binary import Binary, Origin, Remark, Space
 from gpukern.chips import Chip, divide_up
 from gpukern.ir import ops
 from gpukern.ir.aliasing import written_parameters
@@ -40,7 +41,13 @@ def register_limit(kernel: Kernel, chip: Chip, options: Options) -> int:
 
 
 def package(
-    kernel: Kernel, lowered: Kernel, chip: Chip, code: bytes, placed: list[Placed], **fields: Any
+    kernel: Kernel,
+    lowered: Kernel,
+    chip: Chip,
+    code: bytes,
+    placed: list[Placed],
+    remarks: Iterable[Remark],
+    **fields: Any,
 ) -> Binary:
     """`kernel` is from before lowering, which hides whether it asks about groups."""
     statements = list(walk(kernel.body))
@@ -48,6 +55,7 @@ def package(
         chip,
         kernel.signature,
         code,
+        remarks=(*lowered.remarks, *on_arrays(kernel, lowered), *remarks),
         lds_bytes=kernel.lds_bytes,
         variables=lowered.variables,
         written=written_parameters(lowered),

@@ -23,11 +23,14 @@ from gpukern.ir.model import (
     Body,
     Break,
     Call,
+    Define,
     Function,
     If,
+    Invoke,
     Loop,
     Operation,
     Statement,
+    Subroutine,
     Texel,
     Value,
     const,
@@ -148,6 +151,27 @@ class Builder:
         results = tuple(Value(value.type) for value in function.body.yields)
         self.add(Call(function, tuple(args), results, self.origin))
         return results
+
+    def subroutine(
+        self, subroutine: Subroutine, like: Values, build: Callable[[Values], Values]
+    ) -> Define:
+        """`build` takes parameters of the types of `like`, and returns the results."""
+        params = tuple(Value(each.type) for each in like)
+        with self._nested() as body:
+            body.yields = tuple(build(params))
+        define = Define(subroutine, params, body, self.origin)
+        self.add(define)
+        return define
+
+    def invoke(self, define: Define, args: Values) -> tuple[Value, ...]:
+        """A result that is a constant, or an argument handed back, need not be returned."""
+        results = tuple(Value(value.type, value.bits) for value in define.body.yields)
+        self.add(Invoke(define.subroutine, tuple(args), results, self.origin))
+        given = dict(zip(define.params, args, strict=True))
+        pairs = zip(define.body.yields, results, strict=True)
+        return tuple(
+            value if value.op is CONST else given.get(value, made) for value, made in pairs
+        )
 
     @contextmanager
     def _nested(self) -> Iterator[Body]:

@@ -23,11 +23,13 @@ from gpukern.ir.model import (
     Export,
     Fence,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
     Texel,
     Value,
+    defines,
 )
 from gpukern.ir.numbers import ALL, float_bits, signed, to_float
 
@@ -111,7 +113,7 @@ class _WorkItem:
         item: tuple[int, ...],
         lds: Memory,
     ) -> None:
-        self.machine = machine
+        self.machine, self.subroutines = machine, defines(kernel.body)
         self.values: dict[Value, int] = {}
         self.spaces = {Space.GLOBAL: machine.memory, Space.LOCAL: lds, Space.PRIVATE: new_memory()}
         self.place = tuple(group[d] * machine.local_size[d] + item[d] for d in range(3))
@@ -159,10 +161,15 @@ class _WorkItem:
                     yield from self.loop(statement, args)
                 case Break() if args[0]:
                     return statement
-                case Call():
-                    self.set(statement.function.params, args)
-                    yield from self.run(statement.function.body)
-                    self.set(statement.results, self.get(statement.function.body.yields))
+                case Call() | Invoke():
+                    yield from self.call(statement, args)
+        return None
+
+    def call(self, call: Call | Invoke, args: list[int]) -> Running:
+        callee = call.function if isinstance(call, Call) else self.subroutines[call.subroutine]
+        self.set(callee.params, args)
+        yield from self.run(callee.body)
+        self.set(call.results, self.get(callee.body.yields))
         return None
 
     def loop(self, loop: Loop, args: list[int]) -> Running:

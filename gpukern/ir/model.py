@@ -14,7 +14,8 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
-from gpukern.binary import Origin, Space, Variable
+from gpukern.binary import Origin, Remark, Space, Variable
+from gpukern.diagnostics import Location
 from gpukern.ir import ops
 from gpukern.ir.ops import BOOL, ONES, WORD, Op, Type
 from gpukern.signature import Signature
@@ -172,7 +173,46 @@ class Fence:
 
 @dataclass(eq=False, slots=True)
 class Call:
+    """Only until inlining, which turns those that it keeps into `Invoke`."""
+
     function: Function
+    args: tuple[Value, ...]
+    results: tuple[Value, ...]
+    origin: Origin
+    bodies: ClassVar[tuple[Body, ...]] = ()
+
+
+@dataclass(eq=False, frozen=True)
+class Subroutine:
+    """Ties calls to a `Define`, however often passes copy them."""
+
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Define:
+    """A subroutine's code. All stand first in the kernel's body, each before its callers.
+
+    So whatever walks the kernel sees them, and an analysis needs no case for "elsewhere".
+    """
+
+    subroutine: Subroutine
+    params: tuple[Value, ...]
+    body: Body
+    origin: Origin
+    args: ClassVar[tuple[Value, ...]] = ()
+    results: ClassVar[tuple[Value, ...]] = ()
+
+    @property
+    def bodies(self) -> tuple[Body, ...]:
+        return (self.body,)
+
+
+@dataclass(eq=False, slots=True)
+class Invoke:
+    """A call that stays one in the machine code."""
+
+    subroutine: Subroutine
     args: tuple[Value, ...]
     results: tuple[Value, ...]
     origin: Origin
@@ -232,7 +272,7 @@ class Break:
         return (self.condition, *self.values)
 
 
-Statement = Operation | Access | Texel | Export | Fence | Call | If | Loop | Break
+Statement = Operation | Access | Texel | Export | Fence | Call | Define | Invoke | If | Loop | Break
 
 
 @dataclass(eq=False)
@@ -240,6 +280,9 @@ class Function:
     name: str
     params: tuple[Value, ...]
     body: Body
+    inlining: str = ""
+    """`noinline` or `always_inline`, if it is marked."""
+    location: Location | None = None
 
 
 @dataclass(eq=False)
@@ -253,6 +296,7 @@ class Kernel:
     """With R700's kind of LDS, the bytes that each work-item owns."""
     scratch_bytes: int = 0
     """Known once private variables have been laid out."""
+    remarks: tuple[Remark, ...] = ()
 
 
 def walk(body: Body) -> Iterator[Statement]:
@@ -268,13 +312,22 @@ def walk(body: Body) -> Iterator[Statement]:
             pending.pop()
 
 
+def defines(body: Body) -> dict[Subroutine, Define]:
+    found: dict[Subroutine, Define] = {}
+    for statement in body.statements:
+        if not isinstance(statement, Define):
+            break
+        found[statement.subroutine] = statement
+    return found
+
+
 def with_bodies(statement: Statement, change: Callable[[Body], Body]) -> Statement:
     """The same statement, with `change` applied to each body in it."""
     if isinstance(statement, If):
         return replace(
             statement, then=change(statement.then), otherwise=change(statement.otherwise)
         )
-    if isinstance(statement, Loop):
+    if isinstance(statement, Loop | Define):
         return replace(statement, body=change(statement.body))
     return statement
 

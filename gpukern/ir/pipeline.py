@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, update_wrapper
 
+from gpukern.ir.calls import plan_calls
 from gpukern.ir.model import Access, Kernel, Loop, walk
 from gpukern.ir.passes.combine import combine
 from gpukern.ir.passes.forward import forward_loads
@@ -48,7 +50,11 @@ def run_pass(step: Pass, kernel: Kernel, rules: RuleSet, observe: Observer) -> K
 
 def optimize(kernel: Kernel, options: Options, observe: Observer) -> Kernel:
     rules = algebra(options)
-    kernel = run_pass(inline, _with_promises(kernel, options), rules, observe)
+    plan = plan_calls(kernel, options.calls)
+    kernel = replace(_with_promises(kernel, options), remarks=tuple(plan.remarks))
+    kernel = run_pass(
+        update_wrapper(partial(inline, kept=plan.kept), inline), kernel, rules, observe
+    )
     if not options.optimize:
         return run_pass(find_targets, kernel, rules, observe)
     for _ in range(_MAX_ROUNDS):

@@ -10,9 +10,11 @@ from gpukern.ir.model import (
     Break,
     Call,
     Const,
+    Define,
     Export,
     Fence,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
@@ -71,8 +73,8 @@ class _Printer:
             case Fence():
                 spaces = sorted(space.value for space in statement.spaces)
                 return " ".join(["barrier" if statement.barrier else "fence", *spaces])
-            case Call():
-                return f"call {statement.function.name}({self.names(statement.args)})"
+            case Call() | Invoke() | Define():
+                return self.call(statement)
             case If():
                 return f"if {self.name(statement.condition)}"
             case Loop():
@@ -81,6 +83,12 @@ class _Printer:
             case Break():
                 values = f" with {self.names(statement.values)}" if statement.values else ""
                 return f"break if {self.name(statement.condition)}{values}"
+
+    def call(self, statement: Call | Invoke | Define) -> str:
+        if isinstance(statement, Define):
+            return f"subroutine {statement.subroutine.name}({self.names(statement.params)})"
+        callee = statement.function if isinstance(statement, Call) else statement.subroutine
+        return f"call {callee.name}({self.names(statement.args)})"
 
     def access(self, access: Access) -> str:
         verb = f"atomic_{access.atomic}" if access.atomic else "store" if access.writes else "load"

@@ -12,13 +12,16 @@ from gpukern.ir.model import (
     Body,
     Break,
     Call,
+    Define,
     Export,
     Fence,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Subroutine,
     Texel,
     Value,
 )
@@ -29,6 +32,7 @@ class Rewriter:
     def __init__(self, rules: RuleSet) -> None:
         self.builder = Builder(rules)
         self.copies: dict[Value, Value] = {}
+        self.subroutines: dict[Subroutine, Define] = {}
         self._methods: dict[type, Callable[[Any], None]] = {
             Operation: self.operation,
             Access: self.access,
@@ -36,6 +40,8 @@ class Rewriter:
             Export: self.export,
             Fence: self.fence,
             Call: self.call,
+            Define: self.subroutine,
+            Invoke: self.invoke,
             If: self.branch,
             Loop: self.loop,
             Break: self.break_,
@@ -86,6 +92,18 @@ class Rewriter:
 
     def call(self, call: Call) -> None:
         self.define(call.results, self.builder.call(call.function, self.values(call.args)))
+
+    def subroutine(self, define: Define) -> None:
+        def build(params: Values) -> Values:
+            self.define(define.params, params)
+            return self.body(define.body)
+
+        name = define.subroutine
+        self.subroutines[name] = self.builder.subroutine(name, define.params, build)
+
+    def invoke(self, invoke: Invoke) -> None:
+        define = self.subroutines[invoke.subroutine]
+        self.define(invoke.results, self.builder.invoke(define, self.values(invoke.args)))
 
     def branch(self, branch: If) -> None:
         results = self.builder.if_(

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from gpukern.binary import Space
 from gpukern.ir import ops
-from gpukern.ir.model import Access, Body, If, Loop, Operation, Statement, Value, walk
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Define,
+    If,
+    Invoke,
+    Loop,
+    Operation,
+    Statement,
+    Subroutine,
+    Value,
+    defines,
+    walk,
+)
 
 
 def divergent_values(body: Body) -> set[Value]:
@@ -35,10 +48,11 @@ def spread(
     """
     feeds: dict[Value, list[Value]] = defaultdict(list)
     pending = list(divergent or ())
+    subroutines = defines(body)
     for statement in walk(body):
         if is_source(statement):
             pending += statement.results
-        for value, results in _flows(statement):
+        for value, results in _flows(statement, subroutines):
             if divergent is None or value.type is not ops.BOOL:
                 feeds[value] += results
     reached: set[Value] = set()
@@ -50,7 +64,7 @@ def spread(
     return reached
 
 
-def _flows(statement: Statement) -> Iterable[tuple[Value, tuple[Value, ...]]]:
+def _flows(statement: Statement, subroutines: dict[Subroutine, Define]) -> Flows:
     def pairwise(values: tuple[Value, ...], into: tuple[Value, ...]) -> Flows:
         return [(value, (merged,)) for value, merged in zip(values, into, strict=True)]
 
@@ -69,6 +83,10 @@ def _flows(statement: Statement) -> Iterable[tuple[Value, tuple[Value, ...]]]:
                 *pairwise(each.values, statement.results),
             ]
         return flows
+    if isinstance(statement, Invoke):
+        define = subroutines[statement.subroutine]
+        flows = pairwise(statement.args, define.params)
+        return flows + pairwise(define.body.yields, statement.results)
     return [(arg, statement.results) for arg in statement.args]
 
 

@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpukern.ir.model import Access, Body, Break, Call, Const, If, Kernel, Loop, Operation, Value
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Break,
+    Call,
+    Const,
+    Define,
+    If,
+    Invoke,
+    Kernel,
+    Loop,
+    Operation,
+    Subroutine,
+    Value,
+)
 from gpukern.ir.ops import ATOMICS, BOOL, PAIR, WORD, Type
 
 
@@ -29,6 +43,7 @@ class _Verifier:
     def __init__(self) -> None:
         self.visible: set[Value] = set()
         self.defined: set[Value] = set()
+        self.subroutines: dict[Subroutine, Define] = {}
 
     def define(self, values: Iterable[Value], scope: list[Value]) -> None:
         for value in values:
@@ -60,8 +75,12 @@ class _Verifier:
                     _require(loop, "a break is not directly in a loop")
                     expected = (BOOL, *_types(loop.results if loop else ()))
                     _require(_types(statement.args) == expected, "a break's types are wrong")
-                case Call():
+                case Call() | Invoke():
                     self.call(statement)
+                case Define():
+                    _require(not self.visible, "a subroutine is not at the kernel's start")
+                    self.body(statement.body, statement.params, None)
+                    self.subroutines[statement.subroutine] = statement
             self.define(statement.results, scope)
         self.use(body.yields)
         self.visible.difference_update(scope)
@@ -86,8 +105,9 @@ class _Verifier:
         for values in (loop.args, loop.body.yields):
             _require(_types(values) == _types(loop.params), "a loop carries the wrong types")
 
-    def call(self, call: Call) -> None:
-        function = call.function
+    def call(self, call: Call | Invoke) -> None:
+        function = call.function if isinstance(call, Call) else self.subroutines[call.subroutine]
         _require(_types(call.args) == _types(function.params), "a call passes the wrong types")
         _require(_types(call.results) == _types(function.body.yields), "a call's results are wrong")
-        _Verifier().body(function.body, function.params, None)
+        if isinstance(call, Call):
+            _Verifier().body(function.body, function.params, None)

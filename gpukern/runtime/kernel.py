@@ -13,6 +13,7 @@ from gpukern.isa.disassembly import Disassembly, Stats, disassemble
 from gpukern.options import Options
 from gpukern.runtime.arguments import usage
 from gpukern.runtime.launch import Request, Run, launch
+from gpukern.views.explanation import explain
 from gpukern.views.kernel import KernelView, kernel_html, summary
 
 
@@ -51,6 +52,10 @@ class Kernel:
     @property
     def stats(self) -> Stats:
         return self._disassembly.stats
+
+    def explain(self) -> str:
+        """Each wait for a store, spill, call and private array, with its cause and its cure."""
+        return explain(self._binary, self._disassembly)
 
     @cached_property
     def _disassembly(self) -> Disassembly:

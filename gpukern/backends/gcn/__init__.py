@@ -34,8 +34,9 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     max_gprs = register_limit(kernel, chip, options)
 
     def budgets(peak: int) -> dict[RegisterFile, int]:
-        waves = max(1, chip.waves_by_registers(peak))
-        return {VGPRS: min(max_gprs, chip.gprs_for_waves(waves)) - 2, SGPRS: _SCALAR_BUDGET}
+        for_free = chip.gprs_for_waves(max(1, chip.waves_by_registers(peak)))
+        room = {"registers": 0, "auto": for_free, "instructions": max_gprs}[options.schedule]
+        return {VGPRS: min(max_gprs, room) - 2, SGPRS: _SCALAR_BUDGET}
 
     lowered = lowering.lower(kernel, options, lowering.EXPANSIONS, _FUSIONS, observe)
     blocks, inputs = select(lowered)

@@ -17,6 +17,9 @@ SGPRS = RegisterFile("scalar registers", per_lane=False)
 Operand = Words | Register | Constant
 """A `Register` is one of the special ones, such as EXEC."""
 
+UNKNOWN_DISTANCE = Constant(0x7FFF_FFFF)
+"""To a subroutine. It takes as much room as any real one."""
+
 _LATENCY = {Unit.VMEM: 160, Unit.SMEM: 40, Unit.LDS: 32}
 _MOVES = ("v_mov_b32", "s_mov_b32", "s_mov_b64")
 

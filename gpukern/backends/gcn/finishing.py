@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from gpukern.backends.gcn.code import VGPRS, Inst, Operand
@@ -34,9 +35,39 @@ def finish(blocks: list[Block[Inst]]) -> Program:
         items += (_shortened(each) for each in instructions if not _is_idle_move(each))
     while len(tidied := _tidy(items)) < len(items):
         items = tidied
+    items = _with_own_entries(items, {labels[b.callee.blocks[0]] for b in blocks if b.callee})
     program = _without_idle_waits(gcn.with_waits(Program.of(items)))
     _tag_waits(program)
-    return _with_islands(program)
+    return _linked(_with_islands(program))
+
+
+def _with_own_entries(items: list[Item], entries: set[Label]) -> list[Item]:
+    """A decoder tells a subroutine's start by no branch going there, so no loop may share it."""
+    result: list[Item] = []
+    for item in items:
+        if isinstance(item, Label) and result and isinstance(result[-1], Label):
+            result += [Instruction.of("s_nop")] if result[-1] in entries else []
+        result.append(item)
+    return result
+
+
+def _linked(program: Program) -> Program:
+    """Fills in each call's distance. A short one needs no literal, which shortens others."""
+    calls = [
+        (index, each.target)
+        for index, each in enumerate(program.instructions)
+        if each.target and not each.opcode.is_branch
+    ]
+    size = 0
+    while calls and size != program.addresses[-1]:
+        size, instructions = program.addresses[-1], list(program.instructions)
+        for index, target in calls:
+            at = next(n for n in count(index) if instructions[n].opcode.name == "s_add_u32")
+            distance = program.addresses[program.labels[target]] - program.addresses[index + 1]
+            sources = (instructions[at].srcs[0], Constant(distance))
+            instructions[at] = replace(instructions[at], srcs=sources)
+        program = Program(instructions, program.labels)
+    return program
 
 
 def _operand(operand: Operand) -> gcn.Operand:
@@ -136,8 +167,10 @@ def _without_idle_waits(program: Program) -> Program:
             counts = gcn.awaited_counts(instruction)
             if drained.issuperset(counts):
                 continue
-            drained.update(counter for counter, count in counts.items() if not count)
+            drained.update(counter for counter, left in counts.items() if not left)
         drained.difference_update(_COUNTERS.get(instruction.opcode.unit, ()))
+        if instruction.opcode.routine == "call":
+            drained.clear()
         items.append(instruction)
     return Program.of(items)
 
@@ -172,7 +205,7 @@ def _with_islands(program: Program) -> Program:
 
 def _first_far_branch(program: Program) -> int | None:
     for index, instruction in enumerate(program.instructions):
-        if instruction.target:
+        if instruction.target and instruction.opcode.is_branch:
             target = program.addresses[program.labels[instruction.target]]
             if abs(target - program.addresses[index + 1]) >= _BRANCH_REACH:
                 return index

@@ -11,7 +11,9 @@ from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.memory import BUFFER_OFFSETS
 from gpukern.backends.liveness import live_ranges
 from gpukern.backends.machine import Block, RegisterFile, Word, all_ops
+from gpukern.backends.remarks import on_spills
 from gpukern.backends.spilling import SpillSpace, make_room
+from gpukern.binary import Origin, Remark
 from gpukern.chips import Chip, divide_up
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant, Register
@@ -25,6 +27,7 @@ class Allocation:
     sgprs: int
     scratch_bytes: int
     preloads: tuple[Preloaded, ...]
+    remarks: list[Remark]
 
 
 class _Lanes:
@@ -61,6 +64,7 @@ class _Lanes:
 class _Scratch:
     def __init__(self, inputs: Inputs, start: int) -> None:
         self.inputs, self.start = inputs, start
+        self.first = Origin()
         self.slots: dict[Word, int] = {}
 
     @property
@@ -68,6 +72,7 @@ class _Scratch:
         return self.start + 4 * len(self.slots)
 
     def _access(self, name: str, word: Word, home: Word, beside: Inst) -> list[Inst]:
+        self.first = self.first if self.first.location else beside.origin
         far, offset = divmod(self.slots.setdefault(home, self.end), BUFFER_OFFSETS)
         insts = []
         address: Operand = gcn.OFF
@@ -111,4 +116,5 @@ def allocate(
     scalars += [each.register + each.what.words for each in preloads]
     sgprs = max((count for count in scalars if count <= gcn.VCC.code), default=0)
     lanes.move_above(blocks, gprs)
-    return Allocation(gprs + lanes.registers, sgprs + _VCC_WORDS, scratch.end, preloads)
+    remarks = list(on_spills(scratch.end - scratch_bytes, max_gprs, scratch.first))
+    return Allocation(gprs + lanes.registers, sgprs + _VCC_WORDS, scratch.end, preloads, remarks)

@@ -10,11 +10,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpukern.backends.gcn.arithmetic import Arithmetic, needs_vector_unit
-from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh, fresh_mask
+from gpukern.backends.gcn.code import (
+    SGPRS,
+    UNKNOWN_DISTANCE,
+    VGPRS,
+    Inst,
+    Operand,
+    fresh,
+    fresh_mask,
+)
 from gpukern.backends.gcn.emitter import Emitter
 from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.memory import Memory
-from gpukern.backends.machine import Block, Words, remove_dead_ops
+from gpukern.backends.machine import Block, Routine, Words, remove_dead_ops
 from gpukern.binary import Origin
 from gpukern.ir import ops
 from gpukern.ir.aliasing import steady_loads
@@ -23,15 +31,19 @@ from gpukern.ir.model import (
     Access,
     Body,
     Break,
+    Define,
     Export,
     Fence,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Subroutine,
     Texel,
     Value,
+    defines,
     walk,
 )
 from gpukern.ir.uniformity import divergent_values, spread
@@ -46,6 +58,8 @@ def select(kernel: Kernel) -> tuple[list[Block[Inst]], Inputs]:
     if is_pixel_shader and not any(isinstance(each, Export) for each in kernel.body.statements):
         out.control("exp", *[OFF] * 4, export=NULL_TARGET, done=True)  # It must export something.
     out.control("s_endpgm")
+    for define in reversed(defines(kernel.body).values()):
+        selector.subroutine(define)
     out.blocks[0].ops[:0] = selector.inputs.entry_code()
     remove_dead_ops(out.blocks)
     return out.blocks, selector.inputs
@@ -85,6 +99,8 @@ class _Selector:
         self.values = Arithmetic(self.out, self.inputs, self.vector, operations)
         self.memory = Memory(self.values, kernel.signature)
         self.loops: list[_OpenLoop] = []
+        self.routines: dict[Subroutine, Routine[Inst]] = {}
+        self.return_addresses: dict[Subroutine, Words] = {}
 
     def body(self, body: Body, is_last: bool = False) -> None:
         """`is_last`: EXEC is set anew after this body, or never read again."""
@@ -101,24 +117,70 @@ class _Selector:
                     self.memory.export(statement, statement is body.statements[-1])
                 case Fence():
                     self.memory.fence(statement)
-                case If() if statement.condition in self.divergent:
-                    self._divergent_if(statement, is_last and statement is body.statements[-1])
                 case If():
-                    self._uniform_if(statement)
+                    self._if(statement, is_last and statement is body.statements[-1])
                 case Loop():
                     self._loop(statement)
                 case Break():
                     self._break(statement, self.loops[-1])
-                case _:
-                    raise AssertionError("calls are inlined before selection")
+                case Define():
+                    self._declare(statement)
+                case Invoke():
+                    self._invoke(statement)
+
+    def _declare(self, define: Define) -> None:
+        params, results = (
+            map(self._fresh_for, define.params),
+            map(self._fresh_for, define.body.yields),
+        )
+        self.routines[define.subroutine] = Routine(list(params), list(results))
+        address = self.return_addresses[define.subroutine] = fresh(SGPRS, 2)
+        address[0].span.is_spillable = False  # The call itself writes it.
+
+    def subroutine(self, define: Define) -> None:
+        out, routine = self.out, self.routines[define.subroutine]
+        first, out.origin = len(out.blocks), define.origin
+        out.start(routine.blocks[0])
+        address = fresh(SGPRS, 2)
+        out.move(address, self.return_addresses[define.subroutine])
+        self._receive(define.params, routine.params)
+        self.body(define.body)
+        out.origin = define.origin
+        self._copy_all(routine.results, define.body.yields)
+        out.control("s_setpc_b64", address)
+        routine.blocks = out.blocks[first:]
+
+    def _invoke(self, invoke: Invoke) -> None:
+        """The distance is filled in when the code has been laid out."""
+        out, routine = self.out, self.routines[invoke.subroutine]
+        self._copy_all(routine.params, invoke.args)
+        low, high = target = fresh(SGPRS, 2)
+        low.span.is_spillable = False
+        out.control("s_getpc_b64", target, target=routine.blocks[0])
+        out.control("s_add_u32", (low,), (low,), UNKNOWN_DISTANCE)
+        out.control("s_addc_u32", (high,), (high,), Constant(0))
+        out.control("s_swappc_b64", self.return_addresses[invoke.subroutine], target)
+        out.block.callee, rest = routine, self._new_block()
+        out.block.flows_to(rest)
+        out.start(rest)
+        self._receive(invoke.results, routine.results)
+
+    def _receive(self, values: Sequence[Value], homes: Sequence[Words]) -> None:
+        """They are copied, since the next call overwrites them."""
+        for value, home in zip(values, homes, strict=True):
+            self.out.move(self._house(value), home)
 
     def _new_block(self) -> Block[Inst]:
         return Block(len(self.loops))
 
+    def _fresh_for(self, value: Value) -> Words:
+        if value.type is ops.BOOL:
+            return fresh_mask()
+        return fresh(VGPRS if value in self.vector else SGPRS)
+
     def _house(self, value: Value) -> Words:
         """Registers for a value that arrives from more than one place."""
-        is_mask = value.type is ops.BOOL
-        words = fresh_mask() if is_mask else fresh(VGPRS if value in self.vector else SGPRS)
+        words = self._fresh_for(value)
         self.values.homes[value] = (words,)
         return words
 
@@ -139,6 +201,12 @@ class _Selector:
         if value is not FALSE:
             mine = self.out.scalar("s_and_b64", self.values.operand(value), lanes).defs
             self.out.emit("s_or_b64", mask, mask, mine)
+
+    def _if(self, branch: If, is_last: bool) -> None:
+        if branch.condition in self.divergent:
+            self._divergent_if(branch, is_last)
+        else:
+            self._uniform_if(branch)
 
     def _uniform_if(self, branch: If) -> None:
         homes = [self._house(result) for result in branch.results]

@@ -13,6 +13,7 @@ from gpukern.backends.vliw.finishing import finish
 from gpukern.backends.vliw.opcodes import is_native
 from gpukern.backends.vliw.registers import allocate
 from gpukern.backends.vliw.selection import select
+from gpukern.backends.vliw.waits import Waits
 from gpukern.binary import Binary
 from gpukern.chips import Chip
 from gpukern.ir.model import Kernel
@@ -41,8 +42,9 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     bindings = Bindings(kernel.signature)
     code = select(lowered, chip, bindings)
     max_gprs = register_limit(kernel, chip, options)
-    allocation = allocate(code.blocks, lowered, chip, max_gprs, options.optimize)
-    program = finish(code, allocation.clauses, chip, kernel.signature)
+    allocation = allocate(code.blocks, lowered, chip, max_gprs, options)
+    waits = Waits(kernel.signature)
+    program = finish(code, waits.insert(allocation.clauses), chip, waits)
     encoded = vliw.encode(program, chip.generation)
     tagged = (each for each in vliw.instructions(program) if each.tag)
     return package(
@@ -51,6 +53,7 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
         chip,
         encoded,
         [Placed(each.address, each.tag) for each in tagged],
+        [*allocation.remarks, *waits.remarks],
         gprs=allocation.gprs,
         scratch_bytes=allocation.scratch_bytes,
         bindings=bindings.all,

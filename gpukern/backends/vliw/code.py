@@ -130,6 +130,8 @@ class Ending(Enum):
     LOOP = auto()
     BREAK = auto()
     END_LOOP = auto()
+    CALL = auto()
+    RETURN = auto()
 
 
 @dataclass

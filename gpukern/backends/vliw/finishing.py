@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import singledispatch
+from itertools import takewhile
 
 from gpukern.backends.allocation import CHANNELS
-from gpukern.backends.machine import Word, Words
+from gpukern.backends.machine import Block, MachineOp, Word, Words
 from gpukern.backends.packaging import Tag
 from gpukern.backends.vliw.bundles import Bundle, Slot
 from gpukern.backends.vliw.code import Code, Ending, Part, Transfer
@@ -17,27 +18,24 @@ from gpukern.binary import Origin
 from gpukern.chips import Chip
 from gpukern.isa import vliw
 from gpukern.isa.vliw import CF, AluClause, Control, Flow, Gpr, Label
-from gpukern.signature import Signature
 
 
-def finish(code: Code, clauses: Packed, chip: Chip, signature: Signature) -> vliw.Program:
+def finish(code: Code, clauses: Packed, chip: Chip, waits: Waits) -> vliw.Program:
     """Every instruction of the result has a `Tag`, but for the one that ends it."""
-    waits = Waits(signature)
-    clauses = waits.insert(clauses)
-    writer = _Writer(chip, waits)
-    for block in code.blocks:
-        for clause in clauses[block]:
-            writer.add_clause(clause)
-        if block in code.endings:
-            writer.end_block(*code.endings[block])
-    if signature.is_pixel_shader:
+    entries = {block.callee.blocks[0]: Label() for block in code.blocks if block.callee}
+    writer = _Writer(chip, waits, entries)
+    main = list(takewhile(lambda block: block not in entries, code.blocks))
+    writer.add_blocks(main, code, clauses)
+    if waits.signature.is_pixel_shader:
         writer.mark_last_export()
-    return vliw.finished(writer.items, chip.generation)
+    writer.items = vliw.finished(writer.items, chip.generation)
+    writer.add_blocks(code.blocks[len(main) :], code, clauses)
+    return writer.items
 
 
 class _Writer:
-    def __init__(self, chip: Chip, waits: Waits) -> None:
-        self.waits = waits
+    def __init__(self, chip: Chip, waits: Waits, entries: dict[Block[MachineOp], Label]) -> None:
+        self.waits, self.entries = waits, entries
         self.has_alu_break = CF["ALU_BREAK"].runs_on(chip)
         self.items: list[Control | Label] = []
         self.jumps: list[Flow] = []
@@ -45,6 +43,15 @@ class _Writer:
         self.loops: list[tuple[Label, Label, Label]] = []
         """For each open loop, its top, its last instruction and its end."""
         self.tag = Tag(Origin())
+
+    def add_blocks(self, blocks: list[Block[MachineOp]], code: Code, clauses: Packed) -> None:
+        for block in blocks:
+            if block in self.entries:
+                self.items.append(self.entries[block])
+            for clause in clauses[block]:
+                self.add_clause(clause)
+            if block in code.endings:
+                self.end_block(block, *code.endings[block])
 
     def add_clause(self, clause: Clause) -> None:
         tag = Tag(clause[0].origin)
@@ -73,9 +80,15 @@ class _Writer:
             self.items += exports
         exports[-1].opcode = CF["EXP_DONE"]
 
-    def end_block(self, ending: Ending, origin: Origin) -> None:
+    def end_block(self, block: Block[MachineOp], ending: Ending, origin: Origin) -> None:
         self.tag = Tag(origin)
-        _ENDINGS[ending](self)
+        if block.callee:
+            self._flow("CALL", self.entries[block.callee.blocks[0]])
+        else:
+            _ENDINGS[ending](self)
+
+    def add_return(self) -> None:
+        self._flow("RETURN")
 
     def _flow(self, name: str, target: Label | None = None, pop_count: int = 0) -> Flow:
         flow = Flow(CF[name], target, pop_count, tag=self.tag)
@@ -143,6 +156,7 @@ _ENDINGS = {
     Ending.LOOP: _Writer.start_loop,
     Ending.BREAK: _Writer.add_break,
     Ending.END_LOOP: _Writer.end_loop,
+    Ending.RETURN: _Writer.add_return,
 }
 
 

@@ -56,7 +56,16 @@ class _Registers:
         for op in reversed(ops):
             self.live.difference_update(op.defs)
             self.live.update(op.uses)
-        self.by_channel = Counter(map(channel_of, self.live))
+        placed = [word for word in self.live if word.span.phase is not None]
+        self.by_channel = Counter(map(channel_of, placed))
+        # A subroutine is packed after its callers, so its results have no channels yet.
+        for word in (word for op in ops for word in op.uses):
+            if word in self.live and word.span.phase is None:
+                self.choose_channel(word)
+                self.by_channel.update(channel_of(w) for w in word.span.words if w in self.live)
+
+    def choose_channel(self, word: Word) -> None:
+        word.span.phase = min(phases_of(word.span), key=self.channel_order.index)
 
     def growth(self, node: _Node) -> int:
         freed = {word for word in node.ops[0].uses if self.reads_left[word] == 1}
@@ -259,7 +268,6 @@ class _Region:
     def _issue(self, node: _Node) -> None:
         for op in node.ops:
             if op.defs:
-                word, order = op.defs[0], self.registers.channel_order
-                word.span.phase = min(phases_of(word.span), key=order.index)
+                self.registers.choose_channel(op.defs[0])
             self.registers.read(op)
             self.registers.write(op)

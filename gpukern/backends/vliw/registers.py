@@ -13,16 +13,18 @@ from itertools import accumulate
 from gpukern.backends.allocation import CHANNELS, Group, assign, coalesce
 from gpukern.backends.liveness import Range, live_out, live_ranges
 from gpukern.backends.machine import Block, MachineOp, Span, Word, Words
+from gpukern.backends.remarks import on_spills
 from gpukern.backends.scheduling import order_for_registers
 from gpukern.backends.spilling import make_room
 from gpukern.backends.vliw.bundles import Bundle, channel_of
 from gpukern.backends.vliw.code import GPRS, Alu, Part, Source, fresh
 from gpukern.backends.vliw.memory import has_fixed_scratch_address, scratch_read, scratch_write
 from gpukern.backends.vliw.packing import Clause, Packer
-from gpukern.binary import Space
+from gpukern.binary import Origin, Remark, Space
 from gpukern.chips import Chip, divide_up
 from gpukern.ir.model import ZERO, Access, Kernel
 from gpukern.isa import vliw
+from gpukern.options import Options
 from gpukern.signature import Signature
 
 Blocks = list[Block[MachineOp]]
@@ -40,15 +42,17 @@ class Allocation:
     clauses: Packed
     gprs: int
     scratch_bytes: int
+    remarks: list[Remark]
 
 
 class _Scratch:
     def __init__(self, start: int) -> None:
-        self.end = start
+        self.end, self.first = start, Origin()
         self.offsets: dict[Word, int] = {}
 
     def _reach(self, home: Word, beside: MachineOp) -> tuple[Access, Words, list[MachineOp]]:
         """A load of the word's place, and the index register that it needs if it is far."""
+        self.first = self.first if self.first.location else beside.origin
         if home not in self.offsets:
             self.offsets[home], self.end = self.end, self.end + 4
         load = Access(Space.PRIVATE, (ZERO,), (ZERO,), self.offsets[home], origin=beside.origin)
@@ -74,12 +78,10 @@ def _move_to_x(part: Part, beside: MachineOp) -> Alu:
 
 
 def allocate(
-    blocks: Blocks, kernel: Kernel, chip: Chip, max_gprs: int, optimize: bool
+    blocks: Blocks, kernel: Kernel, chip: Chip, max_gprs: int, options: Options
 ) -> Allocation:
     limit, scratch = CHANNELS * max_gprs, _Scratch(kernel.scratch_bytes)
-    room = min(_COMFORTABLE_WORDS, limit * 3 // 4)
-    peak = order_for_registers(blocks, kernel.signature, GPRS, room) if optimize else 0
-    budget = min(max(room, peak + peak // 4), limit * 7 // 8) if optimize else 0
+    budget = _order(blocks, kernel.signature, limit, options.schedule) if options.optimize else 0
     margin = 0
     while True:
         unpacked = {block: block.ops for block in blocks}
@@ -87,13 +89,22 @@ def allocate(
         clauses = _pack(blocks, coalesce(blocks, ranges), chip, kernel.signature, budget)
         gprs = _assign(blocks, clauses, limit)
         if gprs is not None and gprs <= max_gprs:
-            return Allocation(clauses, gprs, scratch.end)
+            remarks = on_spills(scratch.end - kernel.scratch_bytes, max_gprs, scratch.first)
+            return Allocation(clauses, gprs, scratch.end, list(remarks))
         for block, ops in unpacked.items():
             block.ops = ops
         if budget:  # First try in order, which takes the fewest registers.
             budget = 0
         else:
             margin = make_room(blocks, ranges, GPRS, limit, margin, scratch, max_gprs)
+
+
+def _order(blocks: Blocks, signature: Signature, limit: int, aim: str) -> int:
+    """Returns how many words packing may have live, to fill its slots."""
+    rooms = {"registers": 0, "auto": _COMFORTABLE_WORDS, "instructions": limit}
+    room = min(rooms[aim], limit * 3 // 4)
+    peak = order_for_registers(blocks, signature, GPRS, room)
+    return 0 if aim == "registers" else min(max(room, peak + peak // 4), limit * 7 // 8)
 
 
 def _pack(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpukern.backends.machine import Block, MachineOp, Word, remove_dead_ops
+from gpukern.backends.machine import Block, MachineOp, Routine, Word, Words, remove_dead_ops
 from gpukern.backends.vliw.arithmetic import Arithmetic
 from gpukern.backends.vliw.bindings import Bindings
 from gpukern.backends.vliw.code import Code, Ending, fresh
@@ -14,14 +14,18 @@ from gpukern.ir.model import (
     Access,
     Body,
     Break,
+    Define,
     Export,
     Fence,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
+    Subroutine,
     Texel,
     Value,
+    defines,
 )
 from gpukern.isa import vliw
 
@@ -29,6 +33,8 @@ from gpukern.isa import vliw
 def select(kernel: Kernel, chip: Chip, bindings: Bindings) -> Code:
     selector = _Selector(kernel, chip, bindings)
     selector.body(kernel.body)
+    for define in reversed(defines(kernel.body).values()):
+        selector.subroutine(define)
     code = selector.code
     code.blocks[0].ops[:0] = selector.values.entry_code
     remove_dead_ops(code.blocks)
@@ -43,6 +49,7 @@ class _Selector:
         self.has_alu_break = vliw.CF["ALU_BREAK"].runs_on(chip)
         self.loops: list[tuple[Loop, dict[int, Word], Block[MachineOp]]] = []
         """Each with the results that its breaks must copy, by position, and its exit."""
+        self.routines: dict[Subroutine, Routine[MachineOp]] = {}
 
     def body(self, body: Body) -> None:
         for statement in body.statements:
@@ -58,8 +65,36 @@ class _Selector:
                     self._loop(statement)
                 case Break():
                     self._break(statement)
-                case _:
-                    raise AssertionError("calls are inlined before selection")
+                case Define():
+                    params = [fresh() for _ in statement.params]
+                    results = [fresh() for _ in statement.body.yields]
+                    self.routines[statement.subroutine] = Routine(params, results)
+                case Invoke():
+                    self._invoke(statement)
+
+    def subroutine(self, define: Define) -> None:
+        routine, first = self.routines[define.subroutine], len(self.code.blocks)
+        self.values.block, self.values.origin = routine.blocks[0], define.origin
+        self.code.blocks.append(self.values.block)
+        self._receive(define.params, routine.params)
+        self.body(define.body)
+        self.values.origin = define.origin
+        self._copy_all([word for (word,) in routine.results], define.body.yields)
+        self.code.endings[self.values.block] = (Ending.RETURN, define.origin)
+        routine.blocks = self.code.blocks[first:]
+
+    def _invoke(self, invoke: Invoke) -> None:
+        routine, rest = self.routines[invoke.subroutine], self._new_block()
+        self._copy_all([word for (word,) in routine.params], invoke.args)
+        self.values.block.callee = routine
+        self.values.block.flows_to(rest)
+        self._end_block(Ending.CALL, rest)
+        self._receive(invoke.results, routine.results)
+
+    def _receive(self, values: Sequence[Value], homes: Sequence[Words]) -> None:
+        """They are copied, since the next call overwrites them."""
+        for value, (word,) in zip(values, homes, strict=True):
+            self.values.move(self._house(value), word)
 
     def _new_block(self) -> Block[MachineOp]:
         return Block(len(self.loops))

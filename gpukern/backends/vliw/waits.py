@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gpukern.backends.machine import Block, MachineOp
+from gpukern.backends.remarks import on_wait
 from gpukern.backends.vliw.code import Transfer
 from gpukern.backends.vliw.memory import wait_for_acks
 from gpukern.backends.vliw.packing import Clause
 from gpukern.backends.vliw.registers import Packed
-from gpukern.binary import Space
+from gpukern.binary import Remark, Space
 from gpukern.ir.aliasing import may_overlap, may_share
 from gpukern.ir.model import Access, Const
 from gpukern.signature import Signature
@@ -27,22 +28,35 @@ def kind_of(store: Access) -> object:
     return store.space, store.targets, store.offset if _is_fixed_scratch(store) else None
 
 
+def _successors(blocks: Packed) -> dict[Block[MachineOp], list[Block[MachineOp]]]:
+    """Into each subroutine, and from its end to wherever it may return."""
+    successors = {block: list(block.wave_successors) for block in blocks}
+    for block in blocks:
+        if block.callee:
+            successors[block.callee.blocks[-1]] += successors[block]
+            successors[block] = [block.callee.blocks[0]]
+    return successors
+
+
 class Waits:
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
         self.awaited: set[object] = set()
         """The kinds of store that must be acknowledged."""
+        self.remarks: list[Remark] = []
 
     def insert(self, clauses: Packed) -> Packed:
         entries: dict[Block[MachineOp], Pending] = {block: {} for block in clauses}
+        successors = _successors(clauses)
         has_grown = True
         while has_grown:
             has_grown, result = False, {}
             self.awaited.clear()
+            self.remarks.clear()
             for block, entry in entries.items():
                 pending = dict(entry)
                 result[block] = list(self._with_waits(clauses[block], pending))
-                for successor in block.wave_successors:
+                for successor in successors[block]:
                     has_grown |= not pending.keys() <= entries[successor].keys()
                     entries[successor].update(pending)
         return result
@@ -54,22 +68,25 @@ class Waits:
                 yield clause
                 continue
             is_fence = first.template.opcode.routine == "wait"
-            cause = next((op for op in clause if self._must_wait(op.access, pending)), None)
+            cause = next((op for op in clause if self._awaited_by(op.access, pending)), None)
             if cause or (is_fence and pending):
+                load, origin = cause.access if cause else None, (cause or first).origin
+                store = self._awaited_by(load, pending) or next(iter(pending.values()))
+                self.remarks.append(on_wait(self.signature, store, load, origin))
                 self.awaited.update(pending)
                 pending.clear()
-                yield [wait_for_acks((cause or first).origin)]
+                yield [wait_for_acks(origin)]
             if first.access and first.access.writes and not first.is_fetch:
                 pending[kind_of(first.access)] = first.access
             if not is_fence:
                 yield clause
 
-    def _must_wait(self, load: Access | None, pending: Pending) -> bool:
+    def _awaited_by(self, load: Access | None, pending: Pending) -> Access | None:
         """Another lane's store counts too, so only in scratch can offsets tell two apart."""
         if load is None or load.writes:
-            return False
+            return None
         for store in pending.values():
             is_exact = _is_fixed_scratch(load) and _is_fixed_scratch(store)
             if (may_overlap if is_exact else may_share)(self.signature, store, load):
-                return True
-        return False
+                return store
+        return None

@@ -90,8 +90,9 @@ class _Unit:
             if not state:
                 break
             outputs += state
-        name = self.checked.module.functions[number].name or f"func{number}"
-        function = Function(name, tuple(inputs.values()), body)
+        code = self.checked.module.functions[number]
+        name = code.name or f"func {number}"
+        function = Function(name, tuple(inputs.values()), body, code.inlining, code.location)
         self.callees[number] = _Callee(function, list(inputs), outputs)
 
     def assigned(self, nodes: list[Node]) -> list[Cell]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpukern.binary import Space
 from gpukern.ir.aliasing import clobbers
-from gpukern.ir.model import Access, Fence, If, Kernel, Loop, Statement, Value, walk
+from gpukern.ir.model import Access, Define, Fence, If, Invoke, Kernel, Loop, Statement, Value, walk
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -36,7 +36,11 @@ class _Forwarder(Rewriter):
 
     def _forget(self, statements: Iterable[Statement]) -> None:
         for statement in statements:
-            if isinstance(statement, Fence) or (isinstance(statement, Access) and statement.writes):
+            if isinstance(statement, Invoke):
+                self.at_hand = {}
+            elif isinstance(statement, Fence) or (
+                isinstance(statement, Access) and statement.writes
+            ):
                 self.at_hand = {
                     key: (value, source)
                     for key, (value, source) in self.at_hand.items()
@@ -65,6 +69,14 @@ class _Forwarder(Rewriter):
     def fence(self, fence: Fence) -> None:
         super().fence(fence)
         self._forget([fence])
+
+    def subroutine(self, define: Define) -> None:
+        super().subroutine(define)
+        self.at_hand = {}
+
+    def invoke(self, invoke: Invoke) -> None:
+        super().invoke(invoke)
+        self._forget([invoke])
 
     def branch(self, branch: If) -> None:
         before = self.at_hand

@@ -12,7 +12,22 @@ from typing import NamedTuple
 
 from gpukern.binary import Space
 from gpukern.ir import ops
-from gpukern.ir.model import ZERO, Access, Body, Break, If, Kernel, Loop, Value, const, walk
+from gpukern.ir.builder import Values
+from gpukern.ir.model import (
+    ZERO,
+    Access,
+    Body,
+    Break,
+    Define,
+    If,
+    Invoke,
+    Kernel,
+    Loop,
+    Subroutine,
+    Value,
+    const,
+    walk,
+)
 from gpukern.ir.numbers import signed
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
@@ -102,6 +117,8 @@ class _Promoter(Rewriter):
         # The results and parameters of the old code ride along as variables too.
         self.state: Variables[_Cell | Value] = Variables(self.builder, _initial)
         self.loops: list[Loop] = []
+        self.passed: dict[Subroutine, list[_Cell]] = {}
+        """The cells that go in and out with each call."""
 
     def access(self, access: Access) -> None:
         if access in self.constant:
@@ -132,10 +149,33 @@ class _Promoter(Rewriter):
         extract = self.builder.ibfe if load.signed else self.builder.ubfe
         return extract(self.state[cell], 8 * (load.offset - cell.offset), 8 * load.size)
 
-    def _stored(self, *bodies: Body) -> list[_Cell]:
-        inside = (each for body in bodies for each in walk(body) if isinstance(each, Access))
-        stores = (each for each in inside if each.writes and each in self.cells)
-        return sorted({cell for store in stores for cell in self.cells[store]})
+    def _stored(self, *bodies: Body, or_loaded: bool = False) -> list[_Cell]:
+        cells: set[_Cell] = set()
+        for each in (each for body in bodies for each in walk(body)):
+            if isinstance(each, Invoke):
+                cells.update(self.passed[each.subroutine])
+            elif isinstance(each, Access) and (each.writes or or_loaded):
+                cells.update(self.cells.get(each, ()))
+        return sorted(cells)
+
+    def subroutine(self, define: Define) -> None:
+        def build(params: Values) -> Values:
+            self.define(define.params, params[: len(define.params)])
+            self.state.assign(cells, params[len(define.params) :])
+            return [*self.body(define.body), *self.state.read(cells)]
+
+        name = define.subroutine
+        cells = self.passed[name] = self._stored(define.body, or_loaded=True)
+        like = [*define.params, *[ZERO] * len(cells)]
+        self.subroutines[name] = self.builder.subroutine(name, like, build)
+        self.state = Variables(self.builder, _initial)
+
+    def invoke(self, invoke: Invoke) -> None:
+        cells, count = self.passed[invoke.subroutine], len(invoke.results)
+        args = [*self.values(invoke.args), *self.state.read(cells)]
+        results = self.builder.invoke(self.subroutines[invoke.subroutine], args)
+        self.define(invoke.results, results[:count])
+        self.state.assign(cells, results[count:])
 
     def _body_into(self, keys: tuple[Value, ...], body: Body) -> None:
         self.state.assign(keys, self.body(body))

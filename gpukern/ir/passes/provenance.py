@@ -11,12 +11,15 @@ from gpukern.ir.model import (
     Access,
     Body,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Subroutine,
     Target,
     Value,
+    defines,
     with_bodies,
 )
 from gpukern.ir.patterns import RuleSet
@@ -40,6 +43,7 @@ def find_targets(kernel: Kernel, rules: RuleSet) -> Kernel:
     tracer.trace(kernel.body)
     while tracer.has_grown:
         tracer.has_grown = False
+        tracer.traced.clear()
         tracer.trace(kernel.body)
     return replace(kernel, body=tracer.annotate(kernel.body))
 
@@ -49,6 +53,8 @@ class _Tracer:
         self.kernel = kernel
         self.roots: dict[Value, Roots] = {}
         self.has_grown = False
+        self.defines = defines(kernel.body)
+        self.traced: set[Subroutine] = set()
         parameters = enumerate(kernel.signature.parameters)
         self.pointers = {p.offset: number for number, p in parameters if p.kind in _SPACES}
 
@@ -69,6 +75,15 @@ class _Tracer:
                 self.has_grown |= self._merge(statement.params, statement.body.yields)
                 for each in statement.breaks:
                     self._merge(statement.results, each.values)
+            elif isinstance(statement, Invoke):
+                self._invoke(statement)
+
+    def _invoke(self, invoke: Invoke) -> None:
+        define = self.defines[invoke.subroutine]
+        if self._merge(define.params, invoke.args) or invoke.subroutine not in self.traced:
+            self.traced.add(invoke.subroutine)
+            self.trace(define.body)
+        self._merge(invoke.results, define.body.yields)
 
     def _merge(self, into: tuple[Value, ...], values: tuple[Value, ...]) -> bool:
         has_grown = False

@@ -11,27 +11,45 @@ from gpukern.ir.model import (
     Body,
     Break,
     Call,
+    Define,
     Export,
     Fence,
     If,
+    Invoke,
     Kernel,
     Loop,
     Operation,
     Statement,
+    Subroutine,
     Value,
     const,
+    defines,
+    walk,
 )
 
 
 def prune(kernel: Kernel) -> Kernel:
-    return replace(kernel, body=prune_body(kernel.body))
+    return replace(kernel, body=prune_body(_without_uncalled(kernel.body)))
+
+
+def _without_uncalled(body: Body) -> Body:
+    if not defines(body):
+        return body
+    called: set[Subroutine] = set()
+    kept: list[Statement] = []
+    for statement in reversed(body.statements):
+        if not isinstance(statement, Define) or statement.subroutine in called:
+            kept.append(statement)
+            inside = walk(Body([statement]))
+            called.update(each.subroutine for each in inside if isinstance(each, Invoke))
+    return Body(kept[::-1], body.yields)
 
 
 def prune_body(body: Body) -> Body:
     marker = _Marker()
     marker.index(body, None)
     marker.mark(body.yields)
-    return Body(_Sweeper(marker.live).statements(body, ()), body.yields)
+    return Body(_Sweeper(marker).statements(body, ()), body.yields)
 
 
 def _has_effect(statement: Statement) -> bool:
@@ -39,7 +57,7 @@ def _has_effect(statement: Statement) -> bool:
         return statement.writes or statement.volatile
     if isinstance(statement, Loop):
         return not _surely_ends(statement)  # A runaway loop should fault, not vanish.
-    return isinstance(statement, Fence | Call | Export)
+    return isinstance(statement, Fence | Call | Export | Define | Invoke)
 
 
 def _surely_ends(loop: Loop) -> bool:
@@ -61,6 +79,9 @@ class _Marker:
         self.live: set[Value | Statement] = set()
         self._needs: dict[Value | Statement, Sequence[Value | Statement]] = {}
         self._roots: list[Statement] = []
+        self.params: dict[Subroutine, tuple[Value, ...]] = {}
+        self.returned: dict[Subroutine, tuple[Value, ...]] = {}
+        """A stand-in for each result, which is live if any caller wants that one."""
 
     def index(self, body: Body, parent: If | Loop | None) -> None:
         """Note what everything needs, beyond an operation's operands."""
@@ -72,11 +93,29 @@ class _Marker:
                 self._index_if(statement, around)
             elif isinstance(statement, Loop):
                 self._index_loop(statement, around)
+            elif isinstance(statement, Define):
+                self._index_define(statement)
+            elif isinstance(statement, Invoke):
+                self._index_invoke(statement, around)
             elif not isinstance(statement, Break):
                 self._needs[statement] = [*statement.args, *around]
                 self._needs.update(dict.fromkeys(statement.results, (statement,)))
             if _has_effect(statement):
                 self._roots.append(statement)
+
+    def _index_define(self, define: Define) -> None:
+        self.params[define.subroutine] = define.params
+        returned = self.returned[define.subroutine] = tuple(Value() for _ in define.body.yields)
+        for stand_in, value in zip(returned, define.body.yields, strict=True):
+            self._needs[stand_in] = (value,)
+        self.index(define.body, None)
+
+    def _index_invoke(self, invoke: Invoke, around: list[If | Loop]) -> None:
+        self._needs[invoke] = around
+        for param, arg in zip(self.params[invoke.subroutine], invoke.args, strict=True):
+            self._needs[param] = (*self._needs.get(param, ()), arg)
+        for result, stand_in in zip(invoke.results, self.returned[invoke.subroutine], strict=True):
+            self._needs[result] = (stand_in,)
 
     def _index_if(self, branch: If, around: list[If | Loop]) -> None:
         self._needs[branch] = [branch.condition, *around]
@@ -110,8 +149,8 @@ def _keep(values: tuple[Value, ...], is_kept: Sequence[bool]) -> tuple[Value, ..
 
 
 class _Sweeper:
-    def __init__(self, live: set[Value | Statement]) -> None:
-        self.live = live
+    def __init__(self, marker: _Marker) -> None:
+        self.marker, self.live = marker, marker.live
 
     def statements(self, body: Body, loop_results: Sequence[bool]) -> list[Statement]:
         kept: list[Statement] = []
@@ -143,9 +182,20 @@ class _Sweeper:
                 ),
                 results=_keep(statement.results, used),
             )
+        if isinstance(statement, Define | Invoke):
+            return self._trim_interface(statement)
         if isinstance(statement, Access) and not all(used):
             return _narrow(statement, used)
         return statement
+
+    def _trim_interface(self, statement: Define | Invoke) -> Statement:
+        passed = [each in self.live for each in self.marker.params[statement.subroutine]]
+        wanted = [each in self.live for each in self.marker.returned[statement.subroutine]]
+        if isinstance(statement, Invoke):
+            args, results = _keep(statement.args, passed), _keep(statement.results, wanted)
+            return replace(statement, args=args, results=results)
+        body = Body(self.statements(statement.body, ()), _keep(statement.body.yields, wanted))
+        return replace(statement, params=_keep(statement.params, passed), body=body)
 
 
 def _narrow(access: Access, used: list[bool]) -> Access:

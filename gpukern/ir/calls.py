@@ -1,0 +1,92 @@
+"""Decides which functions stay subroutines, and says why."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gpukern.binary import Remark
+from gpukern.ir.model import Body, Call, Function, Kernel, walk
+
+MAX_DEPTH = 32
+"""The calls that a VLIW chip can have open. Source: `CALL` in AMD's R700 and Evergreen manuals."""
+_CACHE_OPERATIONS = 4096
+"""What fits in 32 KiB of instruction cache, at eight bytes an operation."""
+_CALL_OPERATIONS = 16
+"""What a call costs, beyond a move for each word that it passes or returns."""
+
+
+@dataclass
+class Plan:
+    kept: set[Function] = field(default_factory=set)
+    remarks: list[Remark] = field(default_factory=list)
+
+
+def _calls(body: Body) -> Counter[Function]:
+    return Counter(each.function for each in walk(body) if isinstance(each, Call))
+
+
+def plan_calls(kernel: Kernel, mode: str) -> Plan:
+    """`mode` is the value of `--calls`."""
+    planner = _Planner(mode)
+    is_small = planner.inlined_size(kernel.body) <= _CACHE_OPERATIONS
+    planner.copies.update(_calls(kernel.body))
+    for function in reversed(planner.sizes):  # Callers come before those that they call.
+        planner.decide(function, is_small)
+    return planner.plan
+
+
+class _Planner:
+    def __init__(self, mode: str) -> None:
+        self.mode, self.plan = mode, Plan()
+        self.sizes: dict[Function, int] = {}
+        """With every call inlined."""
+        self.copies: Counter[Function] = Counter()
+        """How many calls of each there are, once its callers are decided."""
+        self.depths: Counter[Function] = Counter()
+        """How many kept calls can be open where each is called."""
+
+    def inlined_size(self, body: Body) -> int:
+        total = 0
+        for statement in walk(body):
+            if not isinstance(statement, Call):
+                total += 1
+                continue
+            if statement.function not in self.sizes:
+                self.sizes[statement.function] = self.inlined_size(statement.function.body)
+            total += self.sizes[statement.function]
+        return total
+
+    def decide(self, function: Function, is_small: bool) -> None:
+        is_kept, cause, cure = self._choose(function, is_small)
+        if is_kept:
+            self.plan.kept.add(function)
+        for callee, count in _calls(function.body).items():
+            self.copies[callee] += count * (1 if is_kept else self.copies[function])
+            self.depths[callee] = max(self.depths[callee], self.depths[function] + is_kept)
+        if function.location:  # A built-in has none.
+            what = f"'{function.name}' is {'kept as a subroutine' if is_kept else 'inlined'}"
+            self.plan.remarks.append(Remark(function.location, what, cause, cure))
+
+    def _choose(self, function: Function, is_small: bool) -> tuple[bool, str, str]:
+        """Whether to keep it, why, and how to have it the other way."""
+        if function.inlining == "always_inline":
+            return False, "it is marked always_inline", "remove the mark"
+        if self.depths[function] == MAX_DEPTH:
+            return False, f"calls nest at most {MAX_DEPTH} deep", "inline one of its callers"
+        if function.inlining == "noinline":
+            return True, "it is marked noinline", "remove the mark"
+        to_keep, to_inline = "to keep it, mark it noinline", "to inline it, mark it always_inline"
+        if self.mode != "auto":
+            is_kept = self.mode == "keep"
+            return is_kept, f"--calls {self.mode} is given", to_inline if is_kept else to_keep
+        if is_small:
+            return False, "the whole kernel fits in the instruction cache", to_keep
+        copies, size = self.copies[function], self.sizes[function]
+        if copies == 1:
+            return False, "it is called from one place", to_keep
+        passing = _CALL_OPERATIONS + len(function.params) + len(function.body.yields)
+        if size < 2 * passing:
+            return False, f"a call would cost over half as much as its {size} operations", to_keep
+        cause = f"{copies:,} copies of its {size:,} operations would crowd the instruction cache"
+        return True, cause, to_inline
