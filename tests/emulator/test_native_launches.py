@@ -216,3 +216,14 @@ def test_a_damaged_file_is_compiled_again_and_replaced(launch_afresh, tmp_path, 
 def test_a_cache_that_cannot_be_written_costs_only_time(launch_afresh, tmp_path):
     (tmp_path / "cache").write_text("a file, where the folder should be")
     assert [launch_afresh(), launch_afresh()] == [True, True]
+
+
+@pytest.mark.parametrize("target", ["tahiti", "cypress"])
+def test_more_groups_than_threads_can_wait_on_an_atomic(target):
+    source = """__kernel void k(__global int* flag) {
+        if (get_group_id(0) == 3) atomic_inc(flag);
+        else while (atomic_add(flag, 0) == 0);
+    }"""
+    gk.config.threads, flag = 2, np.zeros(1, np.int32)
+    only_kernel(source, target=target)(flag, global_size=256, local_size=64, engine="native")
+    assert flag[0] == 64

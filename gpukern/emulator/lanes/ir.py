@@ -274,4 +274,10 @@ class Function:
     def can_poll(self) -> bool:
         """Whether a wave could see another group's write, and so wait for it."""
         statements = (each for block in self.blocks for each in block.statements)
-        return any(isinstance(each, Load | Atomic) and each.access.coherent for each in statements)
+        return any(map(_sees_other_groups, statements))
+
+
+def _sees_other_groups(statement: Statement) -> bool:
+    if isinstance(statement, Atomic):
+        return bool(statement.results) and statement.access.space is Space.GLOBAL
+    return isinstance(statement, Load) and statement.access.coherent
