@@ -149,14 +149,22 @@ def _is_finite_and_not_zero(b: Builder, x: Value) -> Value:
     return b.band(b.dlt(magnitude_of(b, x), double(math.inf)), b.dne(x, double(0)))
 
 
+def _rounded_inverse(b: Builder, x: Value) -> Value:
+    """Newton's steps round correctly, but for a mantissa of all ones, where they stop one short."""
+    inverse, minus_x = b.drcp(x), negated(b, x)
+    for _ in range(3):
+        inverse = b.dfma(b.dfma(minus_x, inverse, double(1)), inverse, inverse)
+    is_all_ones = b.ieq(b.iand(b.lo(x), b.ior(b.hi(x), 0xFFF0_0000)), -1)
+    return b.pack(b.select(is_all_ones, 1, b.lo(inverse)), b.hi(inverse))
+
+
 def double_quotient(b: Builder, x: Value, y: Value) -> Value:
-    """Markstein: Newton steps on the mantissas, then one with the exact remainder."""
+    """Markstein: Newton steps on the mantissas, then two with the exact remainder."""
     top, bottom = b.dfrexp_mant(x), b.dfrexp_mant(y)
-    inverse, minus_bottom = b.drcp(bottom), negated(b, bottom)
-    for _ in range(2):
-        inverse = b.dfma(b.dfma(minus_bottom, inverse, double(1)), inverse, inverse)
-    estimate = b.dmul(top, inverse)
-    mantissa = b.dfma(b.dfma(minus_bottom, estimate, top), inverse, estimate)
+    inverse, minus_bottom = _rounded_inverse(b, bottom), negated(b, bottom)
+    mantissa = b.dmul(top, inverse)
+    for _ in range(2):  # The first brings it within an ulp, which the second needs.
+        mantissa = b.dfma(b.dfma(minus_bottom, mantissa, top), inverse, mantissa)
     exponent = b.isub(b.dfrexp_exp(x), b.dfrexp_exp(y))
     is_plain = b.band(_is_finite_and_not_zero(b, x), _is_finite_and_not_zero(b, y))
 

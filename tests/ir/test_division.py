@@ -88,3 +88,16 @@ def test_float_division_is_within_two_and_a_half_ulp():
     assert (abs(got - exact) <= 2.5 * np.spacing(abs(exact).astype(np.float32)))[is_normal].all()
     is_special = ~np.isfinite(exact) | (exact == 0)
     assert_same(got[is_special], exact[is_special])
+
+
+@pytest.mark.parametrize("target", ["cypress", "cayman", "tahiti"])
+@pytest.mark.one_chip
+def test_doubles_round_correctly_where_the_divisor_is_nearly_all_ones(target):
+    source = """__kernel void k(__global double* x, __global double* y) {
+        x[get_global_id(0)] /= y[get_global_id(0)];
+    }"""
+    steps = np.arange(64) * 2.0**-53
+    x, y = (each.ravel() for each in np.meshgrid([*(1 - steps), *(1 + 2 * steps)], steps - 1))
+    expected = x / y
+    kernels.only_kernel(source, target=target)(x, y, global_size=x.size)
+    assert (x == expected).all()
