@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -112,6 +113,9 @@ def test_progress_counts_up_to_all_groups():
 
 # The choice of engine.
 
+COSTS = ["_COMPILING", "_COMPILING_A_STATEMENT", "_COMPILING_A_PAIR_OF_ACCESSES"]
+COSTS += ["_NUMPY_LANE_STATEMENT"]
+
 
 def test_auto_takes_numpy_for_a_small_launch_and_native_for_a_large_one(monkeypatch):
     monkeypatch.setattr(choice, "_COMPILING", 10)
@@ -125,7 +129,7 @@ def test_auto_takes_numpy_for_a_small_launch_and_native_for_a_large_one(monkeypa
 @pytest.mark.parametrize("target", ["tahiti", "cypress"])
 @pytest.mark.parametrize("size", [128, 70_000 // 128 * 128])
 def test_a_launch_that_proves_long_moves_over_with_all_its_state(monkeypatch, target, size):
-    for cost in ("_COMPILING", "_COMPILING_A_STATEMENT", "_NUMPY_LANE_STATEMENT"):
+    for cost in COSTS:
         monkeypatch.setattr(choice, cost, 0)
     body = """__local int shared[128]; int own[300], id = get_local_id(0), sum = 0;
         for (int n = 0; n < 300; n++) own[n] = i + n;
@@ -142,13 +146,13 @@ def test_a_launch_that_proves_long_moves_over_with_all_its_state(monkeypatch, ta
 
 
 def test_many_small_launches_have_their_code_compiled_in_the_background(monkeypatch):
-    for cost in ("_COMPILING", "_COMPILING_A_STATEMENT", "_NUMPY_LANE_STATEMENT"):
+    for cost in COSTS:
         monkeypatch.setattr(choice, cost, 0)
     kernel, y = kernel_of("y[i] += 2;"), zeros(64)
     before = set(threading.enumerate())
     assert kernel(y, y, global_size=64).engine == "numpy"
-    for thread in set(threading.enumerate()) - before:
-        thread.join()
+    while any(not thread.daemon for thread in set(threading.enumerate()) - before):
+        time.sleep(0.01)
     assert kernel(y, y, global_size=64).engine == "native"
     assert (y == 4).all()
 
@@ -160,7 +164,8 @@ y = np.zeros(64, np.int32)
 kernel(y, global_size=64)
 assert "llvmlite" not in sys.modules
 sys.modules["llvmlite"] = None
-gk.emulator.engines.choice._COMPILING = gk.emulator.engines.choice._COMPILING_A_STATEMENT = 0
+choice = gk.emulator.engines.choice
+choice._COMPILING = choice._COMPILING_A_STATEMENT = choice._COMPILING_A_PAIR_OF_ACCESSES = 0
 print(kernel(y, global_size=200_000).engine)
 try:
     kernel(y, global_size=64, engine="native")

@@ -171,3 +171,14 @@ def test_the_hosts_float_mode_is_left_as_it_was():
     Emulator(engine="native").launcher("saxpy")(WORKLOADS["saxpy"].case(256))
     denormal = np.ones(1, np.uint32).view(np.float32)
     assert (denormal * 2).view(np.uint32) == 2
+
+
+@pytest.mark.parametrize("target", CHIPS)
+def test_a_branch_takes_a_denormal_for_zero(target):
+    source = """__kernel void k(__global float* x, __global uint* o) {
+        float f = x[get_global_id(0)];
+        if (f != 0) o[get_global_id(0)] = f * 3 + 1;
+    }"""
+    x, out = np.resize(np.float32([0, 1e-40, -1e-40, 1]), 64), np.zeros(64, np.uint32)
+    kernels.only_kernel(source, target=target)(x, out, global_size=64)
+    assert out[:4].tolist() == [0, 0, 0, 4]

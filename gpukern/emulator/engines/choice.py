@@ -21,10 +21,14 @@ from gpukern.emulator.launch import Launch
 
 ENGINES = ("auto", "numpy", "native")
 
-# Rough costs, in seconds. A wrong one costs at most about twice the time of the best choice.
+# Rough costs, in seconds.
 _COMPILING = 0.08
 _COMPILING_A_STATEMENT = 0.0002
+_COMPILING_A_PAIR_OF_ACCESSES = 4e-5
+"""Each access branches, and LLVM's time grows with the square of a function's branches."""
 _NUMPY_LANE_STATEMENT = 0.3e-9
+_LONGEST_IN_BACKGROUND = 2.0
+"""Other kernels' compilations wait for it, and so does Python's exit."""
 
 
 class Engines:
@@ -33,8 +37,11 @@ class Engines:
     def __init__(self, function: ir.Function) -> None:
         self.function = function
         self.native = NativeEngine(function)
-        self._statements = sum(len(block.statements) for block in function.blocks)
+        statements = [each for block in function.blocks for each in block.statements]
+        accesses = sum(isinstance(each, ir.MemoryStatement) for each in statements)
+        self._statements = len(statements)
         self._price = _COMPILING + _COMPILING_A_STATEMENT * self._statements
+        self._price += _COMPILING_A_PAIR_OF_ACCESSES * accesses**2
         self._rent = 0.0
         """The time spent on NumPy under `auto`, since the last compilation began."""
         self._compiler: threading.Thread | None = None
@@ -71,7 +78,7 @@ class Engines:
             self.native.run(launch, snapshot)
             return "native"
         self._rent += time.perf_counter() - began
-        if self._rent > self._price:
+        if self._price < min(self._rent, _LONGEST_IN_BACKGROUND):
             self._prepare_in_background(shape)
         return "numpy"
 

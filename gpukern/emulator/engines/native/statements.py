@@ -125,7 +125,9 @@ class StatementWriter:
             return self.unflushed[result] * self.slice.task["one"].get().view(Type.F32)
         if op in (Op.NEG, Op.ABS):
             self.unflushed[result] = arithmetic.compute(op, result.type, loose)
-        return arithmetic.compute(op, result.type, loose if op in ARITHMETIC else exact)
+        # LLVM may compare with zero by looking at the bits, which the host's mode does not flush.
+        can_be_loose = op in ARITHMETIC and result.type is not Type.BOOL
+        return arithmetic.compute(op, result.type, loose if can_be_loose else exact)
 
     def _bits(self, condition: ir.Value) -> Wire:
         """The slice's lanes for which it holds, as a U64."""
