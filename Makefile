@@ -9,7 +9,7 @@ lab: .venv/has-lab
 	$(BIN)/jupyter lab --allow-root --notebook-dir=notebooks notebooks/01-first-kernel.ipynb
 
 test: .venv/has-test
-	$(BIN)/pytest --nbval --nbval-current-env -n auto --maxprocesses 4 --dist loadscope
+	$(BIN)/pytest --nbval -n auto --maxprocesses 4 --dist loadscope
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

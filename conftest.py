@@ -38,6 +38,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    config.option.nbval_current_env = True
+    config.option.nbval_sanitize_with = str(config.rootpath / "notebooks" / "nbval.cfg")
     config.addinivalue_line(
         "markers", "one_engine: its kernel races, or it watches the launch, so it is not compared"
     )

@@ -95,6 +95,8 @@ def foreign_hint(name: str) -> str:
         return f"'{name}' is CUDA; OpenCL C has {_FOREIGN[name]}"
     if name in _STANDARD_INTEGERS:
         return f"OpenCL C calls it '{_STANDARD_INTEGERS[name]}'"
+    if re.fullmatch(r"il_[cp]s(_\d_\d)?", name):
+        return "this looks like AMD IL, which goes in a %%il cell"
     if name in ("malloc", "calloc", "free", "new"):
         return "a kernel cannot allocate: use an array of fixed size, or pass a buffer"
     return ""
