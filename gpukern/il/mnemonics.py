@@ -56,8 +56,6 @@ def split_mnemonic(line: Line, names: Collection[str]) -> tuple[str, dict[str, s
             hint = "docs/il.md lists the instructions that are"
             raise line.error(f"'{written.removesuffix('_id')}' is not supported", hint)
         hint = did_you_mean(written, names, "docs/il.md lists the instructions")
-        if written in ("kernel", "__kernel", "void", "typedef"):
-            hint = "this looks like OpenCL C, which goes in a %%opencl cell"
         raise line.error(f"unknown instruction '{written}'", hint)
     return name, {control: value.replace(" ", "") for control, value in _CONTROL.findall(suffix)}
 

@@ -112,4 +112,6 @@ def _syntax_error(
         "(": "write controls with no space, as in uav_raw_load_id(0), and close the bracket",
     }
     location = Location(source, number, error.column)
+    if "kernel void" in source.text:
+        hints, hint = {}, "this looks like OpenCL C, which goes in a %%opencl cell"
     return CompileError(f"unexpected {found!r}", location, hints.get(found, hint))
