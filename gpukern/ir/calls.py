@@ -9,7 +9,7 @@ from gpukern.binary import Remark
 from gpukern.ir.model import Body, Call, Function, Kernel, walk
 
 MAX_DEPTH = 32
-"""The calls that a VLIW chip can have open. Source: `CALL` in AMD's R700 and Evergreen manuals."""
+"""The calls that a VLIW chip can have open. Source: Mesa's `SQ_MAX_CALL_DEPTH`."""
 _CACHE_OPERATIONS = 4096
 """What fits in 32 KiB of instruction cache, at eight bytes an operation."""
 _CALL_OPERATIONS = 16

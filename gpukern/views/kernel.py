@@ -15,7 +15,7 @@ _MAX_ROWS = 1000
 _MAX_SOURCE_WIDTH = 100
 _COMMENT_COLUMN = 58
 _OPCODE = re.compile(r"\b(?!label_)[A-Za-z_]\w+")
-_NUMBER = re.compile(r"(?<![\w\[:.(])(-?(?:0x[0-9a-fA-F]+|\d+(?:\.\d+)?))(?![\w:])")
+_NUMBER = re.compile(r"(?<![\w\[:.(-])(-?(?:0x[0-9a-fA-F]+|\d[\d.]*(?:e[-+]\d+)?f?))(?![\w:.])")
 
 
 @dataclass(frozen=True)
