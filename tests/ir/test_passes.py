@@ -11,6 +11,7 @@ import pytest
 from gpukern.binary import Origin
 from gpukern.ir import ops
 from gpukern.ir.model import TRUE, Body, Break, If, Kernel, Operation, Value, const
+from gpukern.ir.passes import unroll
 from gpukern.ir.verifier import Malformed, verify
 from gpukern.signature import Signature
 from tests import kernels
@@ -48,3 +49,13 @@ _INNER = _add(const(1), const(2))
 def test_the_verifier_refuses_malformed_code(statements):
     with pytest.raises(Malformed):
         verify(Kernel(Signature("k"), Body(statements)))
+
+
+def test_a_kernel_beyond_the_unrolling_budget_still_frees_a_small_array(monkeypatch):
+    monkeypatch.setattr(unroll, "_KERNEL_BUDGET", 0)
+    source = """__kernel void k(__global int* a) {
+        int kept[8];
+        for (int n = 0; n < 8; n++) kept[n] = a[n];
+        a[0] = kept[1] + kept[7];
+    }"""
+    assert "private" not in kernels.ssa(source)

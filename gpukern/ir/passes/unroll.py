@@ -33,7 +33,8 @@ _TO_FREE_AN_ARRAY = 8_000
 """Constant indices let a private array live in registers, which is worth much more code."""
 _ON_REQUEST = 100_000
 _KERNEL_BUDGET = 20_000
-"""Only a request may grow the kernel beyond this."""
+_LEAST_BUDGET = 2_000
+"""Beyond `_KERNEL_BUDGET`, a kernel still needs a few short loops unrolled, to free its arrays."""
 _MAX_STEP = 1 << 12
 _MAX_ROUNDS = 4096
 _MAX_NESTED_EXITS = 16
@@ -134,7 +135,7 @@ def _counter(loop: Loop) -> _Counter | None:
 class _Unroller(Rewriter):
     def __init__(self, rules: RuleSet, kernel_size: int) -> None:
         super().__init__(rules)
-        self.budget = _KERNEL_BUDGET - kernel_size
+        self.budget = max(_KERNEL_BUDGET - kernel_size, _LEAST_BUDGET)
         self.hard_budget = 2 * _ON_REQUEST
 
     def loop(self, loop: Loop) -> None:
