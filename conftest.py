@@ -9,6 +9,7 @@ With --other-chips, each launch is repeated on other chips, which must agree too
 import dataclasses
 import os
 import shutil
+import signal
 import zlib
 
 import pytest
@@ -51,6 +52,14 @@ def _own_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(cache.VARIABLE, str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _take_ctrl_c():
+    """A job that a shell starts in the background ignores it, and its tests would run for long."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(autouse=True)

@@ -189,6 +189,7 @@ def test_a_runaway_loop_faults_at_the_limit(program):
     assert caught.value.line == 23
 
 
+@pytest.mark.one_engine
 def test_ctrl_c_stops_a_launch(program):
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
