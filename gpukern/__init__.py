@@ -58,6 +58,7 @@ from gpukern.frontends.dsl.language import (
     write_image,
 )
 from gpukern.images import Image, Sampler
+from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.display import Comparison, compare
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.launch import LaunchWarning
@@ -78,6 +79,7 @@ __all__ = [
     "Comparison",
     "CompileError",
     "Const",
+    "Debugger",
     "Diagnostic",
     "Error",
     "Finding",

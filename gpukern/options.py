@@ -32,6 +32,8 @@ class Options:
     arrays: str = "auto"
     reassociate: bool = False
     distribute: bool = False
+    keeps_variables: bool = False
+    """For the debugger: each variable's value is also stored in scratch. It has no flag."""
     words: tuple[str, ...] = ()
     """The options as they were given."""
 

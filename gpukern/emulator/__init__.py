@@ -20,7 +20,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from gpukern.abi import RESOURCE_TABLE_STRIDE, Preload
 from gpukern.binary import Binary
@@ -41,6 +41,7 @@ from gpukern.emulator.memory import (
     constant_region,
 )
 from gpukern.emulator.sanitizer import Checks, Finding, Outline, Sanitizer
+from gpukern.emulator.stepping import Stepper
 from gpukern.emulator.trace import Layout, Trace
 from gpukern.images import Sampler
 
@@ -58,6 +59,7 @@ __all__ = [
     "Trace",
     "load",
     "run",
+    "step_through",
 ]
 
 
@@ -116,10 +118,10 @@ def _lift(binary: Binary, setup: Setup) -> _Lifted:
     return _Lifted(function, _finish(function), needs_shadow)
 
 
-def _lane_ir(binary: Binary, setup: Setup) -> tuple[Function, bool]:
+def _lane_ir(binary: Binary, setup: Setup, stepwise: bool = False) -> tuple[Function, bool]:
     if binary.chip.generation.is_vliw:
-        return vliw.lift(binary, setup)
-    return gcn.lift(binary, setup), False
+        return vliw.lift(binary, setup, stepwise)
+    return gcn.lift(binary, setup, stepwise), False
 
 
 def _finish(function: Function) -> Layout:
@@ -167,8 +169,7 @@ def run(
         executable.lifted[setup] = _lift(binary, setup)
     lifted = executable.lifted[setup]
     with vliw.shadow(binary) if lifted.needs_shadow else nullcontext() as shadow:
-        tables = [each for each in (_resource_table(binary, setup, memory), shadow) if each]
-        tables += gcn.driver_tables(binary, grid)
+        tables = _tables(binary, setup, memory, grid, shadow)
         arguments = gcn.with_hidden_arguments(binary, grid, arguments)
         lds = local_arguments or {}
         limits = (max_steps, progress, threads)
@@ -178,6 +179,38 @@ def run(
         lifted.sanitizer = lifted.sanitizer or _sanitizer(binary, setup)
         launch.arguments = arguments.ljust(max(checks.unset, default=0) + 4, b"\0")
         return Outcome("numpy", launch.trace, lifted.sanitizer.run(launch, checks))
+
+
+def step_through(
+    binary: Binary,
+    memory: AddressSpace,
+    grid: Grid,
+    arguments: bytes,
+    local_arguments: Mapping[int, Region],
+    samplers: Mapping[int, Sampler],
+    work_item: Sequence[int],
+    max_steps: int,
+) -> Stepper:
+    """The wave of this work-item, before its first instruction. `memory` becomes a copy."""
+    setup = Setup.of(binary, memory.buffers, samplers)
+    function, needs_shadow = _lane_ir(binary, setup, stepwise=True)
+    memory.detach()
+    shadow = vliw.new_shadow() if needs_shadow else None
+    tables = _tables(binary, setup, memory, grid, shadow)
+    arguments = gcn.with_hidden_arguments(binary, grid, arguments)
+    untraced = Layout([], function.wave_size)
+    launch = Launch(
+        binary, grid, memory, arguments, local_arguments, tables, untraced, max_steps, None
+    )
+    explain = partial(vliw.explain_missing_wait, binary, shadow) if shadow else lambda fault: None
+    return Stepper(function, launch, *grid.place_of(work_item), explain)
+
+
+def _tables(
+    binary: Binary, setup: Setup, memory: AddressSpace, grid: Grid, shadow: Region | None
+) -> list[Region]:
+    own = [each for each in (_resource_table(binary, setup, memory), shadow) if each]
+    return own + gcn.driver_tables(binary, grid)
 
 
 def _resource_table(binary: Binary, setup: Setup, memory: AddressSpace) -> Region | None:

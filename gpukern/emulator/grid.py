@@ -51,6 +51,15 @@ class Grid:
             ids.append(offset + group_id * size + local_id)
         return tuple(ids[: self.dimensions])
 
+    def place_of(self, work_item: Sequence[int]) -> tuple[int, int]:
+        """The reverse: its group, and its number within that."""
+        group = item = 0
+        for axis in reversed(range(len(work_item))):
+            group_id, local_id = divmod(work_item[axis] - self.offset[axis], self.local_size[axis])
+            group = group * self.group_counts[axis] + group_id
+            item = item * self.local_size[axis] + local_id
+        return group, item
+
     def constant_buffer(self) -> bytes:
         data = bytearray(abi.GEOMETRY_BYTES)
         for place, words in (

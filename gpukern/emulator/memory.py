@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,15 @@ class AddressSpace:
             self.regions[number] = Region(
                 buffer.name, start + shift, data.size, buffer.element_size, writable, data
             )
+
+    def detach(self) -> None:
+        """Works on copies of the arrays from here on. Those that overlap still do."""
+        end = max((region.end for region in self.regions.values()), default=0)
+        copy = np.zeros(end, np.uint8)  # The gaps are never touched, and so cost nothing.
+        for number, region in self.regions.items():
+            assert region.data is not None
+            copy[region.address : region.end] = region.data
+            self.regions[number] = replace(region, data=copy[region.address : region.end])
 
     def address(self, parameter: int) -> int:
         """The pointer to pass for this parameter: null, if it has no buffer."""

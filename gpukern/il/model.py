@@ -15,7 +15,7 @@ from typing import Literal
 from gpukern.binary import Unset, Variable
 from gpukern.diagnostics import Location
 from gpukern.il.opcodes import Opcode
-from gpukern.signature import Signature
+from gpukern.signature import DataType, Signature
 
 COMPONENTS = "xyzw"
 
@@ -135,6 +135,23 @@ class Image:
     format: str
 
 
+@dataclass(frozen=True)
+class Named:
+    """A variable of the source, for the debugger."""
+
+    name: str
+    type: DataType
+    shape: tuple[int, ...] = ()
+    is_pointer: bool = False
+    location: Location | None = None
+    last_line: int = 0
+    """Of its scope."""
+    words: tuple[tuple[int, int], ...] = ()
+    """The number of the `r#` and the component, for each word. A narrow lane takes a word."""
+    home: Variable | None = None
+    """For one that lives in memory instead."""
+
+
 @dataclass(eq=False)
 class Module:
     """One kernel. All but `main` and `functions` are its declarations."""
@@ -182,6 +199,8 @@ class Module:
     location: Location | None = None
     declared: dict[int, Unset] = field(default_factory=dict, compare=False)
     """By the number of an `r#`: the source's variable that it holds. The text does not keep it."""
+    named: list[Named] | None = field(default=None, compare=False)
+    """Only a front end fills it in, and only for `Options.keeps_variables`."""
 
     def is_normalized(self, sample: Instruction) -> bool:
         """Whether its coordinates run from 0 to 1."""

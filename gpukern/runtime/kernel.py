@@ -21,12 +21,16 @@ from gpukern.isa.disassembly import Disassembly, Stats, disassemble
 from gpukern.options import Options, parse_options
 from gpukern.runtime.arguments import usage
 from gpukern.runtime.checking import checks_for, is_checked
+from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.display import Displayed
 from gpukern.runtime.launch import Request, launch
 from gpukern.runtime.run import Run
 from gpukern.views.explanation import explain
 from gpukern.views.facts import summary
 from gpukern.views.inspector import Inspector
+
+_SOURCE_LANGUAGES = ("opencl", "il", "python")
+_FOR_DEBUGGING = ("-O0", "--arrays", "scratch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +66,22 @@ class Compiled:
     @cached_property
     def marked(self) -> tuple[Compiled | None, dict[int, Unset]]:
         """The sanitizer's build, if its code differs, and the words that mark unset variables."""
-        if self.module is None or self.language not in ("opencl", "il", "python"):
+        if self.module is None or self.language not in _SOURCE_LANGUAGES:
             return None, {}
         marks = Marks(self.module)
         other = Compiled.of(replace(self.job, marks=marks))
         other = replace(other, job=self.job)
         unset = {offset: each for each, offset in marks.offsets.items()}
         return (None if other.binary.code == self.binary.code else other), unset
+
+    @cached_property
+    def for_debugging(self) -> Compiled:
+        """Machine code with no other source stays as it is."""
+        if not self.job.source.text or self.language not in _SOURCE_LANGUAGES:
+            return self
+        options = parse_options([*self.options.words, *_FOR_DEBUGGING])
+        options = replace(options, keeps_variables=True, max_gprs=None, warnings=False)
+        return Compiled.of(replace(self.job, options=options))
 
     @property
     def options(self) -> Options:
@@ -210,6 +223,27 @@ class Kernel(Displayed):
             return launch(compiled, request, checks)
         except KeyboardInterrupt as interrupt:
             raise interrupt.with_traceback(None) from None  # Where the emulator was is no help.
+
+    def debug(
+        self,
+        /,
+        *args: Any,
+        global_size: int | tuple[int, ...] | None = None,
+        local_size: int | tuple[int, ...] | None = None,
+        global_offset: int | tuple[int, ...] | None = None,
+        work_item: int | tuple[int, ...] | None = None,
+        optimized: bool = False,
+        max_steps: int | None = None,
+        **kwargs: Any,
+    ) -> Debugger:
+        """Step through this launch, in the wave of `work_item`. The arrays do not change.
+
+        The source is compiled again, so that its lines stay in order and its variables can be
+        read. `optimized=True` steps through `code` itself, with no variables.
+        """
+        compiled, values, named = self._resolve(args, kwargs)
+        request = Request(values, named, global_size, local_size, global_offset, "numpy", max_steps)
+        return Debugger(compiled if optimized else compiled.for_debugging, request, work_item)
 
     def _view(self) -> Inspector | None:
         return Inspector(self._compiled)

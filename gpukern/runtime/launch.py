@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpukern import emulator
+from gpukern.binary import Binary
 from gpukern.chips import divide_up
 from gpukern.diagnostics import LaunchError
 from gpukern.emulator import ENGINES
 from gpukern.runtime import geometry
-from gpukern.runtime.arguments import bind
+from gpukern.runtime.arguments import Bound, bind
 from gpukern.runtime.geometry import show
 from gpukern.runtime.run import Run
 from gpukern.settings import config, whole_number
@@ -44,14 +45,20 @@ class Request:
     max_steps: object
 
 
-def launch(build: Build, request: Request, checks: emulator.Checks | None = None) -> Run:
-    binary = build.binary
+def prepare(binary: Binary, request: Request) -> tuple[Bound, geometry.Geometry]:
+    """Raises `LaunchError`, or gives the arguments and the grid."""
     bound = bind(binary, request.args, request.kwargs)
     size = request.global_size
     if binary.signature.is_pixel_shader:
         size = geometry.pixel_domain(size, bound.output_sizes)
-    grid = geometry.plan(binary, size, request.local_size, request.global_offset)
-    max_steps = _max_steps(request.max_steps, is_checked=checks is not None)
+    return bound, geometry.plan(binary, size, request.local_size, request.global_offset)
+
+
+def launch(build: Build, request: Request, checks: emulator.Checks | None = None) -> Run:
+    binary = build.binary
+    bound, grid = prepare(binary, request)
+    usual = divide_up(config.max_steps, 1 if checks is None else _CHECKED_SLOWDOWN)
+    max_steps = step_limit(request.max_steps, usual)
     if not isinstance(request.engine, str) or request.engine not in ENGINES:
         hint = f"it is one of {', '.join(map(repr, ENGINES))}"
         raise LaunchError(f"there is no engine {request.engine!r}", hint=hint)
@@ -89,10 +96,9 @@ def launch(build: Build, request: Request, checks: emulator.Checks | None = None
     return Run(*facts, build, trace, previews, outcome.findings)
 
 
-def _max_steps(given: object, is_checked: bool) -> int:
+def step_limit(given: object, default: int) -> int:
     if isinstance(given, float) and given.is_integer():  # People write 1e9.
         given = int(given)
-    default = divide_up(config.max_steps, _CHECKED_SLOWDOWN if is_checked else 1)
     steps = default if given is None else whole_number(given)
     if steps is None or steps < 1:
         raise LaunchError(f"max_steps cannot be {given!r}", hint="it is a positive whole number")

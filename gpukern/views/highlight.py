@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from html import escape
 
+from gpukern.diagnostics import SourceFile
 from gpukern.views.markup import Html, tag
 
 _OPCODE = re.compile(r"\b(?!label_|function_)[A-Za-z_]\w+")
@@ -34,6 +35,13 @@ def assembly(code: str, meaning: str = "") -> Html:
 @lru_cache(maxsize=2048)
 def _opcode(name: str, meaning: str) -> Html:
     return tag("b", name, title=meaning or None)
+
+
+def lines_of(file: SourceFile, numbers: range, language: str) -> list[Html]:
+    lines = [file.line(number) for number in numbers]
+    if language in ("opencl", "python"):
+        return source(lines, is_python=language == "python")
+    return list(map(assembly, lines))
 
 
 def source(lines: Sequence[str], is_python: bool) -> list[Html]:

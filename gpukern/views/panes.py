@@ -73,11 +73,7 @@ def _stretches(file: SourceFile, numbers: Collection[int]) -> Iterator[range]:
 
 
 def _source_rows(build: Build, links: Links, file: SourceFile, numbers: range) -> Iterator[Html]:
-    lines = [file.line(number) for number in numbers]
-    if build.language in ("opencl", "python"):
-        marked = highlight.source(lines, is_python=build.language == "python")
-    else:
-        marked = list(map(highlight.assembly, lines))
+    marked = highlight.lines_of(file, numbers, build.language)
     for number, line in zip(numbers, marked, strict=False):
         yield _row(tag("span.g", f"{number:>3} "), line, data_s=links.line(Location(file, number)))
 

@@ -72,6 +72,7 @@ class Page {
     host.addEventListener("pointerover", (event) => this.hover(event.target.closest(LINKED)));
     host.addEventListener("pointerleave", () => this.hover(null));
     host.addEventListener("click", (event) => this.choose(event.target.closest(LINKED)));
+    host.addEventListener("click", (event) => this.press(event.target.closest(":not(input)[data-ask]")));
     host.addEventListener("keydown", (event) => this.onKey(event));
   }
 
@@ -80,7 +81,7 @@ class Page {
     const html = await inflate(bytes);
     if (load !== this.loads) return;
     const typed = this.host.querySelector("[name=options]")?.value;
-    const scrolls = all(this.host, ".gk-code").map((pane) => pane.scrollTop);
+    const scrolls = all(this.host, ".gk-code").map((pane) => [pane.scrollLeft, pane.scrollTop]);
     const focus = all(this.host, "[tabindex], input, select, button").indexOf(document.activeElement);
     this.host.innerHTML = html;
     this.cursor = null;
@@ -88,7 +89,8 @@ class Page {
     this.makeTabs();
     this.makeFoldable();
     this.wireControls(isWhole ? typed : undefined);
-    all(this.host, ".gk-code").forEach((pane, n) => scrolls[n] && (pane.scrollTop = scrolls[n]));
+    all(this.host, ".gk-code").forEach((pane, n) => scrolls[n]?.some(Boolean) && pane.scrollTo(...scrolls[n]));
+    if (!this.staysPut) all(this.host, ".gk-now").forEach(reveal);
     all(this.host, "[tabindex], input, select, button")[focus]?.focus({ preventScroll: true });
     if (!isWhole && this.host.querySelector("[data-cut]")) this.model.send({ do: "whole" });
   }
@@ -155,6 +157,14 @@ class Page {
     };
   }
 
+  /* An element's `data-ask` is its request. A field adds what was typed. */
+  press(node) {
+    if (!node) return;
+    const request = JSON.parse(node.dataset.ask);
+    this.staysPut = node.matches(".gk-dot");
+    this.ask(node.matches("input") ? { ...request, value: node.value } : request);
+  }
+
   ask(request) {
     this.host.ariaBusy = true;
     this.asked = JSON.stringify(request);
@@ -164,11 +174,11 @@ class Page {
   answer(message, buffers) {
     if (message.is === "whole") return this.load(buffers[0], true);
     this.host.ariaBusy = false;
-    this.host.querySelector(".gk-error")?.remove();
+    this.host.querySelector(".gk-error:not(.gk-fault)")?.remove();
     if (message.is === "error") {
       const error = element("pre", "gk-error", message.text);
       error.role = "alert";
-      this.host.querySelector(".gk-tabs").after(error);
+      this.host.querySelector(".gk-moves, .gk-tabs").after(error);
     }
   }
 
@@ -218,7 +228,12 @@ class Page {
   onKey(event) {
     const step = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const isVertical = event.key === "ArrowUp" || event.key === "ArrowDown";
-    if (event.target.role === "tab" && step && !isVertical) {
+    const shortcut = all(this.host, "[data-key]").find((each) => each.dataset.key === event.key);
+    if (event.target.matches("input[data-ask]") && event.key === "Enter") {
+      this.press(event.target);
+    } else if (shortcut && event.target.matches(".gk-moves button")) {
+      this.press(shortcut);
+    } else if (event.target.role === "tab" && step && !isVertical) {
       this.show((this.tab + step + this.tabs.length) % this.tabs.length);
       this.tabs[this.tab].button.focus();
     } else if (event.target.matches(".gk-panes .gk-code") && isVertical) {

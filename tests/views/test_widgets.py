@@ -110,3 +110,46 @@ def test_the_static_form_is_hidden_until_the_notebook_loses_its_kernel(page):
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
     page.reload()
     expect(page.locator(".gk:visible summary", has_text="Registers")).to_have_count(2)
+
+
+DEBUGGED = f"""%%opencl -q
+__kernel void odd(__global float* out) {{
+    __local float t[64];
+    int i = get_global_id(0);  // {ATTACK}
+    if (i & 1)
+        t[i % 64] = i * 0.5f;
+    out[i] = t[1];
+}}"""
+
+
+def test_the_debugger_steps_forward_and_back(lab):
+    page = lab.run("debugger", [DEBUGGED, "odd.debug(np.zeros(100, np.float32), global_size=128)"])
+    view = widget(page, 0)
+    now, panel = view.locator(".gk-now").first, view.get_by_role("tabpanel")
+    view.locator(".r", has_text="i * 0.5f").locator(".gk-dot").click()
+    expect(view.locator(".gk-dot.set")).to_have_count(1)
+    view.get_by_role("button", name="Run ▶▶").click()
+    expect(now).to_contain_text("i * 0.5f")
+    expect(view.locator(".gk-mask .on")).to_have_count(64 // 2)
+    expect(panel).to_contain_text(re.compile(r"i\s+0\s+1\s+2"))
+
+    page.keyboard.press("ArrowDown")
+    expect(now).to_contain_text("out[i]")
+    view.get_by_role("tab", name="LDS").click()
+    panel.get_by_role("button", name="float").click()
+    expect(panel).to_contain_text(re.compile(r"·\s+0\.5\s+·\s+1\.5"))
+    view.get_by_role("button", name="◀ Line").click()
+    expect(panel).not_to_contain_text("0.5")
+
+    view.get_by_label("Follow work-item").fill("999")
+    page.keyboard.press("Enter")
+    expect(view.get_by_role("alert")).to_contain_text("the last is 127")
+    view.get_by_label("Follow work-item").fill("100")
+    page.keyboard.press("Enter")
+    expect(view.get_by_role("status")).to_contain_text("step 0")
+    expect(view).to_contain_text(ATTACK)
+    view.get_by_role("button", name="Run ▶▶").click()
+    expect(now).to_contain_text("i * 0.5f")
+    view.get_by_role("button", name="Run ▶▶").click()
+    expect(view.get_by_role("alert")).to_contain_text("work-item 100 writes")
+    page.close()

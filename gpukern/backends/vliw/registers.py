@@ -89,7 +89,8 @@ def allocate(
     while True:
         unpacked = {block: block.ops for block in blocks}
         ranges = live_ranges(blocks)
-        packer = Packer(chip.generation, kernel.signature, budget, is_strict=margin > limit // 4)
+        is_strict = options.keeps_variables or margin > limit // 4
+        packer = Packer(chip.generation, kernel.signature, budget, is_strict)
         clauses = _pack(blocks, coalesce(blocks, ranges), packer)
         placed = _assign(blocks, clauses, limit)
         if placed is not None and (gprs := _registers_for(placed)) <= max_gprs:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from gpukern.binary import Binary
 from gpukern.emulator.gcn import accesses, alu, images, startup
@@ -14,20 +14,23 @@ from gpukern.emulator.images import Setup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Type
 from gpukern.isa.gcn import EXEC, Instruction, awaited_counts
+from gpukern.isa.gcn.program import Block, Program
 
 _FLOAT_DENORMALS = 0x0901
 """Names bits 4 and 5 of the MODE register."""
 
 
-def lift(binary: Binary, setup: Setup) -> ir.Function:
+def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
+    """`stepwise` gives each instruction a block, after which every register is as on the chip."""
     program = checked_program(binary)
     registers = RegisterSet(program)
-    blends = writes_to_blend(program)
-    starts = (*program.blocks, len(program.instructions))
+    blends = range(len(program.instructions)) if stepwise else writes_to_blend(program)
+    sources = list(_one_by_one(program) if stepwise else program.blocks.values())
+    starts = (*(source.start for source in sources), len(program.instructions))
     numbers = {start: number for number, start in enumerate(starts, start=1)}
 
     blocks = []
-    for source in program.blocks.values():
+    for source in sources:
         addresses = program.addresses[source.start : source.end]
         block = ir.Block(addresses[0], addresses[-1], len(addresses), exit=Exit.JUMP)
         block.successors = tuple(numbers[start] for start in source.successors)
@@ -51,6 +54,12 @@ def lift(binary: Binary, setup: Setup) -> ir.Function:
     entry = _entry(binary, setup, registers, finish_number=len(blocks) + 2)
     name, wave_size = binary.signature.name, binary.chip.wave_size
     return ir.Function(name, wave_size, [entry, *blocks, overrun, finish], registers[EXEC])
+
+
+def _one_by_one(program: Program) -> Iterator[Block]:
+    for block in program.blocks.values():
+        yield from (Block(n, n + 1, (n + 1,)) for n in range(block.start, block.end - 1))
+        yield Block(block.end - 1, block.end, block.successors)
 
 
 def _entry(binary: Binary, setup: Setup, registers: RegisterSet, finish_number: int) -> ir.Block:

@@ -28,7 +28,7 @@ lane has the word `(SE_ID * 256 + HW_WAVE_ID) * 64 + lane`. One bundle gives the
         Binding(Table.FETCH, slot, Preload.RETURN_BUFFER, index=rat, stride=4, cached=False)
 """
 
-from gpukern.emulator.vliw.acks import shadow
+from gpukern.emulator.vliw.acks import explain_missing_wait, new_shadow, shadow
 from gpukern.emulator.vliw.lifter import lift
 
-__all__ = ["lift", "shadow"]
+__all__ = ["explain_missing_wait", "lift", "new_shadow", "shadow"]

@@ -224,16 +224,27 @@ def _notes(context: Context, place: Place, size: int) -> Iterator[tuple[Place, T
         yield note, u64(word), bytes
 
 
+def new_shadow() -> Region:
+    data = np.zeros(_REPORT_BYTES + 8 * _SLOTS, np.uint8)
+    return Region("the emulator's own notes", SHADOW_ADDRESS, data.size, data=data)
+
+
+def explain_missing_wait(binary: Binary, table: Region, fault: KernelFault) -> None:
+    """Adds the store's line, if this is the fault that the code raises."""
+    if _MESSAGE in fault.args[0] and table.data is not None:
+        store = table.data.view(np.uint32).item(0)
+        note = Diagnostic(
+            f"the store is at {store:#x}", location_of(binary, store), severity="note"
+        )
+        fault.diagnostics[0] = replace(fault.diagnostics[0], hint=_HINT, notes=(note,))
+
+
 @contextmanager
 def shadow(binary: Binary) -> Iterator[Region]:
-    """The table for one launch. It adds the store's line to the fault that the code raises."""
-    data = np.zeros(_REPORT_BYTES + 8 * _SLOTS, np.uint8)
+    """The table for one launch."""
+    table = new_shadow()
     try:
-        yield Region("the emulator's own notes", SHADOW_ADDRESS, data.size, data=data)
+        yield table
     except KernelFault as fault:
-        if _MESSAGE in fault.args[0]:
-            store = data.view(np.uint32).item(0)
-            where = location_of(binary, store)
-            note = Diagnostic(f"the store is at {store:#x}", where, severity="note")
-            fault.diagnostics[0] = replace(fault.diagnostics[0], hint=_HINT, notes=(note,))
+        explain_missing_wait(binary, table, fault)
         raise

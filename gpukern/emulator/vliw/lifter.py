@@ -34,12 +34,14 @@ class Lifted(NamedTuple):
     """Whether a launch must map `acks.shadow`."""
 
 
-def lift(binary: Binary, setup: Setup) -> Lifted:
-    return _Lifter(binary, setup).lift()
+def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> Lifted:
+    """`stepwise` gives each CF instruction, bundle and fetch a block, and blends every write."""
+    return _Lifter(binary, setup, stepwise).lift()
 
 
 class _Lifter:
-    def __init__(self, binary: Binary, setup: Setup) -> None:
+    def __init__(self, binary: Binary, setup: Setup, stepwise: bool) -> None:
+        self.stepwise = stepwise
         self.nodes = checked_graph(binary)
         self.context = Context(binary, setup)
         self.watch = acks.Watch(binary, self.nodes)
@@ -61,11 +63,11 @@ class _Lifter:
         for self.index, node in enumerate(nodes):
             if node.routine < 0:
                 continue
-            if self.is_open and self.index in targets:
+            if self.is_open and (self.stepwise or self.index in targets):
                 self._leave(Exit.JUMP, None, self.index)
             if not self.is_open:
                 self._open(self.index)
-            context.blends = blends[self.index]
+            context.blends = visibility.EVERY_CHANNEL if self.stepwise else blends[self.index]
             self._node(node)
         self._open(len(nodes))
         context.end(Exit.END)
@@ -119,8 +121,8 @@ class _Lifter:
         if isinstance(control, vliw.AluClause):
             self._alu_clause(node, control)
         elif isinstance(control, vliw.FetchClause):
-            context.block.steps += len(control.fetches)
             for fetch in control.fetches:
+                self._step(fetch.address)
                 context.count(fetch)
                 self.accesses.lift(fetch)
         elif isinstance(control, vliw.Flow):
@@ -132,6 +134,14 @@ class _Lifter:
         if control.end:
             self._leave(Exit.END, None)
 
+    def _step(self, address: int) -> None:
+        """A bundle or a fetch begins."""
+        context = self.context
+        if self.stepwise:
+            context.end(Exit.JUMP).successors = (len(context.blocks),)
+            context.begin(address)
+        context.block.steps += 1
+
     def _alu_clause(self, node: Node, clause: vliw.AluClause) -> None:
         context = self.context
         narrows = visibility.narrows(clause)
@@ -141,7 +151,7 @@ class _Lifter:
             self._push(node)
         lifter = ClauseLifter(context)
         for bundle in clause.bundles:
-            context.block.steps += 1
+            self._step(bundle[0].address)
             for operation in bundle:
                 context.count(operation)
             lifter.lift(bundle)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from gpukern.isa import vliw
 from gpukern.isa.vliw.flow import Frame, Node
 
+EVERY_CHANNEL = -1
 _EVERY_X = int("1" * vliw.FIRST_TEMPORARY, 16)
 
 

@@ -95,6 +95,7 @@ class Context:
         self.is_reachable = True
         self.loops: list[Loop] = []
         self.returns: list[Returned] = []
+        self.watched: dict[tuple[str, Type], tree.Variable] = {}
 
     def error(self, message: str, hint: str) -> CompileError:
         return CompileError(message, self.at, hint)

@@ -25,6 +25,7 @@ from gpukern.frontends.dsl.values import (
     tuple_of,
     type_name,
 )
+from gpukern.frontends.dsl.watching import watch
 from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.types import VOID, Handle, Number
 
@@ -126,6 +127,8 @@ def compile_body(cx: Context, arguments: Mapping[str, Value]) -> tree.Block:
     cx.names = {
         name: Binding(v, definition.locate_parameter(name)) for name, v in arguments.items()
     }
+    for name, value in arguments.items():
+        watch(cx, name, value)
     cx.unit.callers.append(definition)
     if isinstance(node, ast.Lambda):
         statements.give(cx, expressions.evaluate(cx, node.body))

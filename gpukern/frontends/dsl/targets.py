@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpukern.frontends.dsl import arrays, expressions, numbers, sequences, vectors
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.values import Live, Value, View, describe, is_number, tuple_of
+from gpukern.frontends.dsl.watching import watch
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import as_number
 
@@ -96,7 +97,9 @@ def _container(cx: Context, node: ast.expr) -> Target:
 def _variable(cx: Context, node: ast.Name) -> Target:
     def write(value: Value) -> None:
         arrays.name_after(value, node.id)
-        cx.bind(node.id, value)
+        held = cx.hold(value)
+        cx.bind(node.id, held)
+        watch(cx, node.id, held)
 
     return Target(lambda: expressions.evaluate(cx, node), write)
 

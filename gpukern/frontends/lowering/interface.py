@@ -124,7 +124,7 @@ def data_type(type: Type) -> DataType:
         return _UNKNOWN
     if isinstance(type, Record):
         fields = tuple(
-            Field(each.name, data_type(each.type), each.offset, _shape(each.type))
+            Field(each.name, data_type(each.type), each.offset, shape_of(each.type))
             for each in type.named_fields()
         )
         return DataType(type.name or "anonymous", type.size, fields=fields)
@@ -132,5 +132,5 @@ def data_type(type: Type) -> DataType:
     return DataType.of("uchar" if scalar is BOOL else str(scalar), type.lanes)
 
 
-def _shape(type: Type) -> tuple[int, ...]:
-    return (type.length or 0, *_shape(type.element)) if isinstance(type, Array) else ()
+def shape_of(type: Type) -> tuple[int, ...]:
+    return (type.length or 0, *shape_of(type.element)) if isinstance(type, Array) else ()

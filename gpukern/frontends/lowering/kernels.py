@@ -36,6 +36,8 @@ def lower_kernel(kernel: tree.Function, options: Options, chip: Chip) -> il.Modu
         Statements(out, expressions, callee.result).body(callee.function.body)
         out.statement("ret")
     _declare(module, kernel, storage)
+    if options.keeps_variables:
+        module.named = storage.named()
     return module
 
 

@@ -110,6 +110,10 @@ class Layout:
         base = (self._literal_of(variable),)
         return Address(base, qualifiers.space, _alignment(variable), 0, qualifiers.volatile)
 
+    def homes(self) -> dict[tree.Variable, binary.Variable]:
+        placed = self._out.module.variables
+        return {each: placed[word.register.number] for each, word in self._addresses.items()}
+
     def _literal_of(self, variable: tree.Variable) -> Component:
         if variable not in self._addresses:
             self._place(variable)

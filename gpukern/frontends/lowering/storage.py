@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpukern.binary import Unset
 from gpukern.chips import Chip
 from gpukern.frontends.lowering.emitter import Component, Emitter, Registers, Value, lanes_of
-from gpukern.frontends.lowering.interface import Interface
+from gpukern.frontends.lowering.interface import Interface, data_type, shape_of
 from gpukern.frontends.lowering.memory import Address, Layout, Memory
 from gpukern.frontends.typed import tree
-from gpukern.frontends.typed.types import Handle, Number, Type, as_number
+from gpukern.frontends.typed.types import Handle, Number, Pointer, Type, as_number
 from gpukern.il import model as il
 
 
@@ -147,3 +147,24 @@ class Storage:
         """Write this function's code from here on."""
         self.out.begin(callee.code)
         self._values.update(callee.handles)
+
+    def named(self) -> list[il.Named]:
+        """The user's variables, once all the code is written."""
+        homes = self.layout.homes().items()
+        found = [replace(_named(each), home=home) for each, home in homes if each.last_line]
+        for variable, value in self._values.items():
+            held = (word for word in value if isinstance(word, Component))
+            words = tuple((w.register.number, w.position) for w in held if _is_temporary(w))
+            if variable.last_line and len(words) == len(value):
+                found.append(replace(_named(variable), words=words))
+        return found
+
+
+def _is_temporary(word: Component) -> bool:
+    return word.register.file is il.File.TEMP
+
+
+def _named(variable: tree.Variable) -> il.Named:
+    type, scope = variable.type, (variable.location, variable.last_line)
+    is_pointer = isinstance(type, Pointer)
+    return il.Named(variable.name, data_type(type), shape_of(type), is_pointer, *scope)

@@ -170,7 +170,7 @@ class Reductions(Transformer[Any, Any]):
     # Statements
 
     def block(self, children: Children) -> syntax.Block:
-        return syntax.Block(children[0].location, children[1:-1])
+        return syntax.Block(children[0].location, children[1:-1], children[-1].location.line)
 
     def simple(self, children: Children) -> syntax.Simple:
         return syntax.Simple(children[0].location, children[0] if len(children) > 1 else None)

@@ -243,6 +243,7 @@ class Function(Node):
 @dataclass(slots=True, eq=False)
 class Block(Statement):
     statements: list[Statement]
+    last_line: int = 0
 
 
 @dataclass(slots=True, eq=False)

@@ -36,6 +36,8 @@ class Variable:
     """Its value, if that can never change."""
     extents: tuple[Variable, ...] = ()
     """For a kernel's pointer: the variables in which the launch puts the array's shape."""
+    last_line: int = 0
+    """Of its scope, if the user named it."""
 
     @property
     def in_memory(self) -> bool:

@@ -23,6 +23,7 @@ from gpukern.ir.construct.registers import Registers
 from gpukern.ir.construct.resources import Resources
 from gpukern.ir.construct.unset import Marks
 from gpukern.ir.construct.usage import Cell, cell, cells_written, exposed_cells
+from gpukern.ir.construct.watches import Watches
 from gpukern.ir.model import FALSE, TRUE, ZERO, Body, Export, Function, Kernel, Value, const, uses
 from gpukern.ir.passes.prune import prune_body
 from gpukern.ir.variables import Variables
@@ -68,6 +69,7 @@ class _Unit:
         self.checked = checked
         self.rules = rules.algebra(options)
         self.resources = Resources(module)
+        self.watches = Watches(self.resources) if options.keeps_variables else None
         self.positions = {each: n for n, each in enumerate(module.instructions())}
         self.callees: dict[int, _Callee] = {}
         self._assigned: dict[Node, set[Cell]] = {}
@@ -209,6 +211,8 @@ class _Flow:
         elif node.opcode.form is not Form.FLOW:
             self._locate(node)
             translate(self.registers, node)
+            if self.unit.watches:
+                self.unit.watches.after(node, self.registers)
         elif is_call(node):
             call = partial(self._call, self.unit.callees[node.number])
             self.cells.if_(self._condition(node), self.unit.assigned([node]), call, lambda: None)

@@ -31,7 +31,7 @@ class Resources:
         self.lds = self._declare_blocks(Space.LOCAL, "lds", module.lds)
         self.private_uavs = self._declare_blocks(Space.PRIVATE, "uav", module.private_uavs)
         self.arrays = {
-            number: self._declare(f"x{number}", Space.PRIVATE, size * ELEMENT_BYTES, ELEMENT_BYTES)
+            number: self.declare(f"x{number}", Space.PRIVATE, size * ELEMENT_BYTES, ELEMENT_BYTES)
             for number, size in module.arrays.items()
         }
         self._ends[Space.GLOBAL] = max(self._ends[Space.GLOBAL], CONSTANT_DATA_ADDRESS)
@@ -40,10 +40,10 @@ class Resources:
         }
         self.lds_stride = 4 * module.lds_words_per_item
         owned = self.lds_stride * math.prod(module.group_size or (0,))
-        self.owned_lds = self._declare("lds", Space.LOCAL, owned, 4) if owned else -1
+        self.owned_lds = self.declare("lds", Space.LOCAL, owned, 4) if owned else -1
         self.lds_bytes = max(self._ends[Space.LOCAL], sum(module.lds.values()))
 
-    def _declare(self, name: str, space: Space, size: int, element_size: int) -> int:
+    def declare(self, name: str, space: Space, size: int, element_size: int) -> int:
         address = round_up(self._ends[space], ELEMENT_BYTES)
         self._ends[space] = address + size
         self.variables.append(Variable(name, space, address, size, element_size))
@@ -52,7 +52,7 @@ class Resources:
     def _declare_data(self, number: int, data: bytearray) -> int:
         name = {IMMEDIATE_DATA: "icb", POINTED_DATA: "constants"}.get(number, f"cb{number}")
         size = round_up(len(data), ELEMENT_BYTES)
-        index = self._declare(name, Space.GLOBAL, size, ELEMENT_BYTES)
+        index = self.declare(name, Space.GLOBAL, size, ELEMENT_BYTES)
         self.variables[index] = replace(self.variables[index], data=bytes(data))
         return index
 
@@ -64,7 +64,7 @@ class Resources:
         """
         if self._ends[space] or (space is Space.LOCAL and self.module.signature):
             return {}
-        return {n: self._declare(f"{prefix}{n}", space, size, 4) for n, size in sizes.items()}
+        return {n: self.declare(f"{prefix}{n}", space, size, 4) for n, size in sizes.items()}
 
     def parameter(self, kind: Kind, resource: int) -> int:
         """The number of a resource's parameter."""

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from gpukern.binary import Space, Unset
 from gpukern.chips import round_up
-from gpukern.il.model import COMPONENTS, File, Module, Register
+from gpukern.il.model import COMPONENTS, Module
 from gpukern.ir.builder import Builder
 from gpukern.ir.construct.resources import Resources
-from gpukern.ir.construct.usage import Cell, cell, exposed_cells
+from gpukern.ir.construct.usage import Cell, exposed_cells, is_output
 from gpukern.ir.model import Access, Value
 from gpukern.signature import Kind, Signature
 
@@ -60,12 +60,11 @@ def _end_of_arguments(signature: Signature) -> int:
 def _registers(module: Module) -> dict[Cell, Unset]:
     """Those that may be read first. A front end's own temporaries are left out."""
     codes = [module.main, *(function.body for function in module.functions.values())]
-    first_output = cell(Register(File.OUTPUT, 0), 0)
     found = {}
     for each in sorted(set().union(*map(exposed_cells, codes))):
         number, component = divmod(each, len(COMPONENTS))
         if number in module.declared:
             found[each] = module.declared[number]
-        elif not module.declared and each < first_output:
+        elif not module.declared and not is_output(each):
             found[each] = Unset(f"r{number}.{COMPONENTS[component]}", None)
     return found

@@ -20,6 +20,10 @@ def cell(register: Register, component: int) -> Cell:
     return 4 * register.number + component + _FIRST_OUTPUT * (register.file is File.OUTPUT)
 
 
+def is_output(each: Cell) -> bool:
+    return each >= _FIRST_OUTPUT
+
+
 def cells_written(instruction: Instruction) -> list[Cell]:
     destination = instruction.destination
     if destination is None or destination.register.file not in IN_CELLS:

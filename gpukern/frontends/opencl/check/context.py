@@ -97,12 +97,15 @@ class Context:
         self.names[name] = symbol
 
     @contextmanager
-    def scope(self) -> Iterator[None]:
+    def scope(self, last_line: int) -> Iterator[None]:
         self.names.maps.insert(0, {})
         self.tags.maps.insert(0, {})
         try:
             yield
         finally:
+            for symbol in self.names.maps[0].values():
+                if isinstance(symbol, tree.Variable) and not self.in_library:
+                    symbol.last_line = last_line
             del self.names.maps[0], self.tags.maps[0]
 
     def warn(self, message: str, at: Location, hint: str) -> None:

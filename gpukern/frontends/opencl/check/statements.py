@@ -19,7 +19,7 @@ from gpukern.frontends.typed.types import INT, VOID, Number, as_number
 def check_body(cx: Context, function: tree.Function, node: syntax.Block) -> tree.Block:
     cx.function = function
     try:
-        with cx.scope():
+        with cx.scope(node.last_line):
             for parameter in function.parameters:
                 with cx.recovering():
                     if parameter.name:
@@ -27,6 +27,18 @@ def check_body(cx: Context, function: tree.Function, node: syntax.Block) -> tree
             return _Body(cx, function).check(node)
     finally:
         cx.function = None
+
+
+def _last_line(node: syntax.Statement) -> int:
+    """Of a statement with no braces, this is only the line on which its last part starts."""
+    match node:
+        case syntax.Block():
+            return node.last_line
+        case syntax.Loop() | syntax.Switch():
+            return _last_line(node.body)
+        case syntax.If():
+            return _last_line(node.otherwise or node.then)
+    return node.location.line
 
 
 @dataclass
@@ -87,7 +99,7 @@ class _Body:
         return declarations.check(self._cx, node)
 
     def _block(self, node: syntax.Block) -> list[Statement]:
-        with self._cx.scope():
+        with self._cx.scope(node.last_line):
             return [tree.Block(node.location, self._sequence(node.statements))]
 
     def _simple(self, node: syntax.Simple) -> list[Statement]:
@@ -110,7 +122,7 @@ class _Body:
     def _loop(self, node: syntax.Loop) -> list[Statement]:
         at, exit, next_round = node.location, tree.Exit(), tree.Exit()
         unroll = attributes.read(self._cx, node.attributes).unroll
-        with self._cx.scope():
+        with self._cx.scope(_last_line(node)):
             start = self._sequence([node.start] if node.start else [])
             condition = self._condition(node.condition) if node.condition else None
             step = self._nested(syntax.Simple(at, node.step)) if node.step else None

@@ -1,0 +1,56 @@
+"""Which source line each step belongs to, and the steps at which a line begins."""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+from gpukern.binary import Origin
+from gpukern.diagnostics import Location, SourceFile
+from gpukern.isa.disassembly import Row
+from gpukern.views.view import Build
+
+Line = tuple[SourceFile, int]
+
+
+class LineTable:
+    """All of it goes by a step's address. On VLIW a step may be a bundle, from several lines."""
+
+    def __init__(self, build: Build) -> None:
+        self.rows: dict[int, list[Row]] = {}
+        self.locations: dict[int, Location | None] = {}
+        self.starts: dict[int, set[Line]] = {}
+        module, origins = build.module, build.binary.origins
+        self._il = list(module.instructions()) if module else []
+        location, before = module.location if module else None, set[Line]()
+        for address, rows in _steps(build.disassembly.rows):
+            known = (origins.get(row.address or 0, Origin()) for row in rows)
+            located = sorted((each for each in known if each.location), key=_position)
+            lines = {(each.location.file, each.location.line) for each in located if each.location}
+            if lines - before and not self._closes_a_branch(located[0], location):
+                self.starts[address] = lines - before
+            location, before = located[0].location if located else location, lines or before
+            self.rows[address], self.locations[address] = rows, location
+
+    def _closes_a_branch(self, origin: Origin, before: Location | None) -> bool:
+        """The code between an `if`'s arms and after them has its line, but is no new visit."""
+        is_if = 0 <= origin.il_index < len(self._il)
+        is_if = is_if and self._il[origin.il_index].opcode.name.startswith("if")
+        return bool(is_if and before and origin.location and origin.location.line < before.line)
+
+    def addresses_of(self, line: Line) -> set[int]:
+        return {address for address, lines in self.starts.items() if line in lines}
+
+    def lines_in(self, file: SourceFile) -> set[int]:
+        return {n for lines in self.starts.values() for each, n in lines if each == file}
+
+
+def _position(origin: Origin) -> int:
+    return origin.il_index
+
+
+def _steps(rows: list[Row]) -> list[tuple[int, list[Row]]]:
+    def step_of(row: Row) -> tuple[bool, int | None]:
+        return (False, row.address) if row.slot is None else (True, row.bundle)
+
+    groups = (list(group) for _, group in groupby(rows, step_of))
+    return [(group[0].address, group) for group in groups if group[0].address is not None]

@@ -1,0 +1,109 @@
+"""Reads the source's variables out of a stopped wave's memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern.binary import Space, Variable
+from gpukern.diagnostics import Location
+from gpukern.emulator.stepping import Stepper
+from gpukern.il.model import Module, Named
+from gpukern.ir.construct.watches import home_of, source_variables
+from gpukern.runtime.dtypes import dtype_of
+from gpukern.signature import DataType, Kind
+from gpukern.views.debugger import Masked, Reading
+
+_WORD = 4
+
+
+class _Candidate(NamedTuple):
+    named: Named
+    values: Masked
+    stamp: int
+    """Of its latest write."""
+
+
+def readings(module: Module, stepper: Stepper, at: Location | None) -> dict[str, Reading]:
+    """The arguments, and then the variables in scope that have a value."""
+    found = dict(_arguments(stepper))
+    in_scope = (each for each in source_variables(module) if _is_in_scope(each, at))
+    candidates = [each for named in in_scope if (each := _read(named, stepper))]
+    for named, values, _ in sorted(candidates, key=_precedence):
+        is_shared = named.home is not None and named.home.space is Space.LOCAL
+        found[named.name] = Reading(values, not is_shared, named.is_pointer)
+    order = [each.named.name for each in sorted(candidates, key=_position)]
+    return {name: found[name] for name in [*(found.keys() - order), *order]}
+
+
+def _position(candidate: _Candidate) -> tuple[int, int]:
+    location = candidate.named.location
+    return (location.line, location.column) if location else (0, 0)
+
+
+def _precedence(candidate: _Candidate) -> tuple[tuple[int, int], int]:
+    """An inner variable hides an outer one. A Python name has one variable for each type."""
+    return _position(candidate), candidate.stamp
+
+
+def _is_in_scope(named: Named, at: Location | None) -> bool:
+    start = named.location
+    if start is None or at is None:
+        return start is None
+    return start.file == at.file and start.line <= at.line <= named.last_line
+
+
+def _arguments(stepper: Stepper) -> Iterator[tuple[str, Reading]]:
+    for parameter in stepper.launch.binary.signature.explicit:
+        if parameter.kind is Kind.VALUE:
+            size = parameter.type.size
+            data = np.frombuffer(stepper.launch.arguments, np.uint8, size, parameter.offset)
+            values = _typed(data[np.newaxis], np.ones((1, size)), parameter.type, ())
+            yield parameter.name, Reading(values.reshape(values.shape[1:]), per_lane=False)
+
+
+def _read(named: Named, stepper: Stepper) -> _Candidate | None:
+    """None if it has no value yet, or if the code has no use for it."""
+    variables = stepper.launch.binary.variables
+    if named.home:
+        placed = [each for each in variables if _is_same(each, named.home)]
+        return _in_memory(named, placed[0], stepper) if len(placed) == 1 else None
+    homes = {each.name: each.address for each in variables}
+    if not all(home_of(register) in homes for register, _ in named.words):
+        return None
+    starts = np.array([homes[home_of(register)] + _WORD * n for register, n in named.words])
+    columns = starts[:, np.newaxis] + np.arange(min(_WORD, dtype_of(named.type).itemsize))
+    data, stamps = (each[:, columns.ravel()] for each in stepper.memory(Space.PRIVATE))
+    if not stamps.any():
+        return None
+    return _Candidate(named, _typed(data, stamps, named.type, ()), stamps.max())
+
+
+def _is_same(placed: Variable, declared: Variable) -> bool:
+    """The compiler packs private variables anew, so their addresses tell nothing."""
+    if placed.space is Space.PRIVATE:
+        return (placed.name, placed.size) == (declared.name, declared.size)
+    return placed.space is Space.LOCAL and placed == declared
+
+
+def _in_memory(named: Named, home: Variable, stepper: Stepper) -> _Candidate:
+    columns = slice(home.address, home.address + home.size)
+    data, stamps = (each[:, columns] for each in stepper.memory(home.space))
+    values = _typed(data, stamps, named.type, named.shape)
+    if home.space is Space.LOCAL:
+        values = values.reshape(values.shape[1:])
+    return _Candidate(named, values, stamps.max(initial=0))
+
+
+def _typed(
+    data: NDArray[np.uint8], stamps: NDArray[Any], type: DataType, shape: tuple[int, ...]
+) -> Masked:
+    """From a row of bytes for each lane. What was never written is masked."""
+    dtype, full = dtype_of(type), (len(data), *shape, -1)
+    numbers = np.array(data, order="C").view(dtype).reshape(full)
+    is_set = stamps.reshape(*numbers.shape, dtype.itemsize).max(axis=-1) > 0
+    lanes = slice(type.lanes) if type.lanes > 1 else 0
+    return np.ma.MaskedArray(numbers[..., lanes], ~is_set[..., lanes])

@@ -1,0 +1,294 @@
+"""The debugger's page: its controls, the mask, the code around the wave, and what it holds."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern.binary import Space
+from gpukern.diagnostics import Location, SourceFile
+from gpukern.emulator.stepping import Stepper
+from gpukern.isa.disassembly import Row
+from gpukern.views import highlight, lanes, panes
+from gpukern.views.facts import flags
+from gpukern.views.lanes import FORMATS, Line
+from gpukern.views.markup import Html, asset, joined, note, section, table, tag
+from gpukern.views.view import Build, Detail, View
+
+Masked = np.ma.MaskedArray[Any, Any]
+SourceLine = tuple[SourceFile, int]
+
+_MOVES = {
+    "restart": ("Restart", "Home"),
+    "run_back": ("◀◀ Run back", "PageUp"),
+    "back_line": ("◀ Line", "ArrowUp"),
+    "back": ("◁ Instruction", "ArrowLeft"),
+    "step": ("Instruction ▷", "ArrowRight"),
+    "step_line": ("Line ▶", "ArrowDown"),
+    "run": ("Run ▶▶", "PageDown"),
+}
+"""By the debugger's method: its button, and its key."""
+_MOST_PARTS = 16
+"""Of one variable."""
+_LDS_COLUMNS = 16
+
+
+class Reading(NamedTuple):
+    values: Masked
+    per_lane: bool
+    is_pointer: bool = False
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What the page shows, beside the debugger's public properties."""
+
+    build: Build
+    stepper: Stepper
+    location: Location | None
+    variables: Mapping[str, Reading]
+    steps: Mapping[int, Sequence[Row]]
+    starts: Mapping[int, Collection[SourceLine]]
+    at_lines: set[SourceLine]
+    at_addresses: set[int]
+    """The breakpoints. The page changes them in place."""
+    status: str
+
+
+class Debugged(Protocol):
+    @property
+    def work_items(self) -> list[tuple[int, ...]]: ...
+    @property
+    def mask(self) -> NDArray[np.bool_]: ...
+    @property
+    def registers(self) -> dict[str, NDArray[Any]]: ...
+
+    def follow(self, work_item: Any, /) -> object: ...
+    def _scene(self) -> Scene: ...
+
+
+@dataclass
+class DebuggerView(View):
+    debugger: Debugged
+    format: str = "int"
+
+    def after(self, request: Mapping[str, Any]) -> View:
+        action, value = request.get("do"), request.get("value", "")
+        if action in _MOVES:
+            getattr(self.debugger, action)()
+        elif action == "follow":
+            ids = re.findall(r"[^\s(),]+", value)
+            item = tuple(int(n) if n.isascii() and n.isdigit() else n for n in ids)
+            self.debugger.follow(item[0] if len(item) == 1 else item)
+        elif action == "line":
+            scene = self.debugger._scene()
+            scene.at_lines.symmetric_difference_update([(_shown_file(scene), value)])
+        elif action == "address":
+            self.debugger._scene().at_addresses.symmetric_difference_update([value])
+        return replace(self, format=value) if action == "format" else self
+
+    def render(self, detail: Detail) -> Html:
+        return _Page(self.debugger, self.format, detail).whole()
+
+
+def _shown_file(scene: Scene) -> SourceFile:
+    if scene.location:
+        return scene.location.file
+    return next(file for lines in scene.starts.values() for file, _ in lines)
+
+
+def _asking(name: str, text: object, action: str, value: object = "", **more: object) -> Html:
+    """An element that sends a request when it is clicked."""
+    return tag(name, text, data_ask=json.dumps({"do": action, "value": value}), **more)
+
+
+def _item_name(item: tuple[int, ...]) -> str:
+    return ",".join(map(str, item))
+
+
+class _Page:
+    def __init__(self, debugger: Debugged, format: str, detail: Detail) -> None:
+        self.debugger, self.format, self.is_live = debugger, format, not detail.is_saved
+        self.scene = debugger._scene()
+        self.stepper, self.binary = self.scene.stepper, self.scene.build.binary
+        self.items = list(map(_item_name, debugger.work_items))
+        self.is_on = debugger.mask.tolist()[: len(self.items)]
+        self.room = detail.value // (1 if self.is_live else 10)
+        """In rows, for each pane."""
+
+    def whole(self) -> Html:
+        fault, has_variables = self.stepper.fault, self.scene.build.options.keeps_variables
+        has_source = self.scene.starts and self.scene.build.language != "isa"
+        parts = [
+            tag("style", Html(asset("debugger.css"))),
+            self._headline(),
+            self._controls() if self.is_live else "",
+            tag("pre.gk-error.gk-fault", fault, role="alert") if fault else "",
+            self._mask(),
+            panes.side_by_side(*([self._source()] if has_source else []), self._listing()),
+            section("Variables", self._variables(), is_open=True) if has_variables else "",
+            section("Registers", self._formats(), self._registers(), is_open=not has_variables),
+            section("LDS", self._formats(), self._lds()) if self.stepper.launch.lds_bytes else "",
+            section(f"Outstanding ({len(self._outstanding())})", self._accesses()),
+        ]
+        return tag("div.gk-debugger", *parts)
+
+    def _headline(self) -> Html:
+        name, where = self.binary.signature.name, f"for {flags(self.scene.build)}"
+        wave = f"wave {self.stepper.slot} of group {self.stepper.group}"
+        status = tag("span.gk-pill", self.scene.status, role="status")
+        heads = [tag("strong", name), tag("span.gk-dim", where), tag("span.gk-pill", wave), status]
+        return tag("div.gk-head", joined(heads, " "))
+
+    def _controls(self) -> Html:
+        buttons = (
+            _asking("button", text, action, data_key=key, title=f"Key: {key}")
+            for action, (text, key) in _MOVES.items()
+        )
+        followed = self.items[self.stepper.lane]
+        field = _asking("input", "", "follow", size=8, spellcheck="false", placeholder=followed)
+        return tag("div.gk-moves", *buttons, tag("label", "Follow work-item ", field))
+
+    def _formats(self) -> Html | str:
+        buttons = (
+            _asking("button", each, "format", each, aria_pressed=str(each == self.format).lower())
+            for each in FORMATS
+        )
+        return tag("div.gk-moves", *buttons) if self.is_live else ""
+
+    def _mask(self) -> Html:
+        lamps = (
+            tag("i.on" if is_on else "i", title=item if self.is_live else None)
+            for item, is_on in zip(self.items, self.is_on, strict=True)
+        )
+        words = f"{sum(self.is_on)} of {self.binary.chip.wave_size} lanes on"
+        return tag("div.gk-mask", tag("span", *lamps, role="img", aria_label=words), words)
+
+    # Code.
+
+    def _dot(self, is_set: bool, action: str, value: int) -> Html:
+        name = "span.gk-dot" + ".set" * is_set
+        if not self.is_live:
+            return tag(name, "●")
+        return _asking(name, "●", action, value, title="Set or clear a breakpoint")
+
+    def _around(self, middle: int, whole: range) -> range:
+        start = max(whole.start, min(middle - self.room // 2, whole.stop - self.room))
+        return range(start, min(whole.stop, start + self.room))
+
+    def _source(self) -> Html:
+        file, now = _shown_file(self.scene), self.scene.location and self.scene.location.line
+        stops = {n for lines in self.scene.starts.values() for each, n in lines if each == file}
+        near = {*stops, now or min(stops)}
+        numbers = self._around(now or max(near), range(max(1, min(near) - 2), max(near) + 2))
+        lines = highlight.lines_of(file, numbers, self.scene.build.language)
+        rows = []
+        for number, line in zip(numbers, lines, strict=False):
+            is_set = (file, number) in self.scene.at_lines
+            dot = self._dot(is_set, "line", number) if number in stops else tag("span.gk-gap", " ")
+            rows.append(_row(number == now, dot, tag("span.g", f"{number:>3} "), line))
+        return panes.pane("Source", "gk-listed", rows)
+
+    def _listing(self) -> Html:
+        addresses, now = list(self.scene.steps), self.stepper.address
+        middle = len(addresses) if now is None else addresses.index(now)
+        rows = []
+        for address in (addresses[n] for n in self._around(middle, range(len(addresses)))):
+            step = self.scene.steps[address]
+            text = joined((highlight.assembly(row.text, row.meaning) for row in step), "\n      ")
+            if self._keeps_a_variable(address):
+                text = tag("span.gk-faint", text, title="It keeps a variable for the debugger")
+            dot = self._dot(address in self.scene.at_addresses, "address", address)
+            rows.append(_row(address == now, dot, tag("span.g", f"{address:04x} "), text))
+        return panes.pane("Machine code", "gk-listed.gk-isa", rows)
+
+    def _keeps_a_variable(self, address: int) -> bool:
+        intended = self.binary.intended.get(address)
+        return getattr(intended, "name", "").startswith("(r")
+
+    # Contents.
+
+    def _across_lanes(self, lines: Sequence[Line]) -> Html:
+        shown = [line._replace(cells=line.cells[: len(self.items)]) for line in lines[: self.room]]
+        grid = lanes.grid(Line("work-item", self.items, "c"), shown, self.is_on)
+        return joined([grid, _left_out(len(lines) - self.room, "rows")])
+
+    def _variables(self) -> Html:
+        lines = list(self._variable_lines())
+        return self._across_lanes(lines) if lines else note("No variable has a value yet.")
+
+    def _variable_lines(self) -> Iterator[Line]:
+        in_lds = {each.name for each in self.binary.variables if each.space is Space.LOCAL}
+        for name, (values, per_lane, is_pointer) in self.scene.variables.items():
+            if name in in_lds and not per_lane and values.ndim:
+                yield Line(name, ["see LDS"], "c")
+                continue
+            parts = lanes.parts(name, values, skip=per_lane)
+            for part, numbers in islice(parts, _MOST_PARTS):
+                texts = lanes.as_text(numbers)
+                yield Line(part, list(map(self._pointer, texts)) if is_pointer else texts)
+            if next(parts, None):
+                yield Line(f"{name}…", [""], "c")
+
+    def _pointer(self, text: str) -> str:
+        if text == lanes.UNSET:
+            return text
+        for region in self.stepper.launch.memory.regions.values():
+            index, rest = divmod(int(text) - region.address, region.element_size)
+            if region.address <= int(text) <= region.end and not rest:
+                return f"&{region.name}[{index}]"
+        return hex(int(text))
+
+    def _registers(self) -> Html:
+        stepper, lines = self.stepper, []
+        last = stepper.written_at(stepper.moment(-1)[0]) if stepper.time else set()
+        awaited = set[str]().union(*(stepper.written_at(n.address) for n in stepper.outstanding))
+        for name, bits in self.debugger.registers.items():
+            kind = "awaited" if name in awaited else "fresh" if name in last else ""
+            is_mask = bits.itemsize == 8
+            lines.append(Line(name, lanes.as_text(bits, "hex" if is_mask else self.format), kind))
+        legend = "Green: written by the last step. Orange: its load is still outstanding."
+        return joined([self._across_lanes(lines), note(legend)])
+
+    def _lds(self) -> Html:
+        data, stamps = (each[0] for each in self.stepper.memory(Space.LOCAL))
+        words = np.ma.MaskedArray(data.view(np.uint32), ~stamps.reshape(-1, 4).any(axis=1))
+        launch = self.stepper.launch
+        own = [each for each in self.binary.variables if each.space is Space.LOCAL]
+        arrays = [(each.name, each.address, each.size) for each in own]
+        arrays += [(each.name, each.address, each.size) for each in launch.local_arguments.values()]
+        lines = []
+        for name, start, size in arrays or [("LDS", 0, launch.lds_bytes)]:
+            texts = lanes.as_text(words[start // 4 : (start + size + 3) // 4], self.format)
+            for first in range(0, len(texts), _LDS_COLUMNS):
+                lines.append(Line(f"{name} + {first}", texts[first : first + _LDS_COLUMNS]))
+        heading = Line("word", [f"+{n}" for n in range(_LDS_COLUMNS)], "c")
+        grid = lanes.grid(heading, lines[: self.room])
+        return joined([grid, _left_out(len(lines) - self.room, "rows")])
+
+    def _outstanding(self) -> list[list[object]]:
+        return [
+            [each.kind, tag("code", self.scene.steps[each.address][0].text), each.awaited_by]
+            for each in self.stepper.outstanding
+            if not self._keeps_a_variable(each.address)
+        ]
+
+    def _accesses(self) -> Html:
+        if rows := self._outstanding():
+            return table(["Oldest first", "Instruction", "Awaited by"], rows)
+        return note("The wave has waited for all its loads and stores.")
+
+
+def _row(is_now: bool, *children: object) -> Html:
+    return tag("span.r" + ".gk-now" * is_now, *children, "\n")
+
+
+def _left_out(count: int, what: str) -> Html:
+    return note(f"{count:,} more {what} can be read from Python.") if count > 0 else Html()
