@@ -38,6 +38,8 @@ _MOVES = {
 _MOST_PARTS = 16
 """Of one variable."""
 _LDS_COLUMNS = 16
+_ROWS_IN_SIGHT = 12
+"""Static HTML cannot scroll to where the wave is."""
 
 
 class Reading(NamedTuple):
@@ -180,8 +182,9 @@ class _Page:
         return _asking(name, "●", action, value, title="Set or clear a breakpoint")
 
     def _around(self, middle: int, whole: range) -> range:
-        start = max(whole.start, min(middle - self.room // 2, whole.stop - self.room))
-        return range(start, min(whole.stop, start + self.room))
+        room = self.room if self.is_live else _ROWS_IN_SIGHT
+        start = max(whole.start, min(middle - room // 2, whole.stop - room))
+        return range(start, min(whole.stop, start + room))
 
     def _source(self) -> Html:
         file, now = _shown_file(self.scene), self.scene.location and self.scene.location.line

@@ -61,7 +61,9 @@ def grid(heading: Line, lines: Sequence[Line], is_on: Sequence[bool] = ()) -> Ht
 def _row(line: Line, margin: int, width: int, is_on: Sequence[bool]) -> Html:
     cells = [cell.rjust(width) for cell in line.cells]
     stretches: list[object] = list(cells)
-    if len(cells) > 1 and is_on:
+    if len(cells) == 1 < len(is_on) and line.kind != "c":
+        stretches.append(tag("s", "  in all lanes"))
+    elif len(cells) > 1 and is_on:
         runs = groupby(zip(cells, is_on, strict=False), lambda pair: pair[1])
         texts = ((on, "".join(cell for cell, _ in run)) for on, run in runs)
         stretches = [text if on else tag("s", text) for on, text in texts]

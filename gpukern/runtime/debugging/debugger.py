@@ -268,7 +268,10 @@ class Debugger(Displayed):
     def _status(self) -> str:
         where = f"line {self.line}" if self.line else f"address {self.address or 0:#x}"
         place = "finished" if self.finished else f"before {where}"
-        notice = "stopped by a fault" if self.fault else self._notice
+        notice = self._notice
+        if self.fault:
+            is_own = self.fault.work_item in self.work_items
+            notice = "stopped by a fault" + " in another wave" * (not is_own)
         return "; ".join(filter(None, [f"step {self.steps:,}, {place}", notice]))
 
     def _view(self) -> DebuggerView:
