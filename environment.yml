@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11,<3.14
   - anywidget
+  - cloudpickle
   - ipython
   - ipywidgets
   - jupyterlab

@@ -67,6 +67,8 @@ from gpukern.runtime.python import kernel
 from gpukern.runtime.run import Run
 from gpukern.runtime.wrappers import Local, Raw
 from gpukern.settings import config
+from gpukern.sweeps.driver import sweep
+from gpukern.sweeps.results import Sweep, SweepRow
 from gpukern.timing import Profile
 
 if TYPE_CHECKING:
@@ -94,6 +96,8 @@ __all__ = [
     "Raw",
     "Run",
     "Sampler",
+    "Sweep",
+    "SweepRow",
     "Vector",
     "__version__",
     "atomic_add",
@@ -135,6 +139,7 @@ __all__ = [
     "read_image",
     "rotate",
     "rsqrt",
+    "sweep",
     "targets",
     "u8",
     "u16",

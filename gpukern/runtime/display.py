@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import zlib
+from collections.abc import Callable
+from typing import Any
 
 from gpukern.diagnostics import Error
 from gpukern.runtime.dtypes import describe
@@ -31,21 +33,37 @@ class Displayed:
         return _saved(view) if view else None
 
     def _ipython_display_(self) -> None:
-        """The static HTML, and then a widget that hides it.
-
-        As two outputs, the HTML shows wherever the widget cannot, as in a reopened notebook.
-        """
-        ipython, view = sys.modules.get("IPython"), self._view()
-        if not (view and config.widgets and ipython and hasattr(ipython.get_ipython(), "kernel")):
+        view = self._view()
+        if not (view and has_widgets()):
             raise NotImplementedError  # IPython then takes the other forms.
-        html = _saved(view)
-        name = f"gk-{zlib.crc32(html.encode(errors='replace')):08x}"
-        static = {"text/plain": repr(self), "text/html": f"<div class='{name}'>{html}</div>"}
-        ipython.display.display(static, raw=True)
-        from gpukern.views.widget import Widget  # Its libraries are slow to import.
 
-        model = {"version_major": 2, "version_minor": 0, "model_id": Widget(view, name).model_id}
-        ipython.display.display({"text/plain": "", _WIDGET: model}, raw=True)
+        def widget(replaces: str) -> Any:
+            from gpukern.views.widget import Widget  # Its libraries are slow to import.
+
+            return Widget(view, replaces)
+
+        show_live(repr(self), _saved(view), widget)
+
+
+def in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def has_widgets() -> bool:
+    return config.widgets and in_notebook()
+
+
+def show_live(text: str, html: str, widget: Callable[[str], Any]) -> None:
+    """The static HTML, and then a widget that is told which class to hide.
+
+    As two outputs, the HTML shows wherever the widget cannot, as in a reopened notebook.
+    """
+    display = sys.modules["IPython"].display.display
+    name = f"gk-{zlib.crc32(html.encode(errors='replace')):08x}"
+    display({"text/plain": text, "text/html": f"<div class='{name}'>{html}</div>"}, raw=True)
+    model = {"version_major": 2, "version_minor": 0, "model_id": widget(name).model_id}
+    display({"text/plain": "", _WIDGET: model}, raw=True)
 
 
 def _saved(view: View) -> str:

@@ -130,7 +130,7 @@ def compile(
     listing's own chip, or else `gk.config.target`. `lang` is "opencl", "il" or "isa"; by default
     it is detected. `options` are as on a compiler's command line.
     """
-    file = _source_file(source)
+    file = source_file(source)
     language = detect_language(file) if lang is None else str(lang).lower()
     if language not in LANGUAGES:
         hint = f"it is {' or '.join(map(repr, LANGUAGES))}, or None to detect it"
@@ -166,7 +166,7 @@ def _path(path: object) -> Path:
     return Path(path)
 
 
-def _source_file(source: object) -> SourceFile:
+def source_file(source: object) -> SourceFile:
     if isinstance(source, os.PathLike):
         return read_source(Path(source))
     if isinstance(source, bytes):

@@ -45,7 +45,11 @@ class PythonKernel(Kernel):
     """
 
     def __init__(
-        self, definition: Definition, template: Job, group_size: tuple[int, int, int] | None
+        self,
+        definition: Definition,
+        template: Job,
+        group_size: tuple[int, int, int] | None,
+        defaults: Mapping[str, object] | None = None,
     ) -> None:
         self._definition, self._template, self._group_size = definition, template, group_size
         self._parameters = definition.signature.parameters
@@ -54,7 +58,7 @@ class PythonKernel(Kernel):
             name: each.default
             for name, each in self._parameters.items()
             if each.default is not each.empty
-        }
+        } | dict(defaults or {})
         self._builds: dict[Forms, _Build] = {}
         self._inherited: list[Captures] = []
         self._shown: Forms | None = None
@@ -250,7 +254,7 @@ def _shares(form: Form, overlaps: bool) -> Form:
     return replace(form, overlaps=overlaps) if isinstance(form, ArrayOf) else form
 
 
-def _group_size(given: object) -> tuple[int, int, int] | None:
+def group_size_of(given: object) -> tuple[int, int, int] | None:
     if given is None:
         return None
     sizes = [whole_number(each) or 0 for each in (given if isinstance(given, tuple) else [given])]
@@ -291,7 +295,7 @@ def kernel(
     `local_size` fixes the size of a work-group, which makes for better code.
     """
     chip = find_chip(config.target if target is None else target)
-    parsed, group_size = parse_options(options), _group_size(local_size)
+    parsed, group_size = parse_options(options), group_size_of(local_size)
 
     def decorate(plain: object) -> PythonKernel:
         definition = define(plain)

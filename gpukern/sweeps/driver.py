@@ -1,0 +1,103 @@
+"""`gk.sweep` itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from gpukern.chips import Chip
+from gpukern.runtime.kernel import Kernel
+from gpukern.runtime.program import Program
+from gpukern.runtime.progress import ProgressBar
+from gpukern.settings import config
+from gpukern.sweeps import workers
+from gpukern.sweeps.agreement import Referee
+from gpukern.sweeps.plan import Plan
+from gpukern.sweeps.results import Sweep
+
+Size = int | tuple[int, ...]
+
+
+def sweep(
+    source: str | Path | Kernel | Program | Callable[..., Any],
+    kernel: str | Iterable[str] | None = None,
+    args: Sequence[Any] | Mapping[str, Any] | Callable[..., Any] = (),
+    targets: str | Iterable[str | Chip] | None = None,
+    options: str | Iterable[str] = "",
+    executor: Any = None,
+    global_size: Size | Callable[..., Size] | None = None,
+    local_size: Size | Callable[..., Size] | None = None,
+    *,
+    defines: Mapping[str, Any] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    local_sizes: Iterable[Size] | None = None,
+    where: Callable[..., bool] | None = None,
+    compare: bool | Collection[str] = True,
+    expected: Mapping[str, Any] | None = None,
+    tolerance: float | None = None,
+    global_offset: Size | None = None,
+    engine: str = "auto",
+    check: bool = False,
+    ignore: str | int | Collection[str | int] | None = None,
+    max_steps: int | None = None,
+) -> Sweep:
+    """Compile, launch and profile every combination, each on a copy of `args`.
+
+    `source` is text, a `pathlib.Path`, a kernel or a program. `kernel`, `targets`, `options` and
+    `local_sizes` list what to try, and so do `defines={"TILE": [4, 8]}` for macros and `constants`
+    for a kernel's parameters. `source`, `args`, `global_size`, `local_size` and the filter `where`
+    can be functions whose parameters name what they need: `local_size=lambda TILE: (TILE, TILE)`.
+
+    The arrays that the kernel writes, or those that `compare` names, must agree with most other
+    variants', or else with `expected={"y": array}`; floats within the relative `tolerance`.
+    `executor` is a `concurrent.futures.Executor` or a Dask client. The rest is as in a launch.
+    """
+    if max_steps is None and not check:
+        max_steps = config.max_steps  # A worker has a configuration of its own.
+    swept = {
+        "kernel": kernel,
+        "targets": targets,
+        "options": options,
+        "defines": defines,
+        "constants": constants,
+        "local_sizes": local_sizes,
+    }
+    given = {
+        "source": source,
+        "args": args,
+        "global_size": global_size,
+        "local_size": local_size,
+        "where": where,
+    }
+    launch = {
+        "global_offset": global_offset,
+        "engine": engine,
+        "check": check,
+        "ignore": ignore,
+        "max_steps": max_steps,
+    }
+    plan, referee = Plan(swept, given, launch), Referee(compare, expected, tolerance)
+    try:
+        return _run(plan, referee, workers.executor_of(executor))
+    except KeyboardInterrupt as interrupt:
+        raise interrupt.with_traceback(None) from None  # Where the compiler was is no help.
+
+
+def _run(plan: Plan, referee: Referee, executor: Executor | None) -> Sweep:
+    variants, finished = plan.variants(), []
+    outcomes = workers.outcomes(map(plan.trial, variants), executor)
+    with closing(ProgressBar("sweep", "variants")) as bar, closing(outcomes):
+        for number, outcome in enumerate(outcomes):
+            if not outcome.error:
+                referee.add(number, outcome.outputs)
+            outcome.outputs = {}
+            finished.append(outcome)
+            bar.show(len(finished), len(variants))
+    mismatches = referee.mismatches()
+    pairs = enumerate(zip(variants, finished, strict=True))
+    rows = [plan.row(variant, outcome, mismatches.get(n)) for n, (variant, outcome) in pairs]
+    axes = [name for name, values in plan.axes.items() if len(values) > 1]
+    return Sweep(rows, axes, referee.is_comparing)

@@ -1,0 +1,92 @@
+"""Compiles, launches and profiles one variant. This is the part that a worker runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from gpukern.diagnostics import Error, LaunchError, did_you_mean
+from gpukern.isa.disassembly import Stats
+from gpukern.runtime.geometry import Sizes
+from gpukern.runtime.kernel import Kernel
+from gpukern.runtime.python import PythonKernel
+from gpukern.sweeps.snapshot import Key, Snapshot, array_of
+from gpukern.sweeps.subjects import Recipe, Subject
+from gpukern.timing import Profile
+
+
+class Output(NamedTuple):
+    name: str
+    array: NDArray[Any]
+    is_written: bool
+
+
+@dataclass
+class Outcome:
+    """As much as was found out before the error, if there is one."""
+
+    kernel: str | None = None
+    stats: Stats | None = None
+    sizes: tuple[Sizes, Sizes] | None = None
+    profile: Profile | None = None
+    error: str | None = None
+    outputs: dict[Key, Output] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    subject: Subject
+    recipe: Recipe
+    arguments: Snapshot
+    constants: Mapping[str, object]
+    optional: frozenset[str]
+    """The constants that one of the sweep's functions reads, so that the kernel need not."""
+    launch: Mapping[str, Any]
+
+    def run(self) -> Outcome:
+        outcome = Outcome()
+        try:
+            self._fill(outcome)
+        except Error as error:
+            outcome.error = str(error)
+        return outcome
+
+    def _fill(self, outcome: Outcome) -> None:
+        kernel = self.subject.kernel(self.recipe)
+        outcome.kernel, names = kernel.name, _parameter_names(kernel)
+        values = self.arguments.copy()
+        args = [value for key, value in values.items() if isinstance(key, int)]
+        named: dict[str, Any] = {
+            key: value for key, value in values.items() if isinstance(key, str)
+        }
+        for name, value in self._constants_for(kernel.name, names).items():
+            if name in names[: len(args)]:  # It replaces what `args` has in its place.
+                args[names.index(name)] = value
+            else:
+                named[name] = value
+        outcome.stats = kernel._resolve(args, named)[0].disassembly.stats
+        run = kernel(*args, **(named | dict(self.launch)))
+        outcome.sizes, outcome.profile = (run.global_size, run.local_size), run.profile
+        if self.launch["check"] and run.findings:
+            outcome.error = str(run.findings[0])
+        for key, value in values.items():
+            if (array := array_of(value)) is not None:
+                name = names[key] if isinstance(key, int) else key
+                outcome.outputs[key] = Output(name, array, name in run.written)
+
+    def _constants_for(self, kernel: str, names: list[str]) -> dict[str, object]:
+        for name in self.constants:
+            if name not in names and name not in self.optional:
+                advice = "a macro goes in defines=; a Python kernel takes a gk.Const parameter"
+                hint = did_you_mean(name, names, advice)
+                raise LaunchError(f"'{kernel}' has no parameter '{name}'", hint=hint)
+        return {name: value for name, value in self.constants.items() if name in names}
+
+
+def _parameter_names(kernel: Kernel) -> list[str]:
+    if isinstance(kernel, PythonKernel):
+        return list(kernel._parameters)
+    return [each.name for each in kernel._binary.signature.explicit]
