@@ -27,5 +27,5 @@ def test_every_option_is_in_the_manual():
 def test_every_package_is_listed_for_the_wheel():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     folders = (path.parent.relative_to(ROOT) for path in ROOT.glob("gpukern/**/__init__.py"))
-    found = {".".join(folder.parts) for folder in folders} | {"gpukern.magics"}
+    found = {".".join(folder.parts) for folder in folders} | {"gpukern.magics", "gpukern.notebooks"}
     assert set(project["tool"]["setuptools"]["packages"]) == found

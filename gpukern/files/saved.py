@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
-import secrets
 import zlib
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +18,7 @@ from gpukern.files import source_map
 from gpukern.files.contents import Contents, Recipe
 from gpukern.files.elf import Elf, image
 from gpukern.signature import DataType, Field
+from gpukern.storage import replace_file
 
 VERSION = 1
 _STAMP, _PROGRAM = ".gpukern.version", ".gpukern.program"
@@ -39,30 +37,11 @@ def write(contents: Contents, path: Path) -> None:
     stamp = f"{VERSION} {_checksum(sections.values())}".encode()
     data = image({_STAMP: stamp, **sections})
     read(Elf(data))  # An error now is better than a file that will not open.
-    _replace_file(path, data)
+    replace_file(path, data)
 
 
 def _checksum(parts: Iterable[bytes]) -> str:
     return f"{zlib.crc32(b''.join(parts)):08x}"
-
-
-def _replace_file(path: Path, data: bytes) -> None:
-    """Whatever happens, the path holds the old file or the whole new one."""
-    target = Path(os.path.realpath(path))
-    partial = target.parent / f".{secrets.token_hex(8)}.partial"
-    try:
-        if target.exists() and not target.is_file():
-            raise Error(f"cannot save to {path}: it is not a file", hint="give a file's name")
-        with open(partial, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        raise Error(f"cannot save to {path}: {error.strerror}") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def _kernel_record(binary: Binary, contents: Contents, files: source_map.Files) -> dict[str, Any]:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 from gpukern import emulator
 from gpukern.binary import Binary
@@ -17,13 +16,12 @@ from gpukern.emulator import ENGINES
 from gpukern.runtime import geometry
 from gpukern.runtime.arguments import Bound, bind
 from gpukern.runtime.geometry import show
+from gpukern.runtime.progress import ProgressBar
 from gpukern.runtime.run import Run
 from gpukern.settings import config, whole_number
 from gpukern.views.previews import Preview
 from gpukern.views.view import Build
 
-_QUIET_SECONDS = 1.0
-"""A launch shows a progress bar once it has run this long."""
 _CHECKED_SLOWDOWN = 100
 """The sanitizer has no native code, and would take many minutes to reach the usual step limit."""
 
@@ -70,7 +68,7 @@ def launch(build: Build, request: Request, checks: emulator.Checks | None = None
     for message in bound.warnings:
         warnings.warn(message, LaunchWarning, stacklevel=3)
     name, started = binary.signature.name, time.perf_counter()
-    with closing(_ProgressBar(name)) as bar, bound.messages:
+    with closing(ProgressBar(name, "groups")) as bar, bound.messages:
         outcome = emulator.run(
             emulator.load(binary),
             bound.memory,
@@ -103,23 +101,3 @@ def step_limit(given: object, default: int) -> int:
     if steps is None or steps < 1:
         raise LaunchError(f"max_steps cannot be {given!r}", hint="it is a positive whole number")
     return min(steps, 1 << 62)
-
-
-class _ProgressBar:
-    def __init__(self, name: str) -> None:
-        self._name, self._started = name, time.monotonic()
-        self._bar: Any = None
-
-    def show(self, done: int, total: int) -> None:
-        if self._bar is None and done < total and time.monotonic() - self._started > _QUIET_SECONDS:
-            from tqdm.auto import tqdm  # Most launches never need it.
-
-            self._bar = tqdm(
-                desc=self._name, total=total, initial=done, unit=" groups", leave=False
-            )
-        if self._bar is not None:
-            self._bar.update(done - self._bar.n)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()

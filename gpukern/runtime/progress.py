@@ -10,6 +10,7 @@ from gpukern.runtime.display import in_notebook
 from gpukern.views.markup import tag
 
 _QUIET_SECONDS = 1.0
+"""Nothing shows until the work has taken this long."""
 _REDRAW_SECONDS = 0.2
 
 

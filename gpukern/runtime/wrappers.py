@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+
+from gpukern.images import Image
 
 
 @dataclass(frozen=True)
@@ -20,3 +23,9 @@ class Raw:
     """Passes any array as its bytes, whatever the parameter's type."""
 
     array: NDArray[Any]
+
+
+def array_of(value: object) -> NDArray[Any] | None:
+    """The array of numbers that an argument is, or wraps."""
+    array = value.array if isinstance(value, Raw | Image) else value
+    return array if isinstance(array, np.ndarray) and not array.dtype.hasobject else None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpukern.diagnostics import Error
 from gpukern.images import Image
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.wrappers import Raw
+from gpukern.runtime.wrappers import Raw, array_of
 
 Key = int | str
 """An argument's position, or its keyword."""
@@ -31,11 +31,6 @@ class _Place:
 
     def within(self, blocks: list[NDArray[np.uint8]]) -> NDArray[Any]:
         return np.ndarray(self.shape, self.dtype, blocks[self.block], self.offset, self.strides)
-
-
-def array_of(value: object) -> NDArray[Any] | None:
-    array = value.array if isinstance(value, Raw | Image) else value
-    return array if isinstance(array, np.ndarray) and not array.dtype.hasobject else None
 
 
 class Snapshot:

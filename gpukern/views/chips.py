@@ -16,6 +16,12 @@ def _cells(chip: Chip) -> tuple[str, ...]:
     return (chip.name, chip.generation.value, ", ".join(chip.cards), *map(str, numbers), doubles)
 
 
+def text_table() -> str:
+    rows = [_HEADINGS, *map(_cells, targets.values())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
 @dataclass(frozen=True, repr=False)
 class Overview:
     defaults: dict[str, object]
@@ -25,10 +31,7 @@ class Overview:
         return "Defaults: " + ", ".join(f"{name}={value}" for name, value in self.defaults.items())
 
     def __repr__(self) -> str:
-        rows = [_HEADINGS, *map(_cells, targets.values())]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, "", self._footer])
+        return f"{text_table()}\n\n{self._footer}"
 
     def _repr_html_(self) -> str:
         return str(page(table(_HEADINGS, map(_cells, targets.values())), note(self._footer)))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpukern as gk
-from gpukern.runtime import launch
+from gpukern.runtime import progress
 from tests import kernels
 
 SOURCE = """
@@ -198,7 +198,7 @@ def test_ctrl_c_stops_a_launch(program):
 
 
 def test_a_long_launch_shows_a_progress_bar(program, capsys, monkeypatch):
-    monkeypatch.setattr(launch, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     program.saxpy(1, floats(1 << 22), floats(1 << 22), global_size=1 << 22, engine="numpy")
     assert "/16384" in capsys.readouterr().err
 

@@ -1,0 +1,70 @@
+"""Makes a program of the file that a command names, be it text or a binary."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from gpukern.chips import find_chip
+from gpukern.cli.reporting import report
+from gpukern.compiler import Job, detect_language
+from gpukern.diagnostics import CompileError, SourceFile, did_you_mean
+from gpukern.options import parse_options
+from gpukern.runtime.program import Program, chip_for, load
+from gpukern.text import MAX_SOURCE_BYTES, decode, read_source, source_from_text
+
+
+def open_program(request: Namespace) -> Program:
+    is_binary = request.file != "-" and _is_elf(Path(request.file))
+    program = _loaded(request) if is_binary else _compiled(request)
+    report(*program.warnings)
+    if request.kernel and request.kernel not in program.kernels:
+        known = f"it has {', '.join(program) or 'none'}"
+        hint = did_you_mean(request.kernel, program.kernels, known)
+        raise CompileError(f"{request.file} has no kernel '{request.kernel}'", hint=hint)
+    if not program.kernels:
+        raise CompileError(f"there is nothing to {request.command}")
+    return program
+
+
+def _is_elf(path: Path) -> bool:
+    """A pipe can be read only once, so it counts as text. `read_source` words any error."""
+    try:
+        if not path.is_file():
+            return False
+        with open(path, "rb") as file:
+            return file.read(4) == b"\x7fELF"
+    except OSError:
+        return False
+
+
+def _text(name: str) -> SourceFile:
+    if name != "-":
+        return read_source(name)
+    data = sys.stdin.buffer.read(MAX_SOURCE_BYTES + 1) if sys.stdin else b""
+    return source_from_text("<stdin>", decode(data))
+
+
+def _compiled(request: Namespace) -> Program:
+    source = _text(request.file)
+    language = request.lang or detect_language(source)
+    job = Job(source, language, chip_for(source, language, request.target), request.options)
+    program = Program(replace(job, only=request.kernel or ""))
+    # If that kernel is missing, the message names the others.
+    return Program(job) if request.kernel and not program.kernels else program
+
+
+def _loaded(request: Namespace) -> Program:
+    program = load(request.file)
+    job = program._job
+    chip = job.chip if request.target is None else find_chip(request.target)
+    if chip.name == job.chip.name and not request.options.words:
+        return program
+    if not job.source.text:
+        message = f"{request.file} has no source to compile again; it is for {job.chip.name}"
+        raise CompileError(message, hint="leave out --target and the compiler's options")
+    options = parse_options(job.options.words + request.options.words)
+    only = next(iter(program)) if len(program.kernels) == 1 else ""  # Its source may have more.
+    return Program(replace(job, chip=chip, options=options, only=only))
