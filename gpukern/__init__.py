@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from gpukern.chips import targets
 from gpukern.diagnostics import CompileError, Diagnostic, Error, KernelFault, LaunchError
 from gpukern.emulator import Finding
+from gpukern.exercises import Case, Exercise, Grade
 from gpukern.frontends.dsl.language import (
     Array,
     Const,
@@ -78,13 +79,16 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Array",
+    "Case",
     "Comparison",
     "CompileError",
     "Const",
     "Debugger",
     "Diagnostic",
     "Error",
+    "Exercise",
     "Finding",
+    "Grade",
     "Image",
     "Kernel",
     "KernelFault",

@@ -145,6 +145,10 @@ class Kernel(Displayed):
         return self._compiled, args, kwargs
 
     @property
+    def _parameter_names(self) -> list[str]:
+        return [each.name for each in self._binary.signature.explicit]
+
+    @property
     def name(self) -> str:
         return self._binary.signature.name
 

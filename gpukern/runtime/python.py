@@ -66,6 +66,10 @@ class PythonKernel(Kernel):
         self._build_if_settled()
 
     @property
+    def _parameter_names(self) -> list[str]:
+        return list(self._parameters)
+
+    @property
     def name(self) -> str:
         return self._definition.name
 

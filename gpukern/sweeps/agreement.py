@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpukern.diagnostics import Error, did_you_mean
+from gpukern.runtime.closeness import are_close, checked_tolerance
 from gpukern.runtime.dtypes import describe
-from gpukern.sweeps.snapshot import Key
+from gpukern.runtime.snapshot import Key
 from gpukern.sweeps.trial import Output
 
-_TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-10}
-"""By a float's size. They allow for sums of thousands of terms that are taken in another order."""
 _MAX_CAMPS = 16
 """Each keeps a copy of the arrays."""
 
@@ -35,10 +33,7 @@ class Referee:
     def __init__(self, compare: object, expected: object, tolerance: object) -> None:
         self._expected = _expected_arrays(expected)
         self._names = list(self._expected) or _compared_names(compare)
-        if tolerance is not None and not (isinstance(tolerance, Real) and float(tolerance) >= 0):
-            hint = "it is a relative error, such as 1e-3; compare=False turns the check off"
-            raise Error(f"tolerance cannot be {tolerance!r}", hint=hint)
-        self._tolerance = None if tolerance is None else float(tolerance)
+        self._tolerance = checked_tolerance(tolerance)
         self._camps: list[_Camp] = []
         self._mismatches: dict[int, str] = {}
 
@@ -130,23 +125,10 @@ def _difference(name: str, got: NDArray[Any], wanted: NDArray[Any], tolerance: f
     if got.dtype.names:
         parts = (_difference(f"{name}.{n}", got[n], wanted[n], tolerance) for n in got.dtype.names)
         return next(filter(None, parts), "")
-    wrong = ~_are_close(got, wanted, tolerance)
+    wrong = ~are_close(got, wanted, tolerance)
     if not wrong.any():
         return ""
     index = np.unravel_index(np.argmax(wrong), got.shape)
     count = f"{np.count_nonzero(wrong):,} of {got.size:,} elements differ"
     place = ", ".join(map(str, index))
     return f"{count}: {name}[{place}] is {got[index]!s}, not {wanted[index]!s}"
-
-
-def _are_close(got: NDArray[Any], wanted: NDArray[Any], tolerance: float | None) -> Any:
-    if got.dtype.kind not in "fc":
-        return np.asarray(got == wanted)
-    if tolerance is None:
-        tolerance = _TOLERANCES.get(got.real.itemsize, 0.0)
-    # A sum that nearly cancels is as inexact as its neighbours, so allow a typical element's error.
-    sizes = np.abs(wanted[np.isfinite(wanted) & (wanted != 0)])
-    typical = float(np.median(sizes.astype(np.float64))) if sizes.size else 0.0
-    with np.errstate(all="ignore"):
-        close = np.isclose(got, wanted, tolerance, tolerance * typical, equal_nan=True)
-    return np.asarray(close)

@@ -13,9 +13,9 @@ from gpukern.chips import find_chip
 from gpukern.diagnostics import Error
 from gpukern.options import parse_options
 from gpukern.runtime.geometry import Sizes
+from gpukern.runtime.snapshot import Snapshot
 from gpukern.settings import config, whole_number
 from gpukern.sweeps.results import SweepRow
-from gpukern.sweeps.snapshot import Snapshot
 from gpukern.sweeps.subjects import Recipe, subject_of
 from gpukern.sweeps.trial import Outcome, Trial
 from gpukern.sweeps.variants import Dependent, Variant, choices, combinations, named_choices

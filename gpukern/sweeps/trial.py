@@ -13,8 +13,8 @@ from gpukern.isa.disassembly import Stats
 from gpukern.runtime.geometry import Sizes
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.python import PythonKernel
+from gpukern.runtime.snapshot import Key, Snapshot
 from gpukern.runtime.wrappers import array_of
-from gpukern.sweeps.snapshot import Key, Snapshot
 from gpukern.sweeps.subjects import Recipe, Subject
 from gpukern.timing import Profile
 

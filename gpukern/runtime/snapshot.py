@@ -1,4 +1,4 @@
-"""A launch's arguments, kept so that each variant can have a copy of its own."""
+"""A launch's arguments, kept so that each of many launches can have a copy of its own."""
 
 from __future__ import annotations
 

@@ -1,0 +1,65 @@
+"""The launches that an exercise makes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gpukern.diagnostics import Error
+from gpukern.runtime.arguments import LAUNCH_KEYWORDS
+from gpukern.runtime.dtypes import describe
+from gpukern.runtime.snapshot import Key, Snapshot, array_of
+
+KEYWORDS = (*LAUNCH_KEYWORDS, "ignore")
+_SEED = 0
+_USAGE = "each is a gk.Case(x, y, global_size=x.size), written as the kernel's call would be"
+
+
+class Case:
+    """The arguments of one launch, as its call would give them. The arrays are copied now.
+
+    With no `global_size`, there is a work-item for each element of the first array.
+    """
+
+    def __init__(self, /, *args: Any, **keywords: Any) -> None:
+        self._launch = {name: keywords.pop(name) for name in KEYWORDS if name in keywords}
+        self._by_position, self._by_name = Snapshot(args), Snapshot(keywords)
+        arrays = (each for each in map(array_of, self._arguments().values()) if each is not None)
+        if (first := next(arrays, None)) is not None:
+            self._launch.setdefault("global_size", first.size)
+
+    def _arguments(self) -> dict[Key, object]:
+        """A fresh copy."""
+        return self._by_position.copy() | self._by_name.copy()
+
+
+Cases = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
+
+
+def listed(cases: Cases) -> list[Case]:
+    """A function gets the same random numbers every time, so that grades repeat."""
+    given = cases(np.random.default_rng(_SEED)) if callable(cases) else cases
+    if not isinstance(given, Iterable) or isinstance(given, str | Mapping | np.ndarray):
+        raise Error(f"cases cannot be {describe(given)}", hint=f"pass a list; {_USAGE}")
+    if found := list(map(_as_case, given)):
+        return found
+    raise Error("an exercise needs at least one case", hint=_USAGE)
+
+
+def _as_case(given: object) -> Case:
+    if isinstance(given, Case):
+        return given
+    if isinstance(given, tuple | list):
+        return Case(*given)
+    if isinstance(given, Mapping) and all(isinstance(key, str) for key in given):
+        named = dict(given)
+        return Case(*named.pop("args", ()), **named)
+    raise Error(f"a case cannot be {describe(given)}", hint=_USAGE)
+
+
+def called(function: Callable[..., Any], arguments: Mapping[Key, object], **more: Any) -> Any:
+    by_position = [value for key, value in arguments.items() if isinstance(key, int)]
+    by_name = {key: value for key, value in arguments.items() if isinstance(key, str)}
+    return function(*by_position, **by_name, **more)

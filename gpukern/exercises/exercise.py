@@ -1,0 +1,154 @@
+"""Runs a kernel on each case, and judges it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpukern.chips import Chip, find_chip
+from gpukern.diagnostics import Error
+from gpukern.exercises.cases import Case, Cases, called, listed
+from gpukern.exercises.grade import Grade
+from gpukern.exercises.limits import parse_limits
+from gpukern.exercises.mistakes import Mistake, mistakes
+from gpukern.runtime.closeness import checked_tolerance
+from gpukern.runtime.dtypes import describe
+from gpukern.runtime.kernel import Kernel
+from gpukern.runtime.program import Program
+from gpukern.runtime.run import Run
+from gpukern.runtime.snapshot import Key, array_of
+from gpukern.timing import Profile
+from gpukern.views.markup import counted
+
+_MOST_FINDINGS = 3
+Arrays = dict[Key, NDArray[Any]]
+
+
+class Exercise:
+    """Grades kernels.
+
+    `reference` takes a case's arguments and changes the arrays as the kernel should. Or it returns
+    what the last array should become, or the last few as a tuple.
+
+    `cases` is a list of `gk.Case`, or a function that yields them from a seeded NumPy generator.
+
+    `require` limits the kernel's stats, and its profile on the last case, as in `{"gprs": 16}`.
+    Since those depend on the chip, `target` can name the one that the kernel must be built for.
+    """
+
+    def __init__(
+        self,
+        reference: Callable[..., Any],
+        cases: Cases,
+        require: Mapping[str, float | str] | None = None,
+        *,
+        target: str | Chip | None = None,
+        tolerance: float | None = None,
+    ) -> None:
+        if not callable(reference):
+            hint = "it is a function that does with NumPy what the kernel should do"
+            raise Error(f"the reference cannot be {describe(reference)}", hint=hint)
+        self._reference, self._given_cases = reference, cases
+        self._limits, self._tolerance = parse_limits(require), checked_tolerance(tolerance)
+        self._target = None if target is None else find_chip(target).name
+
+    @cached_property
+    def _cases(self) -> list[Case]:
+        """Made when first needed, so that a file of many exercises loads at once."""
+        return listed(self._given_cases)
+
+    def check(
+        self, kernel: Kernel | Program, *, global_size: object = None, local_size: object = None
+    ) -> Grade:
+        """A size replaces the cases' own. It may be a function of the kernel's arguments."""
+        kernel, given = _one_kernel(kernel), {"global_size": global_size, "local_size": local_size}
+        sizes = {name: size for name, size in given.items() if size is not None}
+        if self._target and kernel.target != self._target:
+            return Grade(False, [f"Compile it for {self._target}, not for {kernel.target}."])
+        for number, case in enumerate(self._cases, start=1):
+            problems, found = self._try(kernel, case, sizes)
+            if problems:
+                which = f"Case {number} of {len(self._cases)}, {_call(kernel, case, sizes)}, fails."
+                return Grade(False, [which, *problems], tuple(found))
+        verdicts = self._judge(kernel, sizes)
+        right = f"Right on {counted(len(self._cases), 'case')}, and the sanitizer finds nothing."
+        return Grade(all(is_met for is_met, _ in verdicts), [right, *(s for _, s in verdicts)])
+
+    def _try(
+        self, kernel: Kernel, case: Case, sizes: Mapping[str, object]
+    ) -> tuple[list[str], list[Mistake]]:
+        wanted, before, arguments = (
+            self._expected(case),
+            _arrays(case._arguments()),
+            case._arguments(),
+        )
+        try:
+            run: Run = called(kernel, arguments, check=True, **_keywords(case, sizes))
+        except Error as error:
+            return [str(error)], []
+        found: list[Mistake] = []
+        for key, got in _arrays(arguments).items():
+            found += mistakes(_name(kernel, key), got, wanted[key], before[key], self._tolerance)
+        findings = [str(each) for each in run.findings[:_MOST_FINDINGS]]
+        return [*findings, *(each.message for each in found)], found
+
+    def _expected(self, case: Case) -> Arrays:
+        arguments = case._arguments()
+        arrays, result = _arrays(arguments), called(self._reference, arguments)
+        results = () if result is None else result if isinstance(result, tuple) else (result,)
+        if any(result is each for each in arrays.values()):
+            return arrays
+        for key, value in zip(reversed(arrays), reversed(results), strict=False):
+            if np.size(value) != arrays[key].size or len(results) > len(arrays):
+                message = f"the reference returns {describe(value)} for {describe(arrays[key])}"
+                raise Error(message, hint="let it change the arrays in place, as the kernel does")
+            arrays[key] = np.reshape(value, arrays[key].shape).astype(arrays[key].dtype)
+        return arrays
+
+    def _judge(self, kernel: Kernel, sizes: Mapping[str, object]) -> list[tuple[bool, str]]:
+        @cache
+        def profile() -> Profile:
+            """Not that of the checked launch, which may run other code."""
+            case = self._cases[-1]
+            run: Run = called(kernel, case._arguments(), **_keywords(case, sizes))
+            return run.profile
+
+        return [limit.judge(kernel.stats, profile) for limit in self._limits]
+
+    def __repr__(self) -> str:
+        return "<Exercise: call its check(kernel)>"
+
+
+def _one_kernel(given: object) -> Kernel:
+    if isinstance(given, Program) and len(given.kernels) == 1:
+        return next(iter(given.kernels.values()))
+    if not isinstance(given, Kernel):
+        hint = "pass the kernel itself, without calling it"
+        raise Error(f"an exercise cannot check {describe(given)}", hint=hint)
+    return given
+
+
+def _arrays(arguments: Mapping[Key, object]) -> Arrays:
+    return {key: each for key, value in arguments.items() if (each := array_of(value)) is not None}
+
+
+def _keywords(case: Case, sizes: Mapping[str, object]) -> dict[str, object]:
+    chosen = {n: called(s, case._arguments()) if callable(s) else s for n, s in sizes.items()}
+    return case._launch | chosen
+
+
+def _name(kernel: Kernel, key: Key) -> str:
+    return key if isinstance(key, str) else kernel._parameter_names[key]
+
+
+def _call(kernel: Kernel, case: Case, sizes: Mapping[str, object]) -> str:
+    words = []
+    for key, value in (case._arguments() | _keywords(case, sizes)).items():
+        array = array_of(value)
+        text = str(value) if array is None else f"{array.dtype.name}{list(array.shape)}"
+        words.append(f"{key}={text}" if isinstance(key, str) else text)
+    return f"{kernel.name}({', '.join(words)})"
