@@ -149,6 +149,7 @@ __all__ = [
     "u16",
     "u32",
     "u64",
+    "unload_ipython_extension",
     "unroll",
     "vector",
     "write_image",
@@ -161,3 +162,8 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     if importlib.util.find_spec("gpukern.magics") is None:
         __path__.append(str(Path(__file__).parent.parent))
     importlib.import_module("gpukern.magics").register(shell)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    """What `%unload_ext gpukern` calls."""
+    importlib.import_module("gpukern.magics").unregister(shell)

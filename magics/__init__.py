@@ -11,6 +11,7 @@ from gpukern.settings import config
 from gpukern.views.chips import Overview
 
 from .cells import Notebook
+from .completion import complete
 from .flags import cell_help, parse_line
 
 _LANGUAGES = {"il": "AMD IL", "opencl": "OpenCL C", "isa": "listing"}
@@ -25,6 +26,18 @@ def register(shell: Any) -> None:
             _cell_magic(shell.gpukern_notebook, language), "cell", language
         )
     shell.register_magic_function(gpukern, "line")
+    if complete not in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.append(complete)
+
+
+def unregister(shell: Any) -> None:
+    """The kernels stay, and so do the named cells. So does a magic that is now another's."""
+    magics = shell.magics_manager.magics
+    for kind, name in [("line", "gpukern"), *(("cell", language) for language in _LANGUAGES)]:
+        if getattr(magics[kind].get(name), "__module__", None) == __name__:
+            del magics[kind][name]
+    if complete in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.remove(complete)
 
 
 def _cell_magic(notebook: Notebook, language: str) -> Callable[[str, str], object]:

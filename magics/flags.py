@@ -22,7 +22,7 @@ _CELL_FLAGS = {
     "compare": _Flag(("--compare",), '"FLAGS"', "Compile again with these added, side by side."),
     "quiet": _Flag(("-q", "--quiet"), "", "Show nothing but warnings and errors."),
 }
-_BY_SPELLING = {each: key for key, flag in _CELL_FLAGS.items() for each in flag.spellings}
+SPELLINGS = {each: key for key, flag in _CELL_FLAGS.items() for each in flag.spellings}
 
 
 @dataclass
@@ -39,7 +39,7 @@ def parse_line(text: str) -> Line:
     words = iter(split_words(text))
     for word in words:
         spelling, has_value, value = word.partition("=")
-        key = _BY_SPELLING.get(spelling)
+        key = SPELLINGS.get(spelling)
         if key is None:
             _refuse_near_miss(spelling)
             line.options.append(word)
@@ -53,7 +53,7 @@ def parse_line(text: str) -> Line:
 
 def _refuse_near_miss(spelling: str) -> None:
     is_option = spelling.startswith(tuple(flag.name for flag in FLAGS))
-    long_flags = [each for each in _BY_SPELLING if each.startswith("--")]
+    long_flags = [each for each in SPELLINGS if each.startswith("--")]
     if spelling.startswith("-") and not is_option and (hint := did_you_mean(spelling, long_flags)):
         raise CompileError(f"unknown flag '{spelling}'", hint=hint)
 

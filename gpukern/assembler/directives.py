@@ -145,10 +145,10 @@ class _Reader:
 
     def read(self, line: Line) -> None:
         self.line, name = line, line.text[1:].split()[0] if line.text[1:].strip() else ""
-        if name not in _DIRECTIVES:
-            hint = did_you_mean(name, _DIRECTIVES, f"the directives are {', '.join(_DIRECTIVES)}")
+        if name not in DIRECTIVES:
+            hint = did_you_mean(name, DIRECTIVES, f"the directives are {', '.join(DIRECTIVES)}")
             raise line.error(f"unknown directive '.{name}'", hint)
-        method, form = _DIRECTIVES[name]
+        method, form = DIRECTIVES[name]
         try:
             method(self, *shlex.split(line.text)[1:])
         except (ValueError, TypeError, LookupError):
@@ -302,7 +302,7 @@ class _Reader:
         """For what has been read already."""
 
 
-_DIRECTIVES: dict[str, tuple[Callable[..., None], str]] = {
+DIRECTIVES: dict[str, tuple[Callable[..., None], str]] = {
     "kernel": (_Reader.kernel, "NAME [plain] [pixel_shader] [any_groups]"),
     "target": (_Reader.nothing, "CHIP"),
     "group_size": (_Reader.group_size, "X [Y [Z]]"),

@@ -30,8 +30,8 @@ class Declarations:
         self.module, self.scope = module, scope
 
     def read(self, line: Line) -> None:
-        name, controls = split_mnemonic(line, _DECLARATIONS)
-        declare, allowed = _DECLARATIONS[name]
+        name, controls = split_mnemonic(line, DECLARATIONS)
+        declare, allowed = DECLARATIONS[name]
         check_controls(line, name, controls, allowed.split())
         if self.module.is_pixel_shader and re.search("lds|thread", name):
             raise line.error(f"a pixel shader has no '{name}'", "start with il_cs_2_0")
@@ -178,7 +178,7 @@ def _declare_elements(line: Line, file: File, sizes: dict[int, int]) -> None:
     sizes[register.number] = max(index.offset, sizes.get(register.number, 0))
 
 
-_DECLARATIONS: dict[str, tuple[Callable[[Declarations, Line, dict[str, str]], None], str]] = {
+DECLARATIONS: dict[str, tuple[Callable[[Declarations, Line, dict[str, str]], None], str]] = {
     "dcl_literal": (Declarations.declare_literal, ""),
     "dcl_cb": (Declarations.declare_constant_buffer, ""),
     "dcl_indexed_temp_array": (Declarations.declare_array, ""),

@@ -52,6 +52,9 @@ class Compiled:
             raise CompileError(f"{job.source.name} now has no kernel '{job.only}'", hint=hint)
         return cls(job, *kernels[0])
 
+    def __deepcopy__(self, memo: object) -> Compiled:
+        return self  # It never changes.
+
     @cached_property
     def il(self) -> str:
         if not (self.module or self.saved_il):

@@ -104,6 +104,12 @@ class PythonKernel(Kernel):
         other._checked_build(other._shown)
         return other
 
+    def __deepcopy__(self, memo: object) -> PythonKernel:
+        """As for a plain function, the Python around it is not copied."""
+        other = copy.copy(self)
+        other._builds = dict(self._builds)
+        return other
+
     def _build_if_settled(self) -> None:
         """So that mistakes show at once. A name may still be defined before the first launch."""
         with suppress(UnknownName):

@@ -6,6 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 import gpukern as gk
 from gpukern.runtime import progress
@@ -243,3 +245,19 @@ def test_plain_il_refuses_wrong_bindings(change, message):
 def test_a_64_bit_array_warns_if_the_kernel_has_no_64_bit_operation():
     with pytest.warns(gk.LaunchWarning, match=r"astype\(np.int32\)"):
         kernels.il(COPY_CONSTANTS)(g=np.zeros(4, np.int64), cb0=[0] * 8, global_size=64)
+
+
+def test_in_a_notebook_the_progress_bar_starts_and_ends_empty(monkeypatch):
+    shown = []
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "in_notebook", lambda: True)
+    shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
+    monkeypatch.setattr(shell.display_pub, "publish", lambda data, **_: shown.append(data))
+    try:
+        bar = progress.ProgressBar("<b>", "groups")
+        bar.show(1, 4000)
+        bar.close()
+    finally:
+        InteractiveShell.clear_instance()
+    html = "<div>&lt;b&gt; <progress value='1' max='4000'></progress> 1 of 4,000 groups</div>"
+    assert shown == [{}, {"text/html": html}, {}]

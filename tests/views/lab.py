@@ -59,6 +59,7 @@ def _start_server(folder, token):
     environment = os.environ | {
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
+        "JUPYTER_PATH": str(_ROOT / "magics"),  # For its labextensions folder.
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTER_TOKEN": token,
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),

@@ -153,3 +153,33 @@ def test_the_debugger_steps_forward_and_back(lab):
     view.get_by_role("button", name="Run ▶▶").click()
     expect(view.get_by_role("alert")).to_contain_text("work-item 100 writes")
     page.close()
+
+
+FILL = "__kernel void fill(__global int* p) { for (int n = 0; n < N; n++) p[n * 64] = 1; }"
+SWEEP = f"""gk.sweep({FILL!r}, args=(np.zeros(4096, "i4"),), global_size=1, compare=False,
+    defines={{"N": [8, "typo", 64, 1]}})"""
+
+
+@pytest.fixture(scope="module")
+def tools(lab):
+    return lab.run("tools", [SWEEP, f"%%opencl -q -DN=1\n{FILL} // remark"])
+
+
+def test_a_sweeps_table_sorts_with_its_failures_last(tools):
+    table = tools.locator(".gk-sweep:has(button)")
+    for order in (["1", "8", "64", "typo"], ["64", "8", "1", "typo"]):
+        table.get_by_role("button", name="Time").click()
+        expect(table.locator("td:nth-child(2)")).to_have_text(order)
+    expect(tools.locator(".gk-sweep:visible")).to_have_count(1)
+
+
+def test_a_cell_is_coloured_as_opencl_while_it_has_the_magic(tools):
+    editor = tools.locator(".jp-Cell .cm-content").nth(2)
+    remark = editor.locator("span", has_text="// remark")
+    expect(remark).to_have_css("font-style", "italic")
+    editor.click()
+    tools.keyboard.press("Control+Home")
+    tools.keyboard.press("Delete")
+    expect(remark).to_have_count(0)
+    tools.keyboard.type("%")
+    expect(remark).to_have_count(1)

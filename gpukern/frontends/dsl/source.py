@@ -16,6 +16,7 @@ from gpukern.diagnostics import CompileError, Location, SourceFile
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 _MARK = "_gpukern_definition"
+_ESCAPES = {"run_line_magic": "%", "system": "!", "getoutput": "!"}
 
 
 class UnknownName(CompileError):
@@ -109,7 +110,23 @@ def _parse(name: str, text: str) -> tuple[SourceFile, dict[int, list[FunctionNod
         if isinstance(node, FunctionNode):
             first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
             functions.setdefault(first, []).append(node)
-    return SourceFile(name, text), functions
+    return SourceFile(name, _as_typed(text) if name == "<cell>" else text), functions
+
+
+def _as_typed(cell: str) -> str:
+    """IPython keeps a cell with its magics and shell commands turned into calls."""
+
+    def restored(call: re.Match[str]) -> str:
+        try:
+            words = ast.literal_eval(f"[{call['arguments']}]")
+            return _ESCAPES[call["method"]] + " ".join(words).rstrip()
+        except (SyntaxError, ValueError, TypeError):
+            return call[0]
+
+    methods = "|".join(_ESCAPES)
+    return re.sub(
+        rf"(?m)get_ipython\(\)\.(?P<method>{methods})\((?P<arguments>.*)\)$", restored, cell
+    )
 
 
 def _is_code_of(node: FunctionNode, code: CodeType) -> bool:

@@ -1,0 +1,118 @@
+"""What Tab offers on a magic's line, and within a kernel cell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+
+from gpukern.assembler.directives import DIRECTIVES
+from gpukern.chips import Chip, find_chip, targets
+from gpukern.diagnostics import Error, SourceFile
+from gpukern.frontends.opencl import vocabulary
+from gpukern.frontends.opencl.library import LIBRARY
+from gpukern.frontends.opencl.preprocessor import predefined_macros
+from gpukern.il import declarations, model, opcodes
+from gpukern.isa.gcn import opcodes as gcn
+from gpukern.isa.vliw import opcodes as vliw
+from gpukern.options import FLAGS
+from gpukern.runtime.program import chip_for
+from gpukern.settings import config
+
+from .flags import SPELLINGS, parse_line
+
+_MAGIC = re.compile(r"\s*(?:%%(opencl|il|isa)|%gpukern)(?=\s)")
+_TARGET_FLAGS = ("-t", "--target")
+_STATEMENTS = (
+    *("if", "else", "for", "while", "do", "switch", "case", "default", "break", "continue"),
+    *("return", "goto", "struct", "union", "enum", "sizeof", "__attribute__"),
+    "reqd_work_group_size",
+)
+
+Words = dict[str, str]
+"""Each with the type that a front end shows beside it."""
+
+
+@context_matcher(priority=1000, identifier="gpukern")  # type: ignore[untyped-decorator]
+def complete(context: CompletionContext) -> dict[str, Any]:
+    """Where it has something to offer, Python's own names are left out."""
+    before = context.text_until_cursor
+    above = context.full_text.split("\n")[: context.cursor_line]
+    on_line, in_cell = _MAGIC.match(before), _MAGIC.match("\n".join([*above, ""]))
+    fragment, words = "", Words()
+    if on_line:
+        fragment, words = _line_words(before, is_cell=bool(on_line[1]))
+    elif in_cell and in_cell[1]:
+        fragment, words = _cell_words(in_cell[1], context.full_text, before)
+    matches = (word for word in words if word.lower().startswith(fragment.lower()))
+    completions = [SimpleCompletion(word, type=words[word]) for word in matches]
+    return {"completions": completions, "matched_fragment": fragment, "suppress": True}
+
+
+def _typed(words: Iterable[str], type_: str) -> Words:
+    return dict.fromkeys(words, type_)
+
+
+def _line_words(before: str, is_cell: bool) -> tuple[str, Words]:
+    *_, previous, fragment = re.split(r"""[\s="']+""", before)
+    if previous in _TARGET_FLAGS:
+        return fragment, _typed(targets, "chip")
+    if choices := next((f.metavar for f in FLAGS if f.name == previous and "|" in f.metavar), ""):
+        return fragment, _typed(choices.split("|"), "value")
+    if re.search(r"""--run[= ]+("[^"]*|'[^']*)$|(--name|--max-gprs|-D|-I) +\S*$""", before):
+        return fragment, {}  # Python's completions are the right ones here, or no worse.
+    flags = [*SPELLINGS, *(flag.name for flag in FLAGS)] if is_cell else _TARGET_FLAGS
+    return fragment, _typed(flags, "flag")
+
+
+def _cell_words(language: str, text: str, before: str) -> tuple[str, Words]:
+    line, _, cell = text.lstrip().partition("\n")
+    # A directive starts with a dot. Anywhere else, a dot comes before a field or a swizzle.
+    is_directive = language == "isa" and re.fullmatch(r"\s*\.\w*", before)
+    fragment = before.lstrip() if is_directive else re.split(r"\W", before)[-1]
+    if not fragment:  # So that Tab still indents.
+        return "", {}
+    names = re.findall(r"\b[A-Za-z_]\w*", re.sub(r"//.*", "", cell))
+    own = _typed((name for name in names if name != fragment), "text")
+    if language == "opencl":
+        return fragment, own | _opencl_words()
+    return fragment, own | (_il_words() if language == "il" else _isa_words(_chip(line, cell)))
+
+
+def _opencl_words() -> Words:
+    keywords = [*_STATEMENTS, *vocabulary.QUALIFIERS]
+    types = [*vocabulary.BASIC_TYPES, *vocabulary.TYPE_NAMES]
+    words = _typed(predefined_macros(), "macro") | _typed(LIBRARY.names(), "function")
+    return words | _typed(keywords, "keyword") | _typed(types, "type")
+
+
+def _il_words() -> Words:
+    registers = (each.value for each in model.File if each.value.startswith("v"))
+    keywords = [
+        "il_cs_2_0",
+        "il_ps_2_0",
+        "end",
+        "endmain",
+        "endfunc",
+        "func",
+        *declarations.DECLARATIONS,
+    ]
+    words = _typed(opcodes.OPCODES, "opcode") | _typed(registers, "register")
+    return words | _typed(keywords, "keyword")
+
+
+def _isa_words(chip: Chip) -> Words:
+    names = list(gcn.OPCODES)
+    if chip.generation.is_vliw:
+        tables = (vliw.ALU, vliw.CF, vliw.FETCH)
+        names = [name for table in tables for name in table if table[name].runs_on(chip)]
+    return _typed(names, "opcode") | _typed((f".{name}" for name in DIRECTIVES), "directive")
+
+
+def _chip(line: str, cell: str) -> Chip:
+    with suppress(Error):  # The cell is half written.
+        return chip_for(SourceFile("", cell), "isa", parse_line(line).flags.get("target"))
+    return find_chip(config.target)
