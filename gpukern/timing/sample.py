@@ -110,7 +110,8 @@ class Sample:
     ) -> tuple[Integers, Integers, Integers, Integers, NDArray[np.bool_]]:
         blocks, places = self.trace.records(wave)
         efforts = self.program.efforts
-        late_runs = _EFFORT // max(1, 2 * efforts[np.unique(blocks)].sum())
+        looped = np.flatnonzero(np.bincount(blocks) > 1)
+        late_runs = _EFFORT // max(1, 2 * efforts[looped].sum())
         is_kept = _occurrences(blocks) < np.clip(late_runs, 1, _MOST_LATE_RUNS)
         is_kept |= efforts[blocks].cumsum() <= _EFFORT
         return np.full_like(blocks, wave), blocks, places, self._jumps(blocks), is_kept
@@ -128,9 +129,12 @@ class Sample:
         return jumps
 
     def _weighted(self, wave: Integers, block: Integers, place: Integers, jump: Integers) -> Runs:
-        times = self.trace.times_run
-        cell = wave * times.shape[1] + block
-        return Runs(wave, block, place, times.ravel()[cell] / np.bincount(cell)[cell], jump)
+        """A loop's first round also waits for what came before, so it stands for no other."""
+        cell = wave * self.trace.times_run.shape[1] + block
+        times, kept = self.trace.times_run.ravel()[cell], np.bincount(cell)[cell]
+        later = (times - 1) / np.maximum(1, kept - 1)
+        weight = np.where(kept == 1, times, np.where(_occurrences(cell) == 0, 1, later))
+        return Runs(wave, block, place, weight, jump)
 
 
 def _occurrences(values: Integers) -> Integers:

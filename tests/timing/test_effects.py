@@ -167,3 +167,12 @@ def test_time_grows_in_step_with_the_launch(target):
     cycles = [profile("out[i] = in[i];", target, n, 256, size=n).cycles for n in sizes]
     assert cycles == sorted(cycles) and cycles[1] < 1.2 * cycles[0]
     assert cycles[-1] / cycles[-2] == pytest.approx(4, rel=0.1)
+
+
+def test_what_comes_before_a_loop_is_not_charged_to_its_every_round():
+    stores = "\n#pragma unroll\nfor (int n = 0; n < 150; n++) out[64 * n + id] = n;\n"
+    loop = "int at = id; for (int n = 0; n < 2000; n++) at = in[at]; out[id] = at;"
+    before, rounds, both = (
+        profile(body, "tahiti", size=1 << 14).cycles for body in (stores, loop, stores + loop)
+    )
+    assert both == pytest.approx(before + rounds, rel=0.15)
