@@ -79,14 +79,23 @@ class Preload(Enum):
     DISPATCH_POINTER = "dispatch_pointer"
     """For clang: that of an HSA dispatch packet, with the launch's sizes."""
     MEMORY_TABLE = "memory_table"
-    """For Catalyst: that of a table with `MEMORY` for every UAV, 32 bytes each."""
+    """For Catalyst: that of a table with `MEMORY` for every UAV, 32 bytes each. An image that is
+    written takes the place of its `slot`."""
     CONSTANTS_TABLE = "constants_table"
     """For Catalyst: that of a table with `GEOMETRY`, `ARGUMENTS` and `CONSTANT_DATA`."""
     CONSTANT_DATA = "constant_data"
     """For Catalyst: the buffer descriptor of the program's own constants."""
+    IMAGE = "image"
+    """The eight-word descriptor of the image that is parameter number `index`."""
+    IMAGE_TABLE = "image_table"
+    """For Catalyst: the address of a table with those of the images that are read, by `slot`."""
+    SAMPLER_TABLE = "sampler_table"
+    """For Catalyst: the same for the samplers, 16 bytes each."""
 
     @property
     def words(self) -> int:
+        if self is Preload.IMAGE:
+            return 8
         if self in (Preload.GROUP_ID, Preload.SCRATCH_OFFSET):
             return 1
         return 2 if self.value.endswith(("_table", "_pointer")) else 4

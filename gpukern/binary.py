@@ -126,6 +126,8 @@ class Binary:
     bindings: tuple[Binding, ...] = ()
     hidden_arguments: int | None = None
     """For clang: where libclc finds the dimensions and the global offset among the arguments."""
+    is_for_rocm: bool = False
+    """Then only the offset lies there, in 64 bits for each dimension."""
     stack_entries: int = 0
     """Of VLIW's control-flow stack, per wave."""
     variables: tuple[Variable, ...] = ()

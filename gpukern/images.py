@@ -11,6 +11,13 @@ from gpukern.diagnostics import LaunchError, did_you_mean
 
 Addressing = Literal["clamp_to_edge", "clamp", "repeat", "mirrored_repeat", "none"]
 Filter = Literal["nearest", "linear"]
+_CATALYST_ADDRESSING: tuple[Addressing, ...] = (
+    "none",
+    "repeat",
+    "clamp_to_edge",
+    "clamp",
+    "mirrored_repeat",
+)
 
 IMAGE_AXES = {
     "image1d": ("width",),
@@ -53,6 +60,16 @@ class Sampler:
     def code(self) -> int:
         mode = get_args(Addressing).index(self.addressing)
         return 4 * mode + 2 * (self.filter == "linear") + bool(self.normalized)
+
+    @property
+    def catalyst_code(self) -> int:
+        mode = _CATALYST_ADDRESSING.index(self.addressing)
+        return bool(self.normalized) + 2 * mode + (32 if self.filter == "linear" else 16)
+
+    @classmethod
+    def of_catalyst_code(cls, code: int) -> Sampler:
+        filter: Filter = "linear" if code & 32 else "nearest"
+        return cls(bool(code & 1), _CATALYST_ADDRESSING[code >> 1 & 7], filter)
 
     @classmethod
     def of_code(cls, code: int) -> Sampler:

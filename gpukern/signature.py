@@ -121,6 +121,9 @@ class Parameter:
     """If the launch binds no array to it, it gets this many bytes of zeros."""
     sampler: Sampler | None = None
     """The state of a sampler that is a constant in the source."""
+    slot: int | None = None
+    """For an image or a sampler of Catalyst's: its place in the driver's tables. The argument
+    buffer then describes it in Catalyst's way."""
 
     @property
     def is_implicit(self) -> bool:

@@ -34,8 +34,10 @@ _KINDS = {kind.name.lower(): kind for kind in Kind}
 _WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER, Kind.OUTPUT)
 _FLAGS = {"const": "const", "restrict": "restrict", "normalized": "normalized", "image": "is_image"}
 _NUMBERS = ("dimensions", "own_bytes")
+_MOST = {"dimensions": 3, "slot": 127}
 _TABLES = {table.name.lower(): table for table in Table}
 _PRELOADS = {what.value: what for what in Preload}
+_OF_PARAMETERS = (Preload.RESOURCE, Preload.IMAGE)
 _SIZES = {"lds": "lds_bytes", "scratch": "scratch_bytes", "gprs": "gprs", "sgprs": "sgprs"}
 
 
@@ -54,7 +56,7 @@ def write(binary: Binary) -> Iterator[str]:
             "needed", *(f"{name}={size}" if size else name for name, size in binary.needed.items())
         )
     if binary.hidden_arguments is not None:
-        yield _line("hidden_arguments", binary.hidden_arguments)
+        yield _line("hidden_arguments", binary.hidden_arguments, *["rocm"] * binary.is_for_rocm)
     for message in signature.messages:
         pieces = [each if isinstance(each, str) else astuple(each) for each in message.pieces]
         yield _line("message", "assert" if message.is_failure else "print", json.dumps(pieces))
@@ -84,7 +86,7 @@ def _line(name: str, *words: object) -> str:
 
 
 def _source(signature: Signature, what: Preload, index: int) -> list[object]:
-    if what is Preload.RESOURCE:
+    if what in _OF_PARAMETERS:
         return [what.value, signature.parameters[index].name]
     return [what.value, index] if index or what is Preload.GROUP_ID else [what.value]
 
@@ -107,6 +109,7 @@ def _arguments(signature: Signature) -> Iterator[str]:
         words += [f"{name}={getattr(each, name)}" for name in _NUMBERS if getattr(each, name)]
         words += [f"shape={each.image_kind}"] if each.image_kind != "image2d" else []
         words += [f"sampler={each.sampler.code}"] if each.sampler else []
+        words += [f"slot={each.slot}"] if each.slot is not None else []
         if each.offset != _next_offset(signature.parameters[:number]):
             words.append(f"offset={each.offset}")
         yield _line(
@@ -189,7 +192,7 @@ class _Reader:
 
     def _source(self, what: str, index: str = "0") -> tuple[Preload, int]:
         source = self._choice(what, _PRELOADS)
-        if source is Preload.RESOURCE:
+        if source in _OF_PARAMETERS:
             return source, self._parameter(index)
         return source, self.line.integer(index, 0, 2 if source is Preload.GROUP_ID else 15)
 
@@ -221,8 +224,8 @@ class _Reader:
             elif key == "shape":
                 fields["image_kind"] = self._choice(value, {each: each for each in IMAGE_AXES})
             elif value:
-                self._choice(key, dict.fromkeys(("offset", *_NUMBERS)))
-                fields[key] = self.line.integer(value, 0, 3 if key == "dimensions" else 1 << 16)
+                self._choice(key, dict.fromkeys(("offset", "slot", *_NUMBERS)))
+                fields[key] = self.line.integer(value, 0, _MOST.get(key, 1 << 16))
             else:
                 fields[self._choice(key, _FLAGS)] = True
         parameter = Parameter(name, self._choice(kind, _KINDS), self._type(type_), **fields)
@@ -252,7 +255,8 @@ class _Reader:
             self._parameter(name)
         self.fields["needed"] = {name: self._number(size) for name, size in sizes.items()}
 
-    def hidden_arguments(self, offset: str) -> None:
+    def hidden_arguments(self, offset: str, library: str = "libclc") -> None:
+        self.fields["is_for_rocm"] = self._choice(library, {"libclc": False, "rocm": True})
         self.fields["hidden_arguments"] = self.line.integer(offset, 0, 1 << 16)
 
     def message(self, kind: str, text: str) -> None:
@@ -311,7 +315,7 @@ DIRECTIVES: dict[str, tuple[Callable[..., None], str]] = {
     "field": (_Reader.field, "NAME TYPE OFFSET [LENGTH...], below its .struct"),
     "written": (_Reader.written, "[ARGUMENT...]"),
     "needed": (_Reader.needed, "[ARGUMENT[=BYTES]...]"),
-    "hidden_arguments": (_Reader.hidden_arguments, "OFFSET"),
+    "hidden_arguments": (_Reader.hidden_arguments, "OFFSET [rocm]"),
     "message": (_Reader.message, "print|assert JSON"),
     **dict.fromkeys(_SIZES, (_Reader.size, "NUMBER")),
     "preload": (_Reader.preload, "s0 arguments|geometry|memory|group_id DIMENSION|resource NAME"),

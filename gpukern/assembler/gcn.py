@@ -25,14 +25,22 @@ from gpukern.isa.gcn import (
     rules,
 )
 from gpukern.isa.gcn.codec import decode_instruction
-from gpukern.isa.gcn.formats import DATA_FORMATS, NULL_TARGET, NUMBER_FORMATS, WAIT_COUNTS
+from gpukern.isa.gcn.formats import (
+    DATA_FORMATS,
+    HARDWARE_FIELD,
+    HARDWARE_REGISTERS,
+    NULL_TARGET,
+    NUMBER_FORMATS,
+    WAIT_COUNTS,
+)
 from gpukern.isa.gcn.opcodes import Opcode, Slot
 from gpukern.isa.gcn.operands import SGPR_COUNT, SPECIAL_NAMES, literal_bits
 
 _LABEL = re.compile(r"([A-Za-z_.$][\w.$]*):\s*")
 _REGISTER = re.compile(r"([sv])(?:(\d{1,3})|\[(\d{1,3})(?::(\d{1,3}))?\])")
 _SPECIAL = {name: register for register, name in SPECIAL_NAMES.items()}
-_FLAGS = "offen|idxen|addr64|unorm|glc|slc|lds|tfe|gds|clamp|done|vm"
+_SPECIAL["src_lds_direct"] = _SPECIAL["lds_direct"]
+_FLAGS = "offen|idxen|addr64|unorm|da|r128|lwe|glc|slc|lds|tfe|gds|clamp|done|vm"
 _MODIFIER = re.compile(rf"(?<![\w\[])(?:({_FLAGS})\b|([a-z]+[01]?):(\[[^\]]*\]|\w+),?)")
 _NUMBERED = {"offset": "offset", "offset0": "offset", "offset1": "offset1"} | {
     name: name for name in ("dmask", "dfmt", "nfmt")
@@ -41,7 +49,9 @@ _OUTPUT_MODIFIERS = {"mul:1": 0, "div:1": 0, "mul:2": 1, "mul:4": 2, "div:2": 3}
 _AMDS_NAMES = (
     (re.compile(r"^(v_cmpx?)_lg_([iu])"), r"\1_ne_\2"),
     (re.compile(r"^(v_cmpx?)_tru_([iu])"), r"\1_t_\2"),
+    (re.compile(r"^v_mqsad_u8$"), "v_mqsad_pk_u16_u8"),
 )
+_HARDWARE_FIELD = re.compile(r"hwreg\(\s*(\w+)\s*(?:,\s*(\w+)\s*,\s*(\w+)\s*)?\)")
 _COUNTER = re.compile(r"(\w+)\((\d{1,2})\)")
 _HEX = re.compile(r"// \w+:((?: [0-9A-F]{8}){1,2})\s*$")
 _FAR = Constant(0x7FFF_FFFF)
@@ -150,6 +160,8 @@ class _Reader:
         if (constant := _constant(line, word, slot)) is not None:
             return constant
         register = _register(line, word)
+        if slot.field == "coordinates":  # Only the first is encoded: the image tells how many.
+            return register.part(0, rules.operand_words(made, slot))
         # AMD's listings name a register there even when the instruction takes none.
         return OFF if slot.field == "vaddr" and not rules.operand_words(made, slot) else register
 
@@ -210,6 +222,8 @@ def _with_distances(program: Program) -> Program:
 def _opcode(line: Line, name: str) -> Opcode:
     for pattern, spelling in _AMDS_NAMES:
         name = pattern.sub(spelling, name)
+    if name.startswith("v_interp_"):
+        raise line.error(f"{name} interpolates between vertices", "only compute code is supported")
     if name not in OPCODES:
         is_vliw = re.match(r"\d+\s|[xyzwt]:|[A-Z]", line.text)
         hint = (
@@ -264,7 +278,20 @@ def _without_target(line: Line, made: Instruction, text: str) -> str:
 
 
 def _immediate(line: Line, text: str) -> int:
-    return (line.integer(text, -0x8000, 0xFFFF) + 0x8000) % 0x1_0000 - 0x8000
+    named = _HARDWARE_FIELD.fullmatch(text)
+    value = _hardware_field(line, named) if named else line.integer(text, -0x8000, 0xFFFF)
+    return (value + 0x8000) % 0x1_0000 - 0x8000
+
+
+def _hardware_field(line: Line, match: re.Match[str]) -> int:
+    numbers = {name: str(number) for number, name in HARDWARE_REGISTERS.items()}
+    register = numbers.get(match[1].upper().removeprefix("HW_REG_"), match[1])
+    fields = {
+        "register": line.integer(register, 0, HARDWARE_FIELD["register"].ones),
+        "low": line.integer(match[2] or "0", 0, 31),
+        "last": line.integer(match[3] or "32", 1, 32) - 1,
+    }
+    return HARDWARE_FIELD.pack(fields)
 
 
 def _wait_counts(line: Line, text: str) -> int:

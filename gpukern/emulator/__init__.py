@@ -209,16 +209,19 @@ def step_through(
 def _tables(
     binary: Binary, setup: Setup, memory: AddressSpace, grid: Grid, shadow: Region | None
 ) -> list[Region]:
-    own = [each for each in (_resource_table(binary, setup, memory), shadow) if each]
-    return own + gcn.driver_tables(binary, grid)
+    entries = _descriptors(binary, setup, memory)
+    table = constant_region("the resource table", RESOURCE_TABLE_ADDRESS, b"".join(entries))
+    own = [each for each in (table, shadow) if each and each.size]
+    return own + gcn.driver_tables(binary, grid, entries)
 
 
-def _resource_table(binary: Binary, setup: Setup, memory: AddressSpace) -> Region | None:
-    """Every parameter's descriptor, if the kernel can look at them."""
+def _descriptors(binary: Binary, setup: Setup, memory: AddressSpace) -> list[bytes]:
+    """Every parameter's, if the kernel can look at them."""
     wanted = [each.what for each in binary.preloads] + [each.what for each in binary.bindings]
-    if not setup.formats and Preload.RESOURCE_TABLE not in wanted:
-        return None
+    if not (setup.formats or Preload.RESOURCE_TABLE in wanted or Preload.IMAGE in wanted):
+        return []
     numbers = range(len(binary.signature.parameters))
-    entries = (setup.descriptor(n, memory) or gcn.buffer_descriptor(memory, n) for n in numbers)
-    data = b"".join(entry.ljust(RESOURCE_TABLE_STRIDE, b"\0") for entry in entries)
-    return constant_region("the resource table", RESOURCE_TABLE_ADDRESS, data)
+    found = (
+        setup.descriptor(binary, n, memory) or gcn.buffer_descriptor(memory, n) for n in numbers
+    )
+    return [entry.ljust(RESOURCE_TABLE_STRIDE, b"\0") for entry in found]

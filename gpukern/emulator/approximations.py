@@ -8,10 +8,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
 
-from gpukern.emulator.formulas import f32, f64, flush, i32, is_finite, ldexp, rint, select, sqrt
+from gpukern.emulator.formulas import (
+    bits,
+    f32,
+    f64,
+    field,
+    flush,
+    i32,
+    is_finite,
+    ldexp,
+    maximum,
+    rint,
+    select,
+    sqrt,
+)
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import Type
+from gpukern.isa.bitfields import Bits
 
 _LN2 = 0.6931471805599453
 _MANTISSA_BITS = 23
@@ -79,3 +95,41 @@ def sin_turns(x: Term) -> Term:
 
 def cos_turns(x: Term) -> Term:
     return select(_out_of_range(x), 1, _sine(0.25 - f64(abs(x - rint(x)))))
+
+
+# The range reduction of Payne and Hanek, for doubles.
+
+_PI_BITS, _SEGMENT_BITS = 1201, 53
+_DOUBLE_EXPONENT = Bits(52, 62)
+_FIRST_SKIPPING = 1077
+"""From this exponent field on, leading bits of 2/pi add only whole turns, and are skipped."""
+_FIRST_SCALED, _SCALE = 1968, 128
+"""From this one on, the result is scaled up, or it would be denormal."""
+
+
+@cache
+def _two_over_pi() -> list[int]:
+    """The bits after the point, 64 at a time. Pi is from Machin's formula."""
+    one = 1 << _PI_BITS + 64
+
+    def arctan_of_inverse(n: int) -> int:
+        return sum((-1) ** k * (one // ((2 * k + 1) * n ** (2 * k + 1))) for k in range(300))
+
+    pi = 16 * arctan_of_inverse(5) - 4 * arctan_of_inverse(239)
+    count = _PI_BITS // 64 + 1
+    fraction = (2 * one << _PI_BITS) // pi << 64 * count - _PI_BITS
+    return [fraction >> 64 * n & (1 << 64) - 1 for n in reversed(range(count))]
+
+
+def two_over_pi(angle: Term, segment: Term) -> Term:
+    """53 of its bits, from the first on that matters for this angle."""
+    exponent = i32(field(bits(angle), _DOUBLE_EXPONENT))
+    start = i32(segment & 31) * _SEGMENT_BITS + maximum(exponent - _FIRST_SKIPPING, 0)
+    table = [*_two_over_pi(), 0]
+    upper = lower = angle.builder.constant(Type.U64, 0)
+    for n, (word, following) in enumerate(pairwise(table)):
+        is_here = start >> 6 == n
+        upper, lower = select(is_here, word, upper), select(is_here, following, lower)
+    window = upper << start | lower >> 1 >> ~start
+    scale = select(exponent >= _FIRST_SCALED, exponent.like(_SCALE), 0) - _SEGMENT_BITS - start
+    return ldexp(f64(window >> 64 - _SEGMENT_BITS), scale)

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from operator import or_
+from typing import NamedTuple
 
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import Op, Type
@@ -136,10 +138,36 @@ def whole_quads(term: Term) -> Term:
     return ((pairs | pairs >> 2) & 0x1111_1111_1111_1111) * 15
 
 
+def quad_mask(term: Term) -> Term:
+    filled = whole_quads(term)
+    return reduce(or_, (filled >> 3 * n & 1 << n for n in range(term.type.width // 4)))
+
+
 def distance(a: Term, b: Term, width: int) -> Term:
     places = (Bits(start, start + width - 1) for start in range(0, 32, width))
     pairs = ((field(a, place), field(b, place)) for place in places)
     return reduce(Term.__add__, (maximum(x, y) - minimum(x, y) for x, y in pairs))
+
+
+def byte_distance(a: Term, b: Term) -> Term:
+    return distance(a, b, 8)
+
+
+def masked_distance(a: Term, b: Term) -> Term:
+    """The bytes in which `b` is zero do not count."""
+    masks = (0xFF << start for start in range(0, 32, 8))
+    counted = reduce(or_, (select(b & mask == 0, 0, b.like(mask)) for mask in masks))
+    return byte_distance(a & counted, b)
+
+
+def four_sums(row: Term, word: Term, totals: Term, measure: Callable[[Term, Term], Term]) -> Term:
+    sums = [measure(low(row >> 8 * n), word) + low(totals >> 16 * n) for n in range(4)]
+    return pack(halves(sums[0], sums[1]), halves(sums[2], sums[3]))
+
+
+def with_byte(word: Term, position: Term, number: Term) -> Term:
+    shift = (position & 3) << 3
+    return word & ~(word.like(0xFF) << shift) | minimum(u32(rint(number)), 0xFF) << shift
 
 
 def halves(lower: Term, upper: Term) -> Term:
@@ -223,6 +251,29 @@ def normalized(term: Term, smallest: int, scale: int) -> Term:
 def to_half_toward_zero(term: Term) -> Term:
     nearest = to_half(term)
     return nearest - u32(abs(from_half(nearest)) > abs(term))
+
+
+class Cube(NamedTuple):
+    face: Term
+    s: Term
+    t: Term
+    major: Term
+
+
+def cube(x: Term, y: Term, z: Term) -> Cube:
+    """Where a direction meets a cube map."""
+
+    def along(axis: Term, face: int, ahead: tuple[Term, Term], behind: tuple[Term, Term]) -> Cube:
+        pairs = zip((x.like(face + 1), *behind), (x.like(face), *ahead), strict=True)
+        face_number, s, t = (select(axis < 0, *pair) for pair in pairs)
+        return Cube(face_number, s, t, axis * 2)
+
+    on_x = along(x, 0, (-z, -y), (z, -y))
+    on_y = along(y, 2, (x, z), (x, -z))
+    on_z = along(z, 4, (x, -y), (-x, -y))
+    is_z, is_y = (abs(z) >= abs(y)) & (abs(z) >= abs(x)), abs(y) >= abs(x)
+    choices = zip(on_x, on_y, on_z, strict=True)
+    return Cube(*(select(is_z, c, select(is_y, b, a)) for a, b, c in choices))
 
 
 def in_class(raw: Term, classes: Term) -> Term:

@@ -2,28 +2,43 @@
 
 Code is lifted for each `Setup`: the formats and sampler states that a launch has. Sizes are not
 part of it. They are in the resource table, whose entry for an image or an output is the words
-address, format, width and height, and for a sampler its state.
+address, format, width, rows, layers and kind, and for a sampler its state. Layers lie one below the
+other, so code that knows only the first four words sees a flat image.
 """
 
 from __future__ import annotations
 
+import itertools
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from gpukern import abi
 from gpukern.binary import Binary, Space
 from gpukern.diagnostics import LaunchError
-from gpukern.emulator.formulas import f32, floor, flush, i32, maximum, minimum, rint, select, u32
+from gpukern.emulator.formulas import (
+    f32,
+    f64,
+    floor,
+    flush,
+    i32,
+    maximum,
+    minimum,
+    rint,
+    select,
+    u32,
+)
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Type
 from gpukern.emulator.memory import RESOURCE_TABLE_ADDRESS, AddressSpace, Buffer
 from gpukern.emulator.places import Place, launch_words, trap_if_any
-from gpukern.images import Sampler
-from gpukern.signature import Kind
+from gpukern.images import IMAGE_AXES, Sampler
+from gpukern.signature import Kind, Parameter
 
 _FLOAT_ONE = 0x3F80_0000
 _ALPHA = 3
+KINDS = list(IMAGE_AXES)
 
 
 @dataclass(frozen=True)
@@ -50,6 +65,10 @@ class Format:
         return 0 if channel != _ALPHA else _FLOAT_ONE if self.is_float else 1
 
 
+WRITTEN = Format(4, is_float=False)
+"""Of an image that a kernel writes. The launch converts its words to the array's own format."""
+
+
 @dataclass(frozen=True)
 class Setup:
     """By parameter number, with None for the parameters of other kinds."""
@@ -64,8 +83,7 @@ class Setup:
         formats: list[Format | None] = []
         states: list[Sampler | None] = []
         for number, parameter in enumerate(binary.signature.parameters):
-            format = Format() if parameter.kind in (Kind.IMAGE, Kind.OUTPUT) else None
-            formats.append(Format.of(buffers[number]) if format and number in buffers else format)
+            formats.append(_format_of(parameter, buffers.get(number)))
             default = Sampler(parameter.normalized) if parameter.kind is Kind.SAMPLER else None
             states.append(default and samplers.get(number, default))
         return cls(tuple(formats), tuple(states)) if any(formats) or any(states) else cls()
@@ -76,19 +94,28 @@ class Setup:
     def sampler(self, parameter: int) -> Sampler | None:
         return self.samplers[parameter] if parameter < len(self.samplers) else None
 
-    def descriptor(self, parameter: int, memory: AddressSpace) -> bytes | None:
+    def descriptor(self, binary: Binary, parameter: int, memory: AddressSpace) -> bytes | None:
         """Its entry in the resource table, if it is an image, an output or a sampler."""
         if sampler := self.sampler(parameter):
             return struct.pack("<I", sampler.code)
         if format := self.format(parameter):
             buffer = memory.buffers.get(parameter)
-            height, width = buffer.array.shape[:2] if buffer else (1, 1)
-            return struct.pack("<4I", memory.address(parameter), format.code, width, height)
+            rows, width, layers = (*buffer.array.shape[:2], buffer.layers) if buffer else (1, 1, 1)
+            kind = KINDS.index(binary.signature.parameters[parameter].image_kind)
+            words = (memory.address(parameter), format.code, width, rows, layers, kind)
+            return struct.pack("<6I", *words)
         return None
 
 
-def descriptor_of(builder: Builder, parameter: int) -> list[Term]:
-    return launch_words(builder, RESOURCE_TABLE_ADDRESS + abi.RESOURCE_TABLE_STRIDE * parameter, 4)
+def _format_of(parameter: Parameter, buffer: Buffer | None) -> Format | None:
+    if parameter.kind in (Kind.IMAGE, Kind.OUTPUT):
+        return Format.of(buffer) if buffer else Format()
+    return WRITTEN if parameter.is_image else None
+
+
+def descriptor_of(builder: Builder, parameter: int, words: int = 4) -> list[Term]:
+    address = RESOURCE_TABLE_ADDRESS + abi.RESOURCE_TABLE_STRIDE * parameter
+    return launch_words(builder, address, words)
 
 
 @dataclass(frozen=True)
@@ -97,66 +124,105 @@ class Image:
 
     format: Format
     place: Place
-    width: Term
-    height: Term
+    sizes: tuple[Term, ...]
+    """Along each axis, the width first."""
+    is_array: bool = False
+    """Whether its last axis counts layers, between which nothing is filtered."""
 
     @classmethod
     def of(
         cls, words: Sequence[Term], format: Format, mask: Term, at: int, parameter: int | None
     ) -> Image:
         """From its descriptor, for the instruction at `at`."""
-        address, _, width, height = words
+        address, _, width, rows = words
         place = Place(Space.GLOBAL, mask, address, address.like(0), at, parameter)
-        return cls(format, place, width, height)
+        return cls(format, place, (width, rows))
 
-    def load(self, x: Term, y: Term) -> list[Term]:
+    def as_kind(self, kind: str, layers: Term) -> Image:
+        """A flat image, with the axes that it really has."""
+        axes, (width, rows) = IMAGE_AXES[kind], self.sizes
+        sizes = (width, u32(f64(rows) / f64(layers)), layers) if len(axes) == 3 else self.sizes
+        return replace(self, sizes=sizes[: len(axes)], is_array=axes[0] == "layers")
+
+    def holds(self, at: Sequence[Term]) -> Term:
+        pairs = zip(at, self.sizes, strict=True)
+        return reduce(Term.__and__, (u32(index) < size for index, size in pairs))
+
+    def place_of(self, at: Sequence[Term]) -> Place:
+        index = u32(at[-1])
+        for coordinate, size in reversed(list(zip(at[:-1], self.sizes, strict=False))):
+            index = index * size + u32(coordinate)
+        return replace(self.place, offset=index * (4 * self.format.channels))
+
+    def load(self, *at: Term) -> list[Term]:
         """Zeros, for coordinates out of range."""
-        inside = (u32(x) < self.width) & (u32(y) < self.height)
-        return [select(inside, each, 0) for each in self._texel(x, y, inside)]
+        inside = self.holds(at)
+        return [select(inside, each, 0) for each in self._texel(at, inside)]
 
     def store(self, x: Term, y: Term, values: Sequence[Term | None], name: str) -> None:
-        """None leaves a channel alone."""
-        outside = self.place.mask & ((x >= self.width) | (y >= self.height))
+        """A pixel. None leaves a channel alone."""
+        outside = self.place.mask & ~self.holds((x, y))
         message = (
             f"is in a wave that writes a pixel beyond '{name}', which is smaller than the grid"
         )
         trap_if_any(outside, message, self.place.instruction)
-        place = self._at(x, y)
+        self.put(self.place_of((x, y)), values)
+
+    def within(self, at: Sequence[Term]) -> Place:
+        """As on the chips, a lane that would write outside the image is dropped."""
+        return replace(self.place_of(at), mask=self.place.mask & self.holds(at))
+
+    def put(self, place: Place, values: Sequence[Term | None]) -> None:
         for start, run in runs(values[: self.format.channels]):
             place.moved(4 * start).store(run)
 
-    def sample(self, sampler: Sampler, s: Term, t: Term) -> list[Term]:
+    def shifted(self, sampler: Sampler, at: Sequence[Term], texels: Sequence[Term]) -> list[Term]:
+        """F32 coordinates, moved by F32 numbers of texels."""
+        moved = list(at)
+        for axis in range(min(len(texels), len(at) - self.is_array)):
+            moved[axis] += (
+                texels[axis] / f32(self.sizes[axis]) if sampler.normalized else texels[axis]
+            )
+        return moved
+
+    def sample(self, sampler: Sampler, *at: Term) -> list[Term]:
         """At the F32 coordinates. Integers are never filtered."""
         is_linear = sampler.filter == "linear" and self.format.is_float
-        columns = _taps(sampler, s, self.width, is_linear)
-        rows = _taps(sampler, t, self.height, is_linear)
-        pairs = [(column, row) for row in rows for column in columns]
-        texels = [self._tapped(column, row) for column, row in pairs]
+        corners = self._corners(sampler, at, is_linear)
+        texels = [self._tapped(taps) for taps in corners]
         if not is_linear:
             return texels[0]
-        weights = [column.weight * row.weight for column, row in pairs]
+        weights = [reduce(Term.__mul__, (tap.weight for tap in taps)) for taps in corners]
         mixed = []
         for values in list(zip(*texels, strict=True))[: self.format.channels]:
             first, *others = (w * v.view(Type.F32) for w, v in zip(weights, values, strict=True))
             mixed.append(flush(sum(others, first)).view(Type.U32))
         return mixed + texels[0][len(mixed) :]
 
-    def _tapped(self, column: _Tap, row: _Tap) -> list[Term]:
-        texel = self._texel(column.index, row.index)
-        if column.inside is not None and row.inside is not None:
-            inside, count = column.inside & row.inside, self.format.channels
+    def gather(self, sampler: Sampler, channel: int, *at: Term) -> list[Term]:
+        """Of the texels that a linear filter mixes in a plane: anticlockwise from bottom left."""
+        corners = self._corners(sampler, at, is_linear=True)
+        return [self._tapped(corners[n % len(corners)])[channel] for n in (2, 3, 1, 0)]
+
+    def _corners(self, sampler: Sampler, at: Sequence[Term], is_linear: bool) -> list[list[_Tap]]:
+        """A tap for each axis, for each texel that a sample reads. The first axis runs fastest."""
+        axes = [_taps(sampler, *each, is_linear) for each in zip(at, self.sizes, strict=True)]
+        if self.is_array:
+            axes[-1] = [_tap(Sampler(), i32(rint(at[-1])), i32(self.sizes[-1]), at[-1].like(1))]
+        return [list(reversed(taps)) for taps in itertools.product(*reversed(axes))]
+
+    def _tapped(self, taps: Sequence[_Tap]) -> list[Term]:
+        texel = self._texel([tap.index for tap in taps])
+        if borders := [tap.inside for tap in taps if tap.inside is not None]:
+            inside, count = reduce(Term.__and__, borders), self.format.channels
             texel[:count] = [select(inside, each, 0) for each in texel[:count]]
         return texel
 
-    def _at(self, x: Term, y: Term) -> Place:
-        offset = (u32(y) * self.width + u32(x)) * (4 * self.format.channels)
-        return replace(self.place, offset=offset)
-
-    def _texel(self, x: Term, y: Term, wanted: Term | None = None) -> list[Term]:
-        place, count = self._at(x, y), self.format.channels
+    def _texel(self, at: Sequence[Term], wanted: Term | None = None) -> list[Term]:
+        place, count = self.place_of(at), self.format.channels
         if wanted is not None:
             place = replace(place, mask=place.mask & wanted)
-        missing = [self.width.like(self.format.filler(channel)) for channel in range(count, 4)]
+        missing = [self.sizes[0].like(self.format.filler(channel)) for channel in range(count, 4)]
         return place.load(count=count) + missing
 
 

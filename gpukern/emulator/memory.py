@@ -32,6 +32,8 @@ class Buffer:
     element_size: int = 1
     """The unit in which faults count."""
     writable: bool = True
+    layers: int = 1
+    """Of an image with three axes. They lie one below the other."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from gpukern.abi import CONSTANT_DATA_ADDRESS, MAX_CONSTANT_DATA, Preload, Prelo
 from gpukern.binary import Binary, Space, Variable
 from gpukern.chips import Chip, find_chip, round_up
 from gpukern.diagnostics import Error
-from gpukern.files import launch_state
+from gpukern.files import launch_state, libraries
 from gpukern.files.contents import Contents
 from gpukern.files.elf import AMDGPU, Elf, Symbol, notes
 from gpukern.signature import DataType, Kind, Parameter, Signature
@@ -57,12 +58,16 @@ def read(elf: Elf) -> Contents:
     if (model := elf.file["e_flags"] & 0xFF) not in _CHIPS:
         chip = metadata.get("amdhsa.target", "another chip").rpartition("--")[2]
         raise Error(f"it is an amdhsa object for {chip}", hint=command)
-    contents = Contents()
+    contents, target = Contents(), str(metadata.get("amdhsa.target", ""))
     for kernel in metadata["amdhsa.kernels"]:
-        contents.add_foreign(
-            kernel[".name"], partial(_binary, elf, find_chip(_CHIPS[model]), kernel)
-        )
+        read = partial(_with_library, elf, find_chip(_CHIPS[model]), kernel, target)
+        contents.add_foreign(kernel[".name"], read)
     return contents
+
+
+def _with_library(elf: Elf, chip: Chip, kernel: dict[str, Any], target: str) -> Binary:
+    binary = _binary(elf, chip, kernel)
+    return replace(binary, is_for_rocm=libraries.is_for_rocm(binary, target))
 
 
 def _binary(elf: Elf, chip: Chip, kernel: dict[str, Any]) -> Binary:

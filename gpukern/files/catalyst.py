@@ -23,40 +23,50 @@ from gpukern.abi import (
 )
 from gpukern.binary import Binary, Space, Variable
 from gpukern.chips import find_chip
-from gpukern.diagnostics import Error, SourceFile
-from gpukern.files import launch_state
+from gpukern.diagnostics import Error
+from gpukern.files import il_tokens, launch_state
+from gpukern.files.catalyst_arguments import entries, signature_of
 from gpukern.files.contents import Contents
 from gpukern.files.elf import Elf, notes
-from gpukern.il import metadata
-from gpukern.il.model import Module
 from gpukern.signature import Kind, Signature
 
 _MACHINES = range(1000, 1100)
 _KERNEL = re.compile(r"__OpenCL_(\w+)_kernel")
 _CONSTANTS = "__OpenCL_2_global"
-_UNSERVED = {
-    "image": "an image",
-    "sampler": "a sampler",
-    "printf_fmt": "printf",
-    "counter": "a counter",
-}
 
 # The keys of the note that describes the program.
 _PROGRAM_NOTE = 1
 _USER_COUNT, _USER_DATA, _VGPRS, _SGPRS = 0x8000_1000, 0x8000_1001, 0x8000_1041, 0x8000_1042
 _FLOAT_MODE, _SCRATCH_WORDS, _RSRC2, _VLIW_GPRS = 0x8000_1043, 0x8000_1045, 0x2E13, 0x8000_0080
 
-_CONSTANT_BUFFER = 2
-_USER_CLASSES = {4: Preload.MEMORY, 0x14: Preload.CONSTANTS_TABLE, 0x17: Preload.MEMORY_TABLE}
-_CONSTANT_BUFFERS = {0: Preload.GEOMETRY, 1: Preload.ARGUMENTS, 2: Preload.CONSTANT_DATA}
-_EVERGREEN_BINDINGS = (
-    Binding(Table.CONSTANTS, GEOMETRY_BUFFER, Preload.GEOMETRY),
-    Binding(Table.CONSTANTS, ARGUMENT_BUFFER, Preload.ARGUMENTS),
-    Binding(Table.RAT, 11, Preload.MEMORY),
-    # The file does not give the strides. These are what its address arithmetic implies.
-    Binding(Table.FETCH, 153, Preload.MEMORY, stride=4),
-    Binding(Table.FETCH, 175, Preload.MEMORY, stride=16),
-)
+_UAV_NOTE = 16
+_FIRST_RAT = 0x8000_0030
+# By the key of UAV 0's: a fetch constant's stride, and whether it is cached. The file does not give
+# the strides. These are what its address arithmetic implies.
+_FETCHES = {
+    0x8000_0040: (4, False),
+    0x8000_0050: (4, True),
+    0x8000_0090: (8, True),
+    0x8000_00A0: (16, True),
+}
+_UAVS, _FIRST_CONSTANT_FETCH, _ELEMENT_BYTES = 12, 128, 16
+
+# The classes of user data.
+_IMAGE, _SAMPLER, _CONSTANT_BUFFER, _UAV = 0, 1, 2, 4
+_HANDLES = {_IMAGE: Kind.IMAGE, _SAMPLER: Kind.SAMPLER, _UAV: Kind.GLOBAL}
+_USER_CLASSES = {
+    _UAV: Preload.MEMORY,
+    0x11: Preload.IMAGE_TABLE,
+    0x13: Preload.SAMPLER_TABLE,
+    0x14: Preload.CONSTANTS_TABLE,
+    0x17: Preload.MEMORY_TABLE,
+}
+_CONSTANT_BUFFERS = {
+    GEOMETRY_BUFFER: Preload.GEOMETRY,
+    ARGUMENT_BUFFER: Preload.ARGUMENTS,
+    2: Preload.CONSTANT_DATA,
+}
+_HANDLE_TABLES = {Kind.IMAGE: Table.TEXTURE, Kind.SAMPLER: Table.SAMPLER, Kind.GLOBAL: Table.RAT}
 
 
 def recognises(elf: Elf) -> bool:
@@ -69,17 +79,23 @@ def read(elf: Elf) -> Contents:
     parts = {each.name: elf.contents(each) for each in elf.symbols() if each.size}
     contents = Contents()
     for match in filter(None, map(_KERNEL.fullmatch, parts)):
-        contents.add_foreign(match[1], partial(_binary, match[1], parts))
+        name = match[1]
+        contents.add_foreign(name, partial(_binary, name, parts))
+        if name not in contents.refused and (il := _il(name, parts)):
+            contents.il[name] = il
     return contents
 
 
 def _binary(name: str, parts: dict[str, bytes]) -> Binary:
     text, inner = parts[f"__OpenCL_{name}_metadata"].decode(), Elf(parts[f"__OpenCL_{name}_kernel"])
-    chip, signature = find_chip(_entries(text, "device")[0]), _signature(text)
-    program, code = _program_note(inner), inner.section(inner.named(".text")[-1])
+    chip, signature = find_chip(entries(text, "device")[0]), signature_of(text)
+    program = dict(struct.iter_unpack("<II", _note(inner, _PROGRAM_NOTE)))
+    if not program:
+        raise Error("it has no machine code", hint="it was built with -fno-bin-exe")
+    code = inner.section(inner.named(".text")[-1])
     read_only = re.findall(r";pointer:(\w+):.*:RO:", text)
     written = {p.name for p in signature.parameters if p.kind is Kind.GLOBAL and not p.const}
-    lds_bytes = sum(map(int, _entries(text, "memory:hwlocal")))
+    lds_bytes = sum(map(int, entries(text, "memory:hwlocal")))
     binary = Binary(
         chip,
         signature,
@@ -93,9 +109,10 @@ def _binary(name: str, parts: dict[str, bytes]) -> Binary:
         table = Variable("the constants", Space.GLOBAL, CONSTANT_DATA_ADDRESS, len(data), data=data)
         binary = replace(binary, variables=(table,))
     if chip.generation.is_vliw:
-        return launch_state.checked(
-            replace(binary, gprs=program[_VLIW_GPRS], bindings=_EVERGREEN_BINDINGS)
-        )
+        uavs = {uav for uav, *_ in struct.iter_unpack("<4I", _note(inner, _UAV_NOTE))}
+        uavs.update(map(int, re.findall(r":uav:(\d+):", text)))
+        bindings = (*_constant_bindings(binary, text), *_bindings(binary, program, uavs))
+        return launch_state.checked(replace(binary, gprs=program[_VLIW_GPRS], bindings=bindings))
     launch_state.check_float_mode(program[_FLOAT_MODE])
     return launch_state.checked(
         replace(
@@ -103,38 +120,73 @@ def _binary(name: str, parts: dict[str, bytes]) -> Binary:
             gprs=program[_VGPRS],
             sgprs=program[_SGPRS] + 2,  # It leaves VCC out.
             scratch_bytes=4 * program.get(_SCRATCH_WORDS, 0),
-            preloads=(*_user_preloads(program), *launch_state.system_preloads(program[_RSRC2])),
+            preloads=(
+                *_user_preloads(program, signature),
+                *launch_state.system_preloads(program[_RSRC2]),
+            ),
         )
     )
 
 
-def _entries(text: str, key: str) -> list[str]:
-    return re.findall(rf"^;{key}:(.*)$", text, re.MULTILINE)
+def _il(name: str, parts: dict[str, bytes]) -> str:
+    """The tokens as text, with the comments that Catalyst's own dump would have."""
+    text, inner = parts[f"__OpenCL_{name}_metadata"].decode(), Elf(parts[f"__OpenCL_{name}_kernel"])
+    *others, _ = inner.named(".text")
+    code = il_tokens.to_text(inner.section(others[0])) if others else ""
+    if code and ";memory:datareqd" in text:
+        data = parts[_CONSTANTS]
+        text += f";#DATASTART:2:{len(data)}\n;#i8:0:{len(data)}:{data.hex(':')}\n;#DATAEND\n"
+    return code and code + text
 
 
-def _signature(text: str) -> Signature:
-    for what in (what for key, what in _UNSERVED.items() if _entries(text, key)):
-        raise Error(f"it uses {what}, which only our own kernels can", hint="compile its source")
-    module, source = Module(), SourceFile("its metadata", text)
-    metadata.read(module, source, [(n, line[1:]) for n, line in enumerate(source.lines, start=1)])
-    assert module.signature
-    return module.signature
-
-
-def _program_note(inner: Elf) -> dict[int, int]:
+def _note(inner: Elf, wanted: int) -> bytes:
+    """The last of its kind, which describes the machine code."""
     segments = [each.data() for each in inner.file.iter_segments() if each["p_type"] == "PT_NOTE"]
-    found = [data for each in segments for kind, data in notes(each) if kind == _PROGRAM_NOTE]
-    if not found:
-        raise Error("it has no machine code", hint="it was built with -fno-bin-exe")
-    return dict(struct.iter_unpack("<II", found[-1]))
+    found = [data for each in segments for kind, data in notes(each) if kind == wanted]
+    return found[-1] if found else b""
 
 
-def _user_preloads(program: dict[int, int]) -> Iterator[Preloaded]:
+def _user_preloads(program: dict[int, int], signature: Signature) -> Iterator[Preloaded]:
+    handles = {(each.kind, each.slot): n for n, each in enumerate(signature.parameters)}
     for n in range(program[_USER_COUNT]):
         kind, slot, register = (program[_USER_DATA + 4 * n + word] for word in range(3))
         what = _CONSTANT_BUFFERS.get(slot) if kind == _CONSTANT_BUFFER else _USER_CLASSES.get(kind)
-        if what is None:
+        if kind in _HANDLES and (_HANDLES[kind], slot) in handles:
+            what = Preload.RESOURCE if kind == _SAMPLER else Preload.IMAGE
+            yield Preloaded(what, register, handles[_HANDLES[kind], slot])
+        elif what:
+            yield Preloaded(what, register)
+        else:
             raise Error(
                 f"it asks for user data of class {kind:#x}, slot {slot}, which no launch gives"
             )
-        yield Preloaded(what, register)
+
+
+def _bindings(binary: Binary, program: dict[int, int], uavs: set[int]) -> Iterator[Binding]:
+    """For Evergreen and Cayman. Any UAV but an image spans all memory."""
+    parameters = binary.signature.parameters
+    for number, each in enumerate(parameters):
+        if each.is_image and each.image_kind != "image2d":
+            raise Error(f"'{each.name}' is an {each.image_kind}_t", hint="compile its source")
+        if each.slot is not None:
+            yield Binding(_HANDLE_TABLES[each.kind], each.slot, Preload.RESOURCE, number)
+    images = {each.slot for each in parameters if each.kind is Kind.GLOBAL}
+    for uav in sorted(uavs.intersection(range(_UAVS)) - images):
+        yield Binding(Table.RAT, program.get(_FIRST_RAT + uav, uav), Preload.MEMORY, stride=4)
+        for key, (stride, cached) in _FETCHES.items():
+            if slot := program.get(key + uav):
+                yield Binding(Table.FETCH, slot, Preload.MEMORY, stride=stride, cached=cached)
+
+
+def _constant_bindings(binary: Binary, text: str) -> Iterator[Binding]:
+    """Code reads a constant buffer through the cache, or with an index through a fetch."""
+    names = [each.name for each in binary.signature.parameters]
+    banks = {bank: (what, 0) for bank, what in _CONSTANT_BUFFERS.items()}
+    if not binary.variables:
+        del banks[2]
+    for name, bank in re.findall(r";pointer:(\w+):.*:hc:(\d+):", text):
+        banks[int(bank)] = (Preload.RESOURCE, names.index(name))
+    for bank, source in banks.items():
+        yield Binding(Table.CONSTANTS, bank, *source)
+        if bank > ARGUMENT_BUFFER:
+            yield Binding(Table.FETCH, _FIRST_CONSTANT_FETCH + bank, *source, _ELEMENT_BYTES)

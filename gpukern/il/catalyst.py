@@ -25,7 +25,7 @@ _UNSUPPORTED = {
 
 
 def read(module: Module, source: SourceFile, comments: list[tuple[int, str]]) -> None:
-    """Constant data, the true size of LDS, and what cannot be run."""
+    """Constant data, and the true size of LDS."""
     data, lds_bytes = bytearray(), []
     for line, comment in comments:
         place = Location(source, line)
@@ -37,8 +37,6 @@ def read(module: Module, source: SourceFile, comments: list[tuple[int, str]]) ->
             _fill(data, values[1], values[2], values[3], place)
         elif size := _STATIC_LDS.fullmatch(comment):
             lds_bytes.append(int(size[1]))
-        elif module.signature:
-            _refuse_unsupported(comment, place)
     # It declares all of LDS if the kernel has a __local argument, which lies after its variables.
     if (
         module.signature
@@ -59,8 +57,11 @@ def _fill(data: bytearray, type_: str, offset: str, values: str, place: Location
     data[int(offset) : int(offset) + len(packed)] = packed
 
 
-def _refuse_unsupported(comment: str, place: Location) -> None:
-    for name, pattern in _UNSUPPORTED.items():
-        if pattern.match(comment):
+def refuse_unsupported(source: SourceFile, comments: list[tuple[int, str]]) -> None:
+    if not any(comment.startswith("ARGSTART") for _, comment in comments):
+        return
+    for line, comment in comments:
+        for name in (name for name, pattern in _UNSUPPORTED.items() if pattern.match(comment)):
             hint = "compile the kernel's OpenCL source instead"
-            raise CompileError(f"a Catalyst dump with {name} is not supported", place, hint)
+            message = f"a Catalyst dump with {name} is not supported"
+            raise CompileError(message, Location(source, line), hint)

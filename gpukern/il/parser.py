@@ -44,6 +44,7 @@ def parse(source: SourceFile) -> tuple[Module, list[Diagnostic]]:
     if parser.module.location is None:
         raise CompileError("there is no IL here", Location(source, 1), "start with il_cs_2_0")
     comments = [(n, comment) for n, (code, comment) in enumerate(lines, start=1) if not code]
+    catalyst.refuse_unsupported(source, comments)
     metadata.read(parser.module, source, comments)
     catalyst.read(parser.module, source, comments)
     return parser.module, parser.warnings

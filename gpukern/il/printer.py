@@ -118,9 +118,9 @@ def print_instruction(instruction: Instruction) -> str:
         text += f"_{control}({value})" if value else f"_{control}"
     read = _components_read(instruction)
     sources = zip(instruction.sources, opcode.sources, strict=True)
-    operands = [_source(source, kind, read) for source, kind in sources]
+    operands = [print_source(source, kind, read) for source, kind in sources]
     if instruction.destination:
-        operands.insert(0, _destination(instruction.destination))
+        operands.insert(0, print_destination(instruction.destination))
     if opcode.numbered:
         operands.append(str(instruction.number))
     if operands:
@@ -151,10 +151,10 @@ def _register(register: Register) -> str:
     if index.source is None:
         return f"{text}[{index.offset}]"
     offset = f"{index.offset:+}" if index.offset else ""
-    return f"{text}[{_source(index.source, Type.INT, 'x')}{offset}]"
+    return f"{text}[{print_source(index.source, Type.INT, 'x')}{offset}]"
 
 
-def _source(source: Source, kind: Type, read: str) -> str:
+def print_source(source: Source, kind: Type = Type.INT, read: str = COMPONENTS) -> str:
     swizzle = source.swizzle
     used = {letter for letter, own in zip(swizzle, COMPONENTS, strict=True) if own in read}
     if len(used) == 1 and not kind.is_pair:
@@ -164,7 +164,7 @@ def _source(source: Source, kind: Type, read: str) -> str:
     return text + (f"_neg({source.negate})" if source.negate else "")
 
 
-def _destination(destination: Destination) -> str:
+def print_destination(destination: Destination) -> str:
     mask = destination.mask
     if not set(mask) & set("01"):
         mask = mask.replace("_", "") or mask

@@ -167,12 +167,20 @@ class _Binder:
         array = _array(parameter, value.array)
         self._check_writable(parameter.name, array)
         texels, layers = images.flattened(parameter, array)
-        self._describe(parameter, *texels.shape[:2], images.format_of(parameter, texels), *layers)
+        if parameter.slot is not None:
+            parameter = images.typed_as(parameter, texels)
+        format = images.format_of(parameter, texels)
+        if parameter.slot is None:
+            self._describe(parameter, *texels.shape[:2], format, *layers)
+        else:
+            self.values[parameter.offset] = images.catalyst_words(parameter, array, format)
         if parameter.kind is Kind.GLOBAL:
             self.canvases.append(images.Canvas(parameter, texels))
             self._map(number, parameter, self.canvases[-1].words, _ELEMENT_BYTES)
         else:
             self.image(number, parameter, texels)
+        if layers:
+            self.buffers[number] = replace(self.buffers[number], layers=layers[0])
 
     def resource(self, number: int, parameter: Parameter, value: object) -> None:
         array = _array(parameter, value)
@@ -241,7 +249,8 @@ class _Binder:
             raise LaunchError(message, hint="pass gk.Sampler(...)")
         self.samplers[number] = value
         if not self.binary.signature.plain:
-            self.values[parameter.offset] = value.code.to_bytes(4, "little")
+            code = value.code if parameter.slot is None else value.catalyst_code
+            self.values[parameter.offset] = code.to_bytes(4, "little")
 
     def _map(self, number: int, parameter: Parameter, array: NDArray[Any], unit: int) -> None:
         name = parameter.name
@@ -267,7 +276,8 @@ class _Binder:
         mailbox = self._add_implicit()
         memory = AddressSpace(self.buffers)
         for number, parameter in enumerate(parameters):
-            if parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.UAV, Kind.GLOBAL_BUFFER):
+            is_array = parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.UAV, Kind.GLOBAL_BUFFER)
+            if is_array and parameter.slot is None:
                 self.values[parameter.offset] = memory.address(number).to_bytes(4, "little")
         end = max((offset + len(data) for offset, data in self.values.items()), default=0)
         arguments = bytearray(round_up(end, _ELEMENT_BYTES))

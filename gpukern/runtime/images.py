@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import struct
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from gpukern.diagnostics import LaunchError
 from gpukern.images import IMAGE_AXES
 from gpukern.runtime.dtypes import describe, dtype_of
-from gpukern.signature import Parameter
+from gpukern.signature import DataType, Parameter
 
 _MAX_TEXEL_BYTES = 16
 _MAX_CHANNELS = 4
@@ -98,6 +100,25 @@ def format_of(parameter: Parameter, texels: NDArray[Any]) -> int:
         names = ", ".join(np.dtype(each).name for each in types)
         raise LaunchError(message, hint=f"it takes up to four channels of one of {names}")
     return _CHANNEL_ORDERS[texels.shape[2]] << 16 | code
+
+
+def typed_as(parameter: Parameter, texels: NDArray[Any]) -> Parameter:
+    """Catalyst's binaries do not say what a kernel takes its texels for, so the array must."""
+    scalar = {"f": "float", "i": "int", "u": "uint"}.get(texels.dtype.kind)
+    if scalar is None or (scalar != "float" and texels.itemsize < 4):
+        message = (
+            f"argument '{parameter.name}' is {describe(texels)}, but the binary does not say "
+            "whether the kernel sees integers or floats from 0 to 1"
+        )
+        raise LaunchError(message, hint="pass int32, uint32, float32 or float16")
+    return replace(parameter, type=DataType.of(scalar, _MAX_CHANNELS))
+
+
+def catalyst_words(parameter: Parameter, array: NDArray[Any], format: int) -> bytes:
+    """An image's place among the arguments: sizes, channel type, 1 / sizes, channel order."""
+    sizes = (*reversed(array.shape[: len(IMAGE_AXES[parameter.image_kind])]), 1, 1)[:3]
+    order, channel_type = divmod(format, 1 << 16)
+    return struct.pack("<4I3fI", *sizes, channel_type, *(1 / size for size in sizes), order)
 
 
 class Canvas:

@@ -11,7 +11,7 @@ from gpukern.assembler import directives
 from gpukern.binary import Binary, Unset
 from gpukern.chips import Chip, find_chip
 from gpukern.compiler import Job, build
-from gpukern.diagnostics import CompileError, Error
+from gpukern.diagnostics import CompileError, Error, SourceFile
 from gpukern.il.model import Module
 from gpukern.il.printer import print_module
 from gpukern.ir import model
@@ -95,6 +95,10 @@ class Compiled:
         return self.job.language
 
     def rebuilt(self, target: object, options: object) -> Compiled:
+        if not self.job.source.text and self.saved_il:  # One of Catalyst's binaries.
+            source = SourceFile(f"the IL of {self.job.source.name}", self.saved_il)
+            job = replace(self.job, source=source, language="il")
+            return Compiled.of(retargeted(job, target, options))
         if not self.job.source.text:
             hint = "gk.compile(kernel.isa, target=...) assembles it for another chip of its family"
             raise CompileError(f"{self.job.source.name} has no source to compile", hint=hint)

@@ -172,6 +172,31 @@ def differences(a, b, width):
     return sum(abs(x - y) for x, y in zip(parts(a, width), parts(b, width), strict=True))
 
 
+def masked_differences(a, b):
+    return sum(abs(x - y) for x, y in zip(parts(a, 8), parts(b, 8), strict=True) if y)
+
+
+def four_sums(measure):
+    return lambda a, b, c: sum(
+        (measure(a >> 8 * n, b) + (c >> 16 * n)) % 2**16 << 16 * n for n in range(4)
+    )
+
+
+def with_byte(number, position, word):
+    data = parts(word, 8)
+    data[position % 4] = saturated(number, 0, 255, round)
+    return int.from_bytes(bytes(data), "little")
+
+
+def cube(x, y, z):
+    """OpenGL's table of faces: the number, s, t, and twice the major axis."""
+    if abs(z) >= abs(x) and abs(z) >= abs(y):
+        return (F32(5), -x, -y, 2 * z) if z < 0 else (F32(4), x, -y, 2 * z)
+    if abs(y) >= abs(x):
+        return (F32(3), x, -z, 2 * y) if y < 0 else (F32(2), x, z, 2 * y)
+    return (F32(1), z, -y, 2 * x) if x < 0 else (F32(0), -z, -y, 2 * x)
+
+
 def finite_or(x, replacement):
     return np.copysign(replacement, x) if np.isinf(x) else x
 
@@ -298,6 +323,16 @@ MODELS = {
     ),
     **{f"v_sad_u{w}": lambda a, b, c, w=w: differences(a, b, w) + c for w in (8, 16, 32)},
     "v_sad_hi_u8": lambda a, b, c: (differences(a, b, 8) << 16) + c,
+    "v_msad_u8": lambda a, b, c: masked_differences(a, b) + c,
+    "v_qsad_u8": four_sums(lambda a, b: differences(a, b, 8)),
+    "v_mqsad_pk_u16_u8": four_sums(masked_differences),
+    "v_cvt_pk_u8_f32": with_byte,
+    "v_cvt_pkaccum_u8_f32": lambda a, b: with_byte(a, b, OLD),
+    "v_mullit_f32": lambda a, b, c: legacy(a, b) if c > 0 else np.finfo(F32).min,
+    **{
+        f"v_cube{part}_f32": lambda *all, n=n: cube(*all)[n]
+        for n, part in enumerate(("id", "sc", "tc", "ma"))
+    },
 }
 
 
@@ -326,6 +361,7 @@ def models_of_width(w):
         f"s_bfe_u{w}": logic(lambda a, b: bit_field(a, b % w, b >> 16 & 127, False)),
         f"s_bfe_i{w}": logic(lambda a, b: bit_field(a, b % w, b >> 16 & 127, True)),
         f"s_wqm_b{w}": logic(quads),
+        f"s_quadmask_b{w}": logic(lambda a: int(f"{quads(a):x}".replace("f", "1"), 2)),
         f"s_bcnt0_i32_b{w}": logic(lambda a: binary(a, w).count("0")),
         f"s_bcnt1_i32_b{w}": logic(lambda a: binary(a, w).count("1")),
         f"s_ff0_i32_b{w}": lambda a: binary(a, w)[::-1].find("0"),
@@ -470,6 +506,16 @@ def test_the_double_reciprocal_root_is_within_one_ulp():
 def test_an_approximate_function_is_exact_at_the_special_values(name, expected):
     x = F32([0, -0.0, 1, -1, math.inf, -math.inf, math.nan])
     assert_same(execute(name, [x])[0], F32(expected), [x])
+
+
+def test_three_segments_of_two_over_pi_reduce_any_angle_as_the_maths_library_does():
+    rng = np.random.default_rng(5)
+    x = np.ldexp(rng.uniform(1, 2, 1024), np.arange(1024))
+    segments = [execute("v_trig_preop_f64", [x, np.full(1024, n, "u4")])[0] for n in range(3)]
+    for angle, *pieces in zip(x, *segments, strict=True):
+        scale = Fraction(1, 2**128) if angle >= 2.0**945 else 1
+        quarters = Fraction(angle) * sum(map(Fraction, pieces)) * scale % 4
+        assert math.sin(quarters * math.pi / 2) == pytest.approx(math.sin(angle), abs=1e-14)
 
 
 @pytest.mark.parametrize("type", [F32, F64])

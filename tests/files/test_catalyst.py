@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import gpukern as gk
-from tests.kernels import only_kernel
+from gpukern.assembler import assemble
+from gpukern.text import source_from_text
 
 pytestmark = pytest.mark.one_chip
 
@@ -32,15 +33,15 @@ def elf32(machine, sections, symbols=(), note=b""):
     return head + struct.pack("<8I", 4, 84, 0, 0, len(note), 0, 0, 0) + body + headers
 
 
-def catalyst_file(path, chip, listing, program, *lines):
-    code = only_kernel(listing, target=chip).code
+def catalyst_file(path, chip, listing, program, *lines, tokens=()):
+    code = assemble(source_from_text("<listing>", listing), gk.targets[chip]).code
     pairs = b"".join(struct.pack("<II", *each) for each in program.items())
     note = struct.pack("<3I8s", 8, len(pairs), 1, b"ATI CAL") + pairs
     text = ";ARGSTART:__OpenCL_k_kernel\n;pointer:out:i32:1:1:0:uav:11:4:RW:0:0\n"
     text += "".join(f";{line}\n" for line in (f"device:{chip}", *lines, "ARGEND:k"))
     parts = [
         text.encode(),
-        elf32(125, [b"", code], note=note),
+        elf32(125, [struct.pack(f"<{len(tokens)}I", *tokens), code], note=note),
         np.arange(256, dtype="<i4").tobytes(),
     ]
     names = ["__OpenCL_k_metadata", "__OpenCL_k_kernel", "__OpenCL_2_global"]
@@ -85,9 +86,127 @@ def test_evergreen(tmp_path):
 
 
 def test_what_no_launch_can_give_is_named(tmp_path):
-    path = catalyst_file(tmp_path / "k.bin", "tahiti", LOOK_UP, GCN_PROGRAM, "image:a:2D:RO:0:1:16")
-    with pytest.raises(gk.Error, match="kernel 'k': it uses an image"):
+    path = catalyst_file(tmp_path / "k.bin", "tahiti", LOOK_UP, GCN_PROGRAM, "counter:c:32:0:1:16")
+    with pytest.raises(gk.Error, match="kernel 'k': it uses a counter"):
         gk.load(path)
+
+
+def test_evergreen_binds_the_uavs_and_constants_that_the_file_declares(tmp_path):
+    listing = """ALU:
+        x: LSHR R2.x, cb1[1].x, 3
+        y: MOV  R2.y, 2
+    TEX:
+        VFETCH R1.xy__, R2.x, fc140 FORMAT(32_32)
+        VFETCH R1.__x_, R2.y, fc130 FORMAT(32)
+    ALU:
+        x: LSHR R0.x, cb1[0].x, 2
+        w: MOV  R1.w, cb3[0].y
+    MEM_RAT_CACHELESS_STORE_RAW: RAT(11)[R0], R1, ARRAY_SIZE(4)"""
+    lines = ["pointer:a:i32:1:1:16:uav:5:4:RO:0:0", "pointer:b:i32:1:1:32:hc:3:4:RO:0:0"]
+    program = {0x8000_0080: 3, 0x8000_0095: 140}
+    path = catalyst_file(tmp_path / "k.bin", "cypress", listing, program, *lines, "memory:datareqd")
+    out = np.zeros(4, np.int32)
+    gk.load(path).k(out, np.int32([5, 6]), np.int32([70, 71]), global_size=1)
+    assert out.tolist() == [5, 6, 8, 71]
+
+
+COPY_IMAGE = """
+  s_load_dwordx8 s[16:23], s[0:1], 0x08     ; the second image that is read
+  s_load_dwordx8 s[24:31], s[2:3], 0x00     ; the first that is written
+  s_buffer_load_dwordx2 s[12:13], s[8:11], 0x04
+  s_waitcnt lgkmcnt(0)
+  v_cvt_f32_u32 v2, v0
+  v_cvt_f32_u32 v3, v1
+  v_mov_b32 v4, 1.0
+  image_sample v[4:7], v[2:4], s[16:23], s[4:7] dmask:0xf unorm
+  s_waitcnt vmcnt(0)
+  v_mov_b32 v7, s13
+  image_store v[4:7], v[0:1], s[24:31] dmask:0xf unorm
+  s_endpgm
+"""
+
+
+def test_southern_islands_finds_its_images_and_samplers(tmp_path):
+    # Tables of images and of UAVs, sampler 0, and cb1.
+    user_data = [4, 0x11, 0, 0, 2, 0x17, 0, 2, 2, 1, 0, 4, 4, 2, 1, 8, 4]
+    program = GCN_PROGRAM | dict(enumerate(user_data, start=0x8000_1000))
+    program |= {0x8000_1041: 8, 0x8000_1042: 32, 0x2E13: 12 << 1}
+    lines = ["image:a:3D:RO:1:1:16", "image:b:2D:WO:0:1:48", "sampler:unknown_22:0:1:22"]
+    kernel = gk.load(catalyst_file(tmp_path / "k.bin", "tahiti", COPY_IMAGE, program, *lines)).k
+    volume = np.arange(1, 121, dtype=np.uint32).reshape(2, 3, 5, 4)
+    expected = np.zeros((3, 6, 4), np.uint32)  # The sampler has a border of zeros.
+    expected[:, :5], expected[:, :, 3] = volume[1], 3
+    for each in (kernel, gk.compile(kernel.isa).k):
+        out = np.zeros_like(expected)
+        each(None, gk.Image(volume), gk.Image(out), global_size=(6, 3), local_size=(6, 3))
+        assert (out == expected).all()
+    with pytest.raises(gk.LaunchError, match="integers or floats from 0 to 1"):
+        kernel(None, gk.Image(volume.astype(np.uint8)), gk.Image(out), global_size=1)
+
+
+TOKENS = {
+    "mdef(7)_out(1)_in(1)": "70159 101",
+    "mul_ieee_x2 out0.x, in0.y_abs_neg(x), in0.x": "10049 7E0000 201 7D0000 101119 3D0000",
+    "mend": "15A",
+    "il_cs_2_0": "0 30200",
+    "// hello": "F 2 6C6C6568 6F",
+    "dcl_cb cb1[1]": "76 41F0001 1",
+    "dcl_cb cb2[64]": "76 41F0002 40",
+    "dcl_literal l0, 0x40400000, 0xC0000000, 0x00000001, 0x00000000": (
+        "79 200000 40400000 C0000000 1 0"
+    ),
+    "dcl_raw_uav_id(11)": "B00DE",
+    "mcall(7) (r1.x), (l0)": "7015B 101 440001 1 200000",
+    "ftoi r1.x, r1.x": "A8 440001 1 40001",
+    "if_logicalnz r1.x": "70 40001",
+    "    mov r1.y, cb2[r1.x+13]": "47 440001 4 51F0002 40001 D",
+    "endif": "29",
+    "uav_raw_store_id(11) mem.xy, cb1[0], r1": "B00E4 6F0000 5 41F0001 0 40001",
+    "end": "28",
+}
+WORDS = [int(word, 16) for words in TOKENS.values() for word in words.split()]
+
+
+def with_tokens(folder, tokens):
+    lines = ("tahiti", LOOK_UP, GCN_PROGRAM, "memory:datareqd")
+    return gk.load(catalyst_file(folder / "k.bin", *lines, tokens=tokens))
+
+
+def test_il_tokens_read_as_text_from_which_the_kernel_is_rebuilt(tmp_path):
+    program = with_tokens(tmp_path, WORDS)
+    assert program.k.il.startswith("\n".join(TOKENS))
+    program.save(tmp_path / "again.elf")
+    rebuilt = gk.load(tmp_path / "again.elf").k.with_options(target="cypress")
+    for kernel in (rebuilt, gk.compile(program.k.il).k):
+        out = np.zeros(2, np.int32)
+        kernel(out, global_size=1)
+        assert out.tolist() == [-12, 5]
+
+
+def test_tokens_that_cannot_be_read_are_named_and_never_compile(tmp_path):
+    kernel = with_tokens(tmp_path, [*WORDS[:-1], 459, *WORDS[-1:]]).k
+    with pytest.raises(gk.CompileError, match="unreadable_dclass"):
+        kernel.with_options()
+
+
+@pytest.mark.one_engine
+def test_a_damaged_file_gives_an_error_or_a_fault(tmp_path):
+    with_tokens(tmp_path, WORDS)
+    path, rng, refused = tmp_path / "k.bin", np.random.default_rng(0), 0
+    whole = np.fromfile(path, np.uint8)
+    for _ in range(150):
+        damaged = whole.copy()
+        places = rng.integers(whole.size, size=3)
+        damaged[places] ^= np.uint8(1) << rng.integers(8, size=3, dtype=np.uint8)
+        damaged.tofile(path)
+        try:
+            for kernel in gk.load(path).kernels.values():
+                for each in (kernel, kernel.with_options()):
+                    each(np.zeros(4, np.int32), global_size=1, max_steps=1000, engine="numpy")
+        except gk.Error as error:
+            assert "internal" not in str(error)
+            refused += 1
+    assert 30 < refused < 150
 
 
 @pytest.mark.parametrize(

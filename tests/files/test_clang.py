@@ -87,6 +87,34 @@ def test_a_kernel_that_cannot_load_leaves_the_others_usable(clang):
         _ = program.bad
 
 
+IDS = """
+static size_t id(int axis, uint group, uint size, uint item) {
+    return ((__constant ulong*)__builtin_amdgcn_implicitarg_ptr())[axis] + group * size + item;
+}
+__kernel void ids(__global int* out) {
+    size_t x = id(0, get_group_id(0), get_local_size(0), get_local_id(0));
+    out[x] = x + 100 * id(2, 0, 0, 0);
+}"""
+ROCM = ("-target", "amdgcn-amd-amdhsa", "-w")
+
+
+def test_code_that_reads_its_offsets_as_rocm_does_gets_them_so(clang):
+    kernel, out = gk.load(clang(IDS, *ROCM)).ids, np.zeros(6, np.int32)
+    for each in (kernel, gk.compile(kernel.isa).ids):
+        out[:] = 0
+        each(out, global_size=(4, 1, 1), local_size=(2, 1, 1), global_offset=(2, 0, 3))
+        assert out.tolist() == [0, 0, 302, 303, 304, 305]
+    with pytest.raises(gk.Error, match="as ROCm's libraries do"):
+        gk.load(clang(IDS))
+
+
+def test_libclc_is_recognised_under_rocms_target(clang):
+    source = "__kernel void k(__global int* out) { out[get_global_id(0)] = get_work_dim(); }"
+    out = np.zeros(4, np.int32)
+    gk.load(clang(source, *ROCM)).k(out, global_size=2, global_offset=2)
+    assert out.tolist() == [0, 0, 1, 1]
+
+
 def test_another_chips_object_is_named(clang):
     with pytest.raises(gk.Error, match="object for gfx803"):
         gk.load(clang("__kernel void k() {}", "-mcpu=fiji"))

@@ -2,13 +2,18 @@ import random
 
 import pytest
 
+from gpukern.assembler import assemble
+from gpukern.chips import targets
 from gpukern.diagnostics import Error
 from gpukern.isa import gcn
 from gpukern.isa.bitfields import Bits, Layout
 from gpukern.isa.gcn import OFF, OPCODES, VCC, Instruction, Label, Program, Type, Unit, sgpr, vgpr
+from gpukern.isa.gcn.formats import HARDWARE_REGISTERS
+from gpukern.text import source_from_text
 from tests import llvm
 
-LLVM_LACKS = {"buffer_atomic_rsub", "buffer_atomic_rsub_x2"}
+LLVM_LACKS = {"buffer_atomic_rsub", "buffer_atomic_rsub_x2", "v_qsad_u8", "v_mov_fed_b32"}
+LLVM_LACKS |= {"s_getreg_regrd_b32", "s_mov_regrd_b32"}
 
 # From a listing by AMD's compiler.
 AMD_LISTING = {
@@ -41,7 +46,7 @@ def random_operand(rng, opcode, slot, is_source):
     if opcode.unit is Unit.SMEM and slot.field == "soffset":
         return rng.choice([scalar, gcn.Constant(rng.randrange(256))])
     # LLVM reads constants for these as halves, addresses and lane numbers.
-    plain = opcode.name == "v_cvt_f32_f16" or opcode.routine or opcode.crosses_lanes
+    plain = opcode.name in ("v_cvt_f32_f16", "s_rfe_b64") or opcode.routine or opcode.crosses_lanes
     if not is_source or plain or words > 2:
         return scalar if slot.scalar else vector
     literal = rng.randrange(100, 1 << 31) << (32 if slot.type is Type.F64 else 0)
@@ -64,7 +69,8 @@ def random_fields(rng, opcode):
     if opcode.unit is Unit.LDS:
         if opcode.routine.endswith("_two"):
             return {"offset": rng.randrange(256), "offset1": rng.randrange(256)}
-        return {"offset": rng.randrange(65536)}
+        is_global = "_gws_" in opcode.name or "ordered" in opcode.name
+        return {"offset": rng.randrange(65536), "gds": is_global}
     if opcode.unit is Unit.VMEM and opcode.srcs:
         fields = {"offset": rng.randrange(4096), rng.choice(["offen", "idxen"]): True}
         fields |= {"glc": rng.random() < 0.5, "slc": rng.random() < 0.5}
@@ -80,10 +86,14 @@ def image_or_export(rng, opcode):
         srcs = tuple(vgpr(rng.randrange(256)) if dmask >> n & 1 else OFF for n in range(4))
         flags = {"done": rng.random() < 0.5, "vm": rng.random() < 0.5}
         return Instruction(opcode, (), srcs, dmask=dmask, export=rng.choice([0, 3, 7, 9]), **flags)
-    texel = vgpr(rng.randrange(250), dmask.bit_count())
-    srcs = tuple(random_operand(rng, opcode, slot, True) for slot in opcode.srcs)
-    dsts, srcs = ((texel,), srcs) if opcode.dsts else ((), (texel, *srcs[1:]))
-    return Instruction(opcode, dsts, srcs, dmask=dmask, unorm=rng.random() < 0.5)
+    if opcode.is_gather or opcode.routine == "atomic":
+        dmask = 3 if "cmpswap" in opcode.name else 1
+    texel = vgpr(rng.randrange(250), 4 if opcode.is_gather else dmask.bit_count())
+    address = vgpr(rng.randrange(240), len(opcode.address_parts()))
+    scalars = [random_operand(rng, opcode, slot, True) for slot in opcode.srcs if slot.scalar]
+    dsts, data = ((texel,), ()) if opcode.dsts else ((), (texel,))
+    flags = {name: rng.random() < 0.5 for name in ("unorm", "glc", "slc", "da", "lwe")}
+    return Instruction(opcode, dsts, (*data, address, *scalars), dmask=dmask, **flags)
 
 
 def samples(opcode, count=6):
@@ -118,6 +128,27 @@ def test_every_opcode_decodes_to_what_was_encoded():
         assert decoded.encode() == code
         for before, after in zip(instructions, decoded.instructions, strict=True):
             assert (after.opcode, after.dsts) == (before.opcode, before.dsts)
+
+
+def test_every_opcodes_listing_assembles_to_the_same_bytes():
+    plain = (opcode for opcode in OPCODES.values() if not opcode.is_branch)
+    code = encode(*(each for opcode in plain for each in samples(opcode, 2)))
+    text = "".join(f"{line.text}\n" for line in gcn.listing_lines(code))
+    assert assemble(source_from_text("<listing>", text), targets["tahiti"]).code == code
+
+
+def test_llvm_agrees_on_hardware_registers_forks_and_lds_operands():
+    text = "".join(
+        f"s_getreg_b32 s1, hwreg(HW_REG_{name})\n" for name in HARDWARE_REGISTERS.values()
+    )
+    text += """top: s_setreg_b32 hwreg(HW_REG_MODE, 4, 2), s3
+        s_setreg_imm32_b32 hwreg(1, 29, 3), 0x12345
+        s_cbranch_i_fork s[4:5], top
+        v_add_f32 v0, lds_direct, v1
+        image_sample v[0:3], v[4:6], s[8:15], s[0:3] dmask:0xf"""
+    code = assemble(source_from_text("<listing>", text), targets["tahiti"]).code
+    assert code == llvm.assemble(text)
+    llvm.assert_llvm_agrees([code])
 
 
 def test_llvm_agrees_on_labels_waits_and_address_modes():

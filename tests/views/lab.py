@@ -90,5 +90,5 @@ def running(folder):
             browser = driver.chromium.launch(executable_path=chromium, args=_QUIET_BROWSER)
             yield Lab(folder, _url_of(server, folder), token, browser)
     finally:
-        server.terminate()
+        server.kill()  # Asked politely, it sometimes never ends.
         server.wait()

@@ -34,9 +34,14 @@ def refusal(
 
 
 def _unsupported(instruction: gcn.Instruction) -> str | None:
-    if not instruction.opcode.action:
+    opcode = instruction.opcode
+    if not opcode.action or opcode.routine == "refuse":
         return "is not emulated"
-    flags = (name for name in ("gds", "lds", "tfe") if getattr(instruction, name))
+    if instruction.lds and not (opcode.dsts and instruction.dsts[0].count == 1):
+        return "uses lds, which only loads of one register can"
+    if instruction.lds and instruction.offset:
+        return "uses lds with an offset, and the sources disagree on where that writes"
+    flags = (name for name in ("gds", "tfe", "lwe") if getattr(instruction, name))
     return next((f"uses {name}, which is not emulated" for name in flags), None)
 
 

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from gpukern.binary import Binary
+from collections.abc import Mapping
+
+from gpukern.binary import Binary, Space
 from gpukern.diagnostics import CompileError
-from gpukern.emulator.formulas import u32
+from gpukern.emulator.formulas import select, u32
 from gpukern.emulator.gcn.checks import refusal
 from gpukern.emulator.gcn.registers import RegisterFile, RegisterSet
 from gpukern.emulator.images import Setup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Type
+from gpukern.emulator.places import Place
 from gpukern.isa import gcn
-from gpukern.isa.gcn.operands import EXECZ, VCCZ
+from gpukern.isa.gcn.operands import EXECZ, LDS_DIRECT, VCCZ
 
 _ZERO_FLAGS = {VCCZ: gcn.VCC, EXECZ: gcn.EXEC}
+_DIRECT_TYPES = (Type.U8, Type.U16, Type.U32, Type.U32, Type.I8, Type.I16)
 
 
 class Context:
@@ -28,6 +32,7 @@ class Context:
         self.file = RegisterFile(self.builder, registers)
         self.address = block.address
         """Of the instruction being lifted."""
+        self.addresses: Mapping[gcn.Label, int] = {}
         self._traps: set[ir.Value] = set()
 
     def word(self, number: int) -> Term:
@@ -43,9 +48,21 @@ class Context:
             return self.builder.constant(Type.U64 if words == 2 else Type.U32, operand.bits)
         if operand == gcn.SCC:
             return u32(self.file.read(operand))
+        if operand == LDS_DIRECT:
+            return self._lds_direct()
         if operand in _ZERO_FLAGS:
             return u32(self.file.read(_ZERO_FLAGS[operand]) == 0)
         return self.file.read(operand, mask if operand.is_vector else None)
+
+    def _lds_direct(self) -> Term:
+        m0, value = self.file.read(gcn.M0), self.word(0)
+        kind = m0 >> 16 & 7
+        self.trap((kind >= len(_DIRECT_TYPES)) & self.any_lane_on, "has no lds_direct type in m0")
+        for number, type in enumerate(_DIRECT_TYPES):
+            mask = select(kind == number, self.file.exec_lanes, False)
+            place = Place(Space.LOCAL, mask, m0 & 0xFFFF, self.word(0), self.address)
+            value = select(kind == number, place.load(type)[0], value)
+        return value
 
     def trap(self, condition: Term, message: str) -> None:
         if condition.value.number != 0 and condition.value not in self._traps:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 
 from gpukern.binary import Binary
-from gpukern.emulator.gcn import accesses, alu, images, startup
+from gpukern.emulator.gcn import accesses, alu, images, startup, state, typed
 from gpukern.emulator.gcn.checks import checked_program
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.gcn.registers import RegisterSet
@@ -13,18 +14,19 @@ from gpukern.emulator.gcn.visibility import off_lanes_rest, writes_to_blend
 from gpukern.emulator.images import Setup
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Type
-from gpukern.isa.gcn import EXEC, Instruction, awaited_counts
+from gpukern.isa.gcn import EXEC, Encoding, Instruction, awaited_counts
 from gpukern.isa.gcn.program import Block, Program
-
-_FLOAT_DENORMALS = 0x0901
-"""Names bits 4 and 5 of the MODE register."""
 
 
 def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
     """`stepwise` gives each instruction a block, after which every register is as on the chip."""
     program = checked_program(binary)
+    images.widen_addresses(binary, program)
     registers = RegisterSet(program)
-    blends = range(len(program.instructions)) if stepwise else writes_to_blend(program)
+    routines = {each.opcode.routine for each in program.instructions}
+    blends_all = stepwise or "skip" in routines
+    blends = range(len(program.instructions)) if blends_all else writes_to_blend(program)
+    labels = {label: program.addresses[index] for label, index in program.labels.items()}
     sources = list(_one_by_one(program) if stepwise else program.blocks.values())
     starts = (*(source.start for source in sources), len(program.instructions))
     numbers = {start: number for number, start in enumerate(starts, start=1)}
@@ -34,15 +36,17 @@ def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
         addresses = program.addresses[source.start : source.end]
         block = ir.Block(addresses[0], addresses[-1], len(addresses), exit=Exit.JUMP)
         block.successors = tuple(numbers[start] for start in source.successors)
-        block.rests = off_lanes_rest(program.instructions[source.start : source.end])
+        instructions = program.instructions[source.start : source.end]
+        block.rests = "skip" not in routines and off_lanes_rest(instructions)
         context = Context(binary, setup, registers, block)
+        context.addresses = labels
         for index, context.address in enumerate(addresses, source.start):
             instruction = program.instructions[index]
             context.file.blends = index in blends
             mask = context.file.read(EXEC).value if instruction.opcode.obeys_exec else None
             block.executed.append((context.address, mask))
             block.starts[len(block.statements)] = context.address
-            _ROUTINES[instruction.opcode.routine](context, instruction)
+            _lift_instruction(context, instruction, routines)
         context.file.commit()
         if block.exit is Exit.JUMP and block.selector:
             block.exit = Exit.BRANCH
@@ -62,11 +66,20 @@ def _one_by_one(program: Program) -> Iterator[Block]:
         yield Block(block.end - 1, block.end, block.successors)
 
 
+def _lift_instruction(context: Context, instruction: Instruction, routines: set[str]) -> None:
+    """Only a kernel that has the `routines` to use them pays for the clock, or for skipping."""
+    with state.unless_skipped(context, instruction) if "skip" in routines else nullcontext():
+        _ROUTINES[instruction.opcode.routine](context, instruction)
+    if "clock" in routines:
+        state.tick(context, instruction)
+
+
 def _entry(binary: Binary, setup: Setup, registers: RegisterSet, finish_number: int) -> ir.Block:
     """Sets a wave up. One that lies wholly beyond the grid never starts."""
     block = ir.Block(0, 0, 0, exit=Exit.BRANCH, successors=(1, finish_number))
     context = Context(binary, setup, registers, block)
     startup.fill_registers(binary, context.builder, context.file)
+    state.start(context)
     block.selector = context.any_lane_on.value
     context.file.commit()
     return block
@@ -88,10 +101,9 @@ def _call(context: Context, instruction: Instruction) -> None:
     context.file.write(instruction.dsts[0], way_back)
 
 
-def _set_mode(context: Context, instruction: Instruction) -> None:
-    """Clang lets floats be denormal within a division. Here they stay flushed."""
-    if instruction.immediate != _FLOAT_DENORMALS:
-        raise context.refusal(instruction, "sets a hardware register, which is not emulated")
+def _atomic(context: Context, instruction: Instruction) -> None:
+    is_image = instruction.opcode.encoding is Encoding.MIMG
+    (images.lift_atomic if is_image else accesses.lift_atomic)(context, instruction)
 
 
 def _wait(context: Context, instruction: Instruction) -> None:
@@ -117,12 +129,25 @@ _ROUTINES: dict[str, _Routine] = {
     "load_two": accesses.lift_load_two,
     "store": accesses.lift_store,
     "store_two": accesses.lift_store_two,
-    "atomic": accesses.lift_atomic,
-    "image": images.lift_image,
+    "swap_two": accesses.lift_swap_two,
+    "load_typed": typed.lift_load,
+    "store_typed": typed.lift_store,
+    "atomic": _atomic,
+    "within": accesses.lift_within,
+    "count": accesses.lift_count,
+    "swizzle": accesses.lift_swizzle,
+    "image": images.lift_read,
+    "image_store": images.lift_store,
+    "image_size": images.lift_size,
     "export": images.lift_export,
     "jump": _jump,
     "call": _call,
-    "set_mode": _set_mode,
+    "fork": state.lift_fork,
+    "join": state.lift_join,
+    "get_register": state.lift_get_register,
+    "set_register": state.lift_set_register,
+    "clock": state.lift_clock,
+    "skip": state.lift_skip,
     "barrier": _exit(Exit.BARRIER),
     "end": _exit(Exit.END),
     "trap": lambda context, _: _fault(context, "executes s_trap"),

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 
 from gpukern.abi import CONSTANT_DATA_ADDRESS, Preload, Preloaded
 from gpukern.binary import Binary
 from gpukern.emulator import memory, pixels
 from gpukern.emulator.gcn.registers import RegisterFile
 from gpukern.emulator.grid import Grid
+from gpukern.emulator.images import descriptor_of
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Given, Op, Type
 from gpukern.emulator.memory import AddressSpace, Region
 from gpukern.isa.gcn import EXEC, sgpr, vgpr
 from gpukern.isa.gcn.formats import BUFFER_DESCRIPTOR
+from gpukern.signature import Kind
 
 _ADDRESSES = 1 << 32
 _PIXEL_REGISTER = 2
@@ -28,7 +31,15 @@ _DRIVER_TABLES = {
     Preload.DISPATCH_POINTER: memory.DRIVER_TABLES_ADDRESS,
     Preload.CONSTANTS_TABLE: memory.DRIVER_TABLES_ADDRESS + 0x1_0000,
     Preload.MEMORY_TABLE: memory.DRIVER_TABLES_ADDRESS + 0x2_0000,
+    Preload.IMAGE_TABLE: memory.DRIVER_TABLES_ADDRESS + 0x3_0000,
+    Preload.SAMPLER_TABLE: memory.DRIVER_TABLES_ADDRESS + 0x4_0000,
 }
+_SLOT_TABLES = {
+    Preload.MEMORY_TABLE: (Kind.GLOBAL, 32),
+    Preload.IMAGE_TABLE: (Kind.IMAGE, 32),
+    Preload.SAMPLER_TABLE: (Kind.SAMPLER, 16),
+}
+"""The kind of parameter whose `slot` is a place in it, and the bytes of each."""
 
 
 def _descriptor(base: int, records: int = _ADDRESSES - 1, **fields: int) -> int:
@@ -59,14 +70,19 @@ def fill_registers(binary: Binary, builder: Builder, file: RegisterFile) -> None
         for register, centre in enumerate(pixels.start(builder), _PIXEL_REGISTER):
             file.write(vgpr(register), centre)
     for preloaded in binary.preloads:
-        for register, word in enumerate(_words(builder, preloaded), preloaded.register):
+        for register, word in enumerate(_words(binary, builder, preloaded), preloaded.register):
             file.write(sgpr(register), word)
 
 
-def _words(builder: Builder, preloaded: Preloaded) -> list[Term]:
+def _words(binary: Binary, builder: Builder, preloaded: Preloaded) -> list[Term]:
     what, index = preloaded.what, preloaded.index
     if what is Preload.GROUP_ID:
         return [builder.given(Given.GROUP_ID, index)]
+    is_sampler = (
+        what is Preload.RESOURCE and binary.signature.parameters[index].kind is Kind.SAMPLER
+    )
+    if what is Preload.IMAGE or is_sampler:
+        return descriptor_of(builder, index, what.words)
     if what is Preload.RESOURCE:
         zero = builder.constant(Type.U32, 0)
         return [builder.given(Given.ADDRESS, index), zero, builder.given(Given.SIZE, index), zero]
@@ -78,21 +94,30 @@ def buffer_descriptor(space: AddressSpace, parameter: int) -> bytes:
     return descriptor.to_bytes(BUFFER_DESCRIPTOR.size, "little")
 
 
-def driver_tables(binary: Binary, grid: Grid) -> list[Region]:
-    """What another compiler's code expects a driver to have put in memory."""
+def driver_tables(binary: Binary, grid: Grid, entries: Sequence[bytes]) -> list[Region]:
+    """What another compiler's code expects of a driver. `entries` is the resource table's."""
     wanted = [each.what for each in binary.preloads if each.what in _DRIVER_TABLES]
-    return [
-        memory.constant_region(what.value, _DRIVER_TABLES[what], _driver_table(what, binary, grid))
+    tables = {
+        what: _slots(what, binary, entries) if what in _SLOT_TABLES else _table(what, binary, grid)
         for what in wanted
-    ]
+    }
+    return [memory.constant_region(w.value, _DRIVER_TABLES[w], data) for w, data in tables.items()]
 
 
-def _driver_table(what: Preload, binary: Binary, grid: Grid) -> bytes:
+def _slots(what: Preload, binary: Binary, entries: Sequence[bytes]) -> bytes:
+    kind, size = _SLOT_TABLES[what]
+    usual = _FIXED[Preload.MEMORY] if what is Preload.MEMORY_TABLE else 0
+    slots = [usual.to_bytes(size, "little")] * _UAVS
+    for parameter, entry in zip(binary.signature.parameters, entries, strict=False):
+        if parameter.kind is kind and parameter.slot is not None:
+            slots[parameter.slot] = entry[:size]
+    return b"".join(slots)
+
+
+def _table(what: Preload, binary: Binary, grid: Grid) -> bytes:
     if what is Preload.DISPATCH_POINTER:
         sizes = (*grid.local_size, *grid.global_size, binary.scratch_bytes, binary.lds_bytes)
         return _DISPATCH_PACKET.pack(grid.dimensions, *sizes)
-    if what is Preload.MEMORY_TABLE:
-        return _FIXED[Preload.MEMORY].to_bytes(32, "little") * _UAVS
     buffers = (Preload.GEOMETRY, Preload.ARGUMENTS, Preload.CONSTANT_DATA)
     return b"".join(_FIXED[each].to_bytes(BUFFER_DESCRIPTOR.size, "little") for each in buffers)
 
@@ -101,4 +126,7 @@ def with_hidden_arguments(binary: Binary, grid: Grid, arguments: bytes) -> bytes
     start = binary.hidden_arguments
     if start is None:
         return arguments
-    return arguments[:start].ljust(start, b"\0") + struct.pack("<4I", grid.dimensions, *grid.offset)
+    hidden = struct.pack("<4I", grid.dimensions, *grid.offset)
+    if binary.is_for_rocm:
+        hidden = struct.pack("<3Q", *grid.offset)
+    return arguments[:start].ljust(start, b"\0") + hidden

@@ -48,10 +48,12 @@ def off_lanes_rest(instructions: Iterable[Instruction]) -> bool:
     may_be_on = False
     for instruction in instructions:
         opcode = instruction.opcode
-        if opcode.crosses_lanes or (may_be_on and opcode.obeys_exec):
+        if opcode.crosses_lanes or opcode.routine in ("swizzle", "count"):
+            return False
+        if may_be_on and opcode.obeys_exec:
             return False
         if any(register.code in EXEC.codes for register in instruction.writes()):
-            may_be_on |= not _only_switches_off(instruction)
+            may_be_on |= not instruction.only_switches_off()
     return True
 
 
@@ -74,7 +76,7 @@ def _before(instruction: Instruction, after: _Live) -> _Live:
     opcode = instruction.opcode
     on, off = after
     if any(register.code in EXEC.codes for register in instruction.writes()):
-        on, off = on | off, off if _only_switches_off(instruction) else on | off
+        on, off = on | off, off if instruction.only_switches_off() else on | off
     reads = _vgprs(instruction.reads())
     if opcode.crosses_lanes:
         return _Live(on | reads, off | reads)
@@ -83,14 +85,3 @@ def _before(instruction: Instruction, after: _Live) -> _Live:
     if opcode.routine not in ("move_to", "move_between"):
         on &= ~_vgprs(instruction.results())
     return _Live(on | reads, off)
-
-
-def _only_switches_off(instruction: Instruction) -> bool:
-    match instruction.opcode.name:
-        case "s_and_saveexec_b64":
-            return True
-        case "s_and_b64":
-            return EXEC in instruction.srcs
-        case "s_andn2_b64":
-            return instruction.srcs[0] == EXEC
-    return instruction.opcode.obeys_exec  # Lanes that are off give zeros to a mask.

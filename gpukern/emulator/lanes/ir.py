@@ -110,6 +110,14 @@ class AtomicOp(Enum):
     XOR = "xor"
     SWAP = "swap"
     CMPSWAP = "cmpswap"  # Its operands are the expected value and the new one.
+    FCMPSWAP = "fcmpswap"  # The same, but it compares floats.
+    FMIN = "fmin"  # A number beats a NaN. Of equal numbers, the old one stays.
+    FMAX = "fmax"
+    MSKOR = "mskor"  # Its operands are the bits to clear and the bits to set.
+
+    @property
+    def operands(self) -> int:
+        return 2 if self in (AtomicOp.CMPSWAP, AtomicOp.FCMPSWAP, AtomicOp.MSKOR) else 1
 
 
 class Given(Enum):

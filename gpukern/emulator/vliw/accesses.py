@@ -175,8 +175,7 @@ class Accesses:
         s, t = (each.view(Type.F32) for each in self._coordinates(fetch))
         image = self._image(fetch)
         if any(fetch.offsets):
-            s += fetch.offsets[0] / 2 / (f32(image.width) if sampler.normalized else 1)
-            t += fetch.offsets[1] / 2 / (f32(image.height) if sampler.normalized else 1)
+            s, t = image.shifted(sampler, (s, t), [s.like(each / 2) for each in fetch.offsets])
         _deliver(context, fetch, image.sample(sampler, s, t), image.format.filler(W))
 
     def _coordinates(self, fetch: vliw.TextureFetch) -> list[Term]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, partial
 
-from gpukern.abi import Binding, Preload, Table
+from gpukern.abi import CONSTANT_DATA_ADDRESS, Binding, Preload, Table
 from gpukern.binary import Binary, Space, Variable
 from gpukern.diagnostics import CompileError
 from gpukern.emulator import memory
@@ -24,6 +24,7 @@ EXEC = ir.Register("exec", Type.U64, False)
 ADDRESS = ir.Register("A0.x", Type.I32, True)
 FIXED_ADDRESSES = {
     Preload.MEMORY: 0,
+    Preload.CONSTANT_DATA: CONSTANT_DATA_ADDRESS,
     Preload.GEOMETRY: memory.GEOMETRY_ADDRESS,
     Preload.ARGUMENTS: memory.ARGUMENTS_ADDRESS,
     Preload.RESOURCE_TABLE: memory.RESOURCE_TABLE_ADDRESS,

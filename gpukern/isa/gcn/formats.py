@@ -80,6 +80,10 @@ _IMAGE = {
     "dmask": Bits(8, 11),
     "unorm": bit(12),
     "glc": bit(13),
+    "da": bit(14),
+    "r128": bit(15),
+    "tfe": bit(16),
+    "lwe": bit(17),
     "slc": bit(25),
     "coordinates": Bits(32, 39),
     "texel": Bits(40, 47),
@@ -128,12 +132,21 @@ REGISTER_STEP = {"sbase": 2, "srsrc": 4, "ssamp": 4}
 WAIT_COUNTS = Layout(2, vmcnt=Bits(0, 3), expcnt=Bits(4, 6), lgkmcnt=Bits(8, 11))
 NOP_COUNT = Bits(0, 2)
 
+# The immediate of `s_getreg` and `s_setreg`, and its registers from 1 on, as LLVM names them.
+HARDWARE_FIELD = Layout(2, register=Bits(0, 5), low=Bits(6, 10), last=Bits(11, 15))
+HARDWARE_REGISTERS = dict(
+    enumerate(("MODE", "STATUS", "TRAPSTS", "HW_ID", "GPR_ALLOC", "LDS_ALLOC", "IB_STS"), start=1)
+)
+
 BUFFER_DESCRIPTOR = Layout(
     16,
     base=Bits(0, 47),
     stride=Bits(48, 61),
     swizzle=bit(63),
     records=Bits(64, 95),
+    selectors=Bits(96, 107),
+    nfmt=Bits(108, 110),
+    dfmt=Bits(111, 114),
     element_size=Bits(115, 116),
     index_stride=Bits(117, 118),
     add_lane=bit(119),

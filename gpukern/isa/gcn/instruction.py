@@ -9,7 +9,7 @@ from typing import Any
 from gpukern.isa.bitfields import Layout
 from gpukern.isa.gcn.formats import WAIT_COUNTS
 from gpukern.isa.gcn.opcodes import OPCODES, Opcode, Slot, Unit
-from gpukern.isa.gcn.operands import Constant, Operand, Register
+from gpukern.isa.gcn.operands import EXEC, LDS_DIRECT, M0, Constant, Operand, Register
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,8 @@ class Instruction:
     - Buffer loads take `(vaddr, descriptor, soffset)`, with `OFF` for no `vaddr`. Stores and
       atomics take their data first, and have no destination: `glc` returns into the data.
     - LDS instructions take `(address, data...)`.
-    - Image instructions take `(coordinates, image)` or `(coordinates, image, sampler)`: two VGPRs,
-      eight SGPRs and four. The destination has a VGPR for each bit of `dmask`.
+    - Image instructions take `(coordinates, image)` or `(coordinates, image, sampler)`: VGPRs as
+      for two dimensions, eight SGPRs and four. The data has a VGPR for each bit of `dmask`.
     - `exp` takes four VGPRs, with `OFF` for those that `dmask` leaves out.
     """
 
@@ -69,6 +69,11 @@ class Instruction:
     """A bit for each channel that an image instruction loads, or that an export writes."""
     unorm: bool = False
     """Coordinates count texels, whatever the sampler says."""
+    da: bool = False
+    """The image is an array. The emulator goes by its descriptor."""
+    r128: bool = False
+    """Its descriptor has only four words."""
+    lwe: bool = False
     export: int = 0
     """The target: colour target 0 to 7, or `NULL_TARGET`."""
     done: bool = False
@@ -122,18 +127,33 @@ class Instruction:
         if self.glc and self.opcode.routine == "atomic":
             data = self.srcs[0]
             assert isinstance(data, Register)
-            return (data.part(0, data.count // 2) if "cmpswap" in self.opcode.action else data,)
-        return self.dsts
+            return (
+                data.part(0, data.count // 2 or 1) if "cmpswap" in self.opcode.action else data,
+            )
+        return () if self.lds else self.dsts
 
     def reads(self) -> list[Register]:
         """Implicit ones too. Of registers indexed by M0, only the first is known."""
         registers = [operand for operand in self.srcs if isinstance(operand, Register)]
+        if self.lds or LDS_DIRECT in registers:
+            registers.append(M0)
         if self.opcode.reads_destination:
             registers.append(self.dsts[0])
         return [*registers, *self.opcode.implicit_reads]
 
     def writes(self) -> list[Register]:
         return [*self.results(), *self.opcode.implicit_writes]
+
+    def only_switches_off(self) -> bool:
+        """For one that writes EXEC: whether no lane comes on."""
+        match self.opcode.name:
+            case "s_and_saveexec_b64":
+                return True
+            case "s_and_b64":
+                return EXEC in self.srcs
+            case "s_andn2_b64":
+                return self.srcs[0] == EXEC
+        return self.opcode.obeys_exec  # Lanes that are off give zeros to a mask.
 
 
 def waitcnt(**counts: int) -> Instruction:
@@ -143,6 +163,8 @@ def waitcnt(**counts: int) -> Instruction:
 
 
 def awaited_counts(instruction: Instruction) -> dict[str, int]:
-    """The counters that an `s_waitcnt` waits for."""
+    """The counters that an `s_waitcnt` waits for. Any other instruction waits for none."""
+    if instruction.opcode.name != "s_waitcnt":
+        return {}
     counts = WAIT_COUNTS.unpack(instruction.immediate)
     return {name: count for name, count in counts.items() if count < WAIT_COUNTS[name].ones}

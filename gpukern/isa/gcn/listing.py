@@ -21,6 +21,7 @@ from gpukern.isa.gcn.rules import shortest
 
 _OUTPUT_MODIFIERS = ("", "mul:2", "mul:4", "div:2")
 _TARGETS = {NULL_TARGET: "null"}
+_FLAGS = ("unorm", "glc", "slc", "r128", "lds", "tfe", "lwe", "da", "gds", "clamp", "done", "vm")
 _COMMENT_COLUMN = 60
 
 
@@ -94,7 +95,7 @@ def llvm_text(instruction: Instruction, label_prefix: str = "") -> str:
         name += "_e64" if instruction.long else "_e32"
     operands = ", ".join(_operands(instruction, for_llvm=True))
     if opcode.is_branch and instruction.target:
-        operands = label_prefix + operands
+        operands = operands.replace(instruction.target.name, label_prefix + instruction.target.name)
     elif name == "s_waitcnt" and waitcnt(**awaited_counts(instruction)) != instruction:
         operands = _immediate(instruction)  # It has bits set that the names would lose.
     words = (_export_target(instruction), operands, _format(instruction), *_modifiers(instruction))
@@ -115,6 +116,8 @@ def _operands(instruction: Instruction, for_llvm: bool) -> Iterator[str]:
     if names_destination:
         yield _immediate(instruction)
     for position, (slot, operand) in enumerate(zip(opcode.srcs, instruction.srcs, strict=True)):
+        if for_llvm and isinstance(operand, Register) and 8 < operand.count < 16:
+            operand = operand.part(0, 16)  # LLVM has no size between the two.
         text = _operand(opcode, slot, operand)
         if not for_llvm and isinstance(operand, Constant):
             text = _marked(text, instruction, operand)
@@ -162,8 +165,7 @@ def _modifiers(instruction: Instruction) -> Iterator[str]:
         yield f"offset1:{instruction.offset1}"
     if instruction.opcode.encoding is Encoding.MIMG:
         yield f"dmask:{instruction.dmask:#x}"
-    flags = ("unorm", "glc", "slc", "lds", "tfe", "gds", "clamp", "done", "vm")
-    yield from (name for name in flags if getattr(instruction, name))
+    yield from (name for name in _FLAGS if getattr(instruction, name))
     yield _OUTPUT_MODIFIERS[instruction.omod]
 
 

@@ -72,6 +72,25 @@ class Opcode:
         return self.action.split()[0][1:] if self.action.startswith("@") else ""
 
     @cached_property
+    def argument(self) -> str:
+        """What the table tells that routine."""
+        return self.action.partition(" ")[2] if self.routine else ""
+
+    @cached_property
+    def is_gather(self) -> bool:
+        return self.name.startswith("image_gather4")
+
+    def address_parts(self, axes: int = 2) -> list[str]:
+        """What each register of an image instruction's address holds."""
+        marks = self.name.split("_")
+        if "resinfo" in marks:
+            return ["mip"]
+        before = [mark for mark in ("o", "b", "c") if mark in marks]
+        slopes = ["slope"] * 2 * axes if "d" in marks or "cd" in marks else []
+        after = [mark for mark in ("cl", "l", "mip") if mark in marks]
+        return [*before, *slopes, *["coordinate"] * axes, *after]
+
+    @cached_property
     def _names(self) -> tuple[set[str], set[str]]:
         """What the action reads before it writes it, and what it writes."""
         read: set[str] = set()
@@ -122,12 +141,17 @@ class Opcode:
         return self.routine not in ("end", "jump", "call", "trap") and self.action != "taken = True"
 
     @cached_property
+    def ends_block(self) -> bool:
+        is_special = self.routine in ("barrier", "fork", "join")
+        return self.is_branch or not self.falls_through or is_special
+
+    @cached_property
     def has_immediate(self) -> bool:
         return self.encoding is Encoding.SOPK or self.uses("k") or self.is_branch
 
     @cached_property
     def short_layout(self) -> Layout | None:
-        if self.routine in ("load_two", "store_two"):
+        if self.routine.endswith("_two"):
             return formats.DS_TWO_ADDRESSES
         return None if self.encoding is Encoding.VOP3 else formats.LAYOUTS[self.encoding]
 

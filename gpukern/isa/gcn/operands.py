@@ -84,6 +84,8 @@ EXEC = Register(126, 2)
 VCCZ = Register(251)
 EXECZ = Register(252)
 SCC = Register(253)
+LDS_DIRECT = Register(254)
+"""As a first source: the value in LDS that M0 points at."""
 OFF = Register(FIRST_VGPR, 0)
 """The address operand of a buffer instruction that takes none."""
 
@@ -98,6 +100,7 @@ SPECIAL_NAMES = {
     VCCZ: "vccz",
     EXECZ: "execz",
     SCC: "scc",
+    LDS_DIRECT: "lds_direct",
     OFF: "off",
 }
 

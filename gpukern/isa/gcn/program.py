@@ -58,8 +58,7 @@ class Program:
         """By `start`, in the order of the code. A barrier ends its block, too."""
         starts = {0, len(self.instructions), *self.labels.values()}
         for index, instruction in enumerate(self.instructions):
-            opcode = instruction.opcode
-            if opcode.is_branch or not opcode.falls_through or opcode.routine == "barrier":
+            if instruction.opcode.ends_block:
                 starts.add(index + 1)
         bounds = sorted(starts)
         return {
@@ -71,9 +70,21 @@ class Program:
         following = (index + 1,) if instruction.opcode.falls_through else ()
         if instruction.target is not None:
             return (self.labels[instruction.target], *following)
-        if instruction.opcode.routine == "call":
-            return self._functions
-        return self._return_sites if instruction.opcode.routine == "jump" else following
+        match instruction.opcode.routine:
+            case "call":
+                return self._functions
+            case "jump":
+                return self._return_sites
+            case "fork":
+                return tuple(dict.fromkeys((*self._functions, *following)))
+            case "join":
+                return tuple(dict.fromkeys((*self._fork_sides, *following)))
+        return following
+
+    @cached_property
+    def _fork_sides(self) -> tuple[int, ...]:
+        forks = (n for n, each in enumerate(self.instructions) if each.opcode.routine == "fork")
+        return tuple(side for fork in forks for side in self._successors(fork))
 
     @cached_property
     def _return_sites(self) -> tuple[int, ...]:

@@ -13,12 +13,12 @@ from gpukern.isa.bitfields import Layout, bit
 from gpukern.isa.gcn.formats import COLOUR_CHANNELS
 from gpukern.isa.gcn.instruction import Instruction
 from gpukern.isa.gcn.opcodes import Slot, Unit
-from gpukern.isa.gcn.operands import EXEC, M0, VCC, Constant, Operand, Register
+from gpukern.isa.gcn.operands import EXEC, LDS_DIRECT, M0, VCC, Constant, Operand, Register
 
 MODIFIERS = (
     *("neg", "abs", "clamp", "omod", "immediate", "offset", "offset1", "offen", "idxen"),
     *("addr64", "glc", "slc", "tfe", "lds", "gds", "dfmt", "nfmt"),
-    *("dmask", "unorm", "export", "done", "vm"),
+    *("dmask", "unorm", "da", "r128", "lwe", "export", "done", "vm"),
 )
 """The attributes of an instruction that go, as they are, into the field of the same name."""
 _modifiers_of = attrgetter(*MODIFIERS)
@@ -55,7 +55,7 @@ def constant_bus_reads(instruction: Instruction) -> int:
     """How many scalar registers and literals a vector instruction reads. The limit is one."""
     opcode = instruction.opcode
     registers = (each for each in instruction.srcs if isinstance(each, Register))
-    scalars = {each for each in registers if not each.is_vector}
+    scalars = {each for each in registers if not each.is_vector and each != LDS_DIRECT}
     scalars.update(each for each in opcode.implicit_reads if each is not EXEC)
     if opcode.crosses_lanes and instruction.srcs[-1] == M0:
         scalars.discard(M0)  # As a lane number, M0 has a path of its own.
@@ -71,7 +71,11 @@ def operand_words(instruction: Instruction, slot: Slot) -> int:
     if slot.field == "vaddr":
         return 2 if instruction.addr64 else instruction.offen + instruction.idxen
     if slot.field == "texel":
-        return max(1, instruction.dmask.bit_count())
+        return 4 if instruction.opcode.is_gather else max(1, instruction.dmask.bit_count())
+    if slot.field == "coordinates":
+        return len(instruction.opcode.address_parts())
+    if slot.field == "srsrc" and instruction.r128:
+        return 4
     if slot.field in COLOUR_CHANNELS:
         return bit(COLOUR_CHANNELS.index(slot.field)).get(instruction.dmask)
     return slot.type.words
@@ -94,6 +98,8 @@ def _operand_problem(
             return f"its {slot.field} cannot be a vector register"
         return _register_problem(instruction, slot, operand)
     opcode = instruction.opcode
+    if operand == LDS_DIRECT and (opcode.unit is not Unit.VALU or slot.field != "src0"):
+        return "only a vector instruction's first source can be lds_direct"
     indexed = slot.field == "src0" and opcode.routine in ("move_from", "move_between")
     lane_source = slot.field == "src0" and opcode.crosses_lanes
     if not slot.scalar and (takes_only_vgprs(layout, slot) or indexed or lane_source):

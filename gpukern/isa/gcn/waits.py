@@ -12,8 +12,8 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from enum import Enum
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
 from gpukern.isa.gcn.formats import NOP_COUNT, WAIT_COUNTS
 from gpukern.isa.gcn.instruction import Instruction, awaited_counts, waitcnt
@@ -126,6 +126,14 @@ def with_waits(program: Program) -> Program:
     return Program(instructions, {label: places[index] for label, index in program.labels.items()})
 
 
+class _Lanes(Enum):
+    """The lanes that an unfinished load will write, compared with those that are on."""
+
+    SAME = auto()
+    OTHERS = auto()
+    ANY = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class _Entry:
     """An unfinished operation on one register."""
@@ -135,6 +143,7 @@ class _Entry:
     """How many later operations of its kind must finish after it; for `written`, slots passed."""
     buffer_age: int = 0
     """For a store's data: the same by `vmcnt`, since a finished store has surely read it."""
+    lanes: _Lanes = _Lanes.SAME
 
 
 _Table = dict[int, _Entry]
@@ -179,11 +188,19 @@ class _InFlight:
             self.events[event] = {c: e for c, e in self.events[event].items() if e.age < oldest}
         if unit is Unit.SALU:  # What it writes is no longer the vector ALU's.
             self.written = {code: e for code, e in self.written.items() if code not in writes}
-        if (
-            instruction.opcode.name == "s_andn2_b64"
-            and instruction.dsts[0] == instruction.srcs[1] == EXEC
-        ):
-            self.events[Event.STORE_DATA] = {}  # An `else`: other lanes write from here on.
+        if _is_else(instruction):
+            self.events[Event.STORE_DATA] = {}  # Other lanes write from here on.
+        if any(code in EXEC.codes for code in writes):
+            self._change_lanes(instruction)
+
+    def _change_lanes(self, instruction: Instruction) -> None:
+        apart = _Lanes.SAME if _is_else(instruction) else None
+        apart = _Lanes.OTHERS if instruction.only_switches_off() else apart
+        for event in _IN_ORDER.values():
+            self.events[event] = {
+                code: replace(entry, lanes=_Lanes.OTHERS if entry.lanes is apart else _Lanes.ANY)
+                for code, entry in self.events[event].items()
+            }
 
     def _unfinished(
         self, instruction: Instruction, writes: list[int], cautious: bool
@@ -201,8 +218,12 @@ class _InFlight:
                 touched = [code for code in touched if code != LDS_CONTENTS.code]
             elif event.counter == "expcnt":
                 touched = writes
+            elif _IN_ORDER.get(opcode.unit) is event:
+                touched = reads
             else:
-                touched = reads if _IN_ORDER.get(opcode.unit) is event else reads + writes
+                touched = reads + [c for c in writes if not _is_apart(table.get(c), instruction)]
+            if event is Event.BUFFER_LOAD and opcode.unit is Unit.LDS:
+                touched = [*touched, LDS_CONTENTS.code]
             for code in table.keys() & touched:
                 hazards.append(Hazard(Register(code), table[code].cause, event, table[code].age))
         return hazards
@@ -233,10 +254,12 @@ class _InFlight:
         elif opcode.unit is Unit.SMEM:
             self.events[Event.SCALAR_LOAD] |= started
         elif opcode.unit is Unit.LDS:
-            if len(instruction.srcs) > 1:
+            if opcode.routine not in ("load", "load_two", "swizzle"):
                 started[LDS_CONTENTS.code] = _Entry(index)
             self._queue(Event.LDS_ACCESS, started)
         elif opcode.unit is Unit.VMEM:
+            if instruction.lds:
+                started[LDS_CONTENTS.code] = _Entry(index)
             self._queue(Event.BUFFER_LOAD, started)
             self._issue_store(index, instruction)
         elif opcode.unit is Unit.EXPORT:
@@ -248,11 +271,11 @@ class _InFlight:
     def _queue(self, event: Event, started: _Table) -> None:
         limit = WAIT_COUNTS[event.counter].ones - 1  # All ones would mean no wait.
         older = self.events[event].items()
-        aged = {code: _Entry(entry.cause, min(entry.age + 1, limit)) for code, entry in older}
+        aged = {code: _Entry(e.cause, min(e.age + 1, limit), 0, e.lanes) for code, e in older}
         self.events[event] = aged | started
 
     def _issue_store(self, index: int, instruction: Instruction) -> None:
-        data = instruction.srcs[0] if len(instruction.srcs) == 4 else None
+        data = instruction.srcs[0] if instruction.srcs and not instruction.dsts else None
         # `expcnt` cannot overflow: a store waits for room, so the oldest have read their data.
         table = {
             code: _Entry(entry.cause, entry.age + bool(data), entry.buffer_age + 1)
@@ -276,6 +299,16 @@ class _InFlight:
 
 _IN_ORDER = {Unit.VMEM: Event.BUFFER_LOAD, Unit.LDS: Event.LDS_ACCESS}
 """A load may overwrite the result of an unfinished one from the same queue."""
+
+
+def _is_else(instruction: Instruction) -> bool:
+    is_inverse = instruction.opcode.name == "s_andn2_b64"
+    return is_inverse and instruction.dsts[0] == instruction.srcs[1] == EXEC
+
+
+def _is_apart(load: _Entry | None, writer: Instruction) -> bool:
+    """Whether the two write different lanes of the register."""
+    return load is not None and load.lanes is _Lanes.OTHERS and writer.opcode.obeys_exec
 
 
 def _slow_reads(instruction: Instruction, cautious: bool) -> tuple[list[Register], int]:
@@ -312,9 +345,11 @@ def _absorb(table: _Table, other: _Table) -> bool:
     grew = False
     for code, entry in other.items():
         known = table.get(code)
-        if known is None or entry.age < known.age or entry.buffer_age < known.buffer_age:
+        lanes = entry.lanes if known is None or known.lanes is entry.lanes else _Lanes.ANY
+        is_younger = known is None or entry.age < known.age or entry.buffer_age < known.buffer_age
+        if is_younger or (known and known.lanes is not lanes):
             known = known or entry
             ages = min(entry.age, known.age), min(entry.buffer_age, known.buffer_age)
-            table[code] = _Entry(entry.cause, *ages)
+            table[code] = _Entry(entry.cause, *ages, lanes)
             grew = True
     return grew

@@ -40,7 +40,19 @@ _UPDATES: dict[AtomicOp, Callable[..., Wire]] = {
     AtomicOp.XOR: lambda old, operand: old ^ operand,
     AtomicOp.SWAP: lambda old, operand: operand,
     AtomicOp.CMPSWAP: lambda old, expected, new: (old == expected).select(new, old),
+    AtomicOp.FCMPSWAP: lambda old, expected, new: (_real(old) == _real(expected)).select(new, old),
+    AtomicOp.FMIN: lambda old, new: (_is_nan(old) | (_real(new) < _real(old))).select(new, old),
+    AtomicOp.FMAX: lambda old, new: (_is_nan(old) | (_real(new) > _real(old))).select(new, old),
+    AtomicOp.MSKOR: lambda old, cleared, bits: old & ~cleared | bits,
 }
+
+
+def _real(bits: Wire) -> Wire:
+    return bits.view(bits.type.of_kind("f"))
+
+
+def _is_nan(bits: Wire) -> Wire:
+    return _real(bits) != _real(bits)
 
 
 @dataclass(frozen=True)
@@ -185,7 +197,7 @@ class _Lanewise:
         kind, element = self.kind, self.kind.element
         if kind.action not in ("load", "store"):
             op = AtomicOp(kind.action)
-            operands = [row.load(element) for row in rows[: 1 + (op is AtomicOp.CMPSWAP)]]
+            operands = [row.load(element) for row in rows[: op.operands]]
             rows[0].store(atomic(places[0], op, operands, is_shared=kind.space is Space.GLOBAL))
             return
         for memory, row in zip(places, rows, strict=False):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +28,14 @@ _IRREGULAR: dict[AtomicOp, Callable[..., int]] = {
     AtomicOp.INC: lambda old, limit: 0 if old >= limit else old + 1,
     AtomicOp.DEC: lambda old, limit: limit if old == 0 or old > limit else old - 1,
     AtomicOp.CMPSWAP: lambda old, expected, new: new if old == expected else old,
+    AtomicOp.MSKOR: lambda old, cleared, bits: old & ~cleared | bits,
 }
+_FLOAT_TESTS: dict[AtomicOp, Callable[[float, float], bool]] = {
+    AtomicOp.FCMPSWAP: lambda old, expected: old == expected,
+    AtomicOp.FMIN: lambda old, new: old != old or new < old,
+    AtomicOp.FMAX: lambda old, new: old != old or new > old,
+}
+"""Whether the last operand is stored, by the first."""
 _SWAP_ROUNDS = 4
 
 
@@ -45,7 +53,7 @@ def apply(
         op, operand = AtomicOp.ADD, -operand
     if op in (AtomicOp.SMIN, AtomicOp.SMAX):
         memory, operand = (each.view(f"i{unsigned.itemsize}") for each in (memory, operand))
-    if op in _IRREGULAR:
+    if op in _IRREGULAR or op in _FLOAT_TESTS:
         return _one_by_one(op, memory, index, operands)
     if op is AtomicOp.SWAP or wants_old:
         return _scan(_ASSOCIATIVE.get(op), memory, index, operand).view(unsigned)
@@ -101,8 +109,16 @@ def _compare_and_swap(memory: Array, index: Array, expected: Array, new: Array) 
     return old
 
 
+def _float_update(op: AtomicOp, size: int) -> Callable[..., int]:
+    def real(bits: int) -> float:
+        return float(struct.unpack("<f" if size == 4 else "<d", bits.to_bytes(size, "little"))[0])
+
+    return lambda old, *given: given[-1] if _FLOAT_TESTS[op](real(old), real(given[0])) else old
+
+
 def _one_by_one(op: AtomicOp, memory: Array, index: Array, operands: list[Array]) -> Array:
-    update, modulus = _IRREGULAR[op], 1 << 8 * memory.itemsize
+    update = _IRREGULAR.get(op) or _float_update(op, memory.itemsize)
+    modulus = 1 << 8 * memory.itemsize
     cells = dict(zip(index.tolist(), memory[index].tolist(), strict=True))
     old = []
     for place, *values in zip(index.tolist(), *(each.tolist() for each in operands), strict=True):
