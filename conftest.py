@@ -8,6 +8,7 @@ With --round-trip, the listing of each build must assemble to the same kernel.
 """
 
 import dataclasses
+import gc
 import os
 import shutil
 import signal
@@ -50,6 +51,12 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "one_chip: its results are documented to depend on the chip")
 
 
+def pytest_collection_finish():
+    """Left alone, the cycle collector walks all that the tests have cached, again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 20)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -77,7 +84,8 @@ def _compare_chips(request, monkeypatch):
     if choice and not {"one_engine", "one_chip"}.intersection(request.keywords):
         turn = zlib.crc32(request.node.nodeid.encode()) % len(chips)
         chosen = {"all": chips, "one": [chips[turn]]}.get(choice, choice.split(","))
-        monkeypatch.setattr(Kernel, "__call__", call_on(chosen))
+        is_sparing = choice == "one" and request.config.getoption("both_engines")
+        monkeypatch.setattr(Kernel, "__call__", call_on(chosen, is_sparing))
 
 
 @pytest.fixture(scope="session", autouse=True)

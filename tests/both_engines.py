@@ -1,16 +1,39 @@
 """Runs a launch on both engines, from the same memory, and insists on the same outcome."""
 
 import dataclasses
+import functools
+import zlib
+from unittest import mock
 
 import numpy as np
 
 from gpukern.binary import Space
 from gpukern.diagnostics import KernelFault
 from gpukern.emulator.engines.choice import Engines
+from gpukern.emulator.engines.native import jit
 
 _run = Engines.run
 _MOST_NUMPY_STEPS = 2_000_000
 """NumPy would take minutes to confirm a runaway at a higher limit."""
+_compile = jit._compile
+_LONGEST_OPTIMISED = 300_000
+"""In characters of LLVM IR."""
+
+
+@functools.cache
+def _quick_host():
+    with mock.patch.object(jit, "_OPTIMISATION", 0):
+        return jit.Host()
+
+
+def _compile_mostly_quickly(host, text, entry):
+    """LLVM's own back end would take a quarter of the suite's time.
+
+    Our IR and the passes over it are the same either way. A third of the short kernels, and each
+    launch that asks for the native engine, get the back end that users get.
+    """
+    is_optimised = len(text) < _LONGEST_OPTIMISED and zlib.crc32(text.encode()) % 3 == 0
+    return _compile(host if is_optimised else _quick_host(), text, entry)
 
 
 def _outcome(engines, launch, engine):
@@ -42,7 +65,8 @@ def run_on_both(engines, launch, engine):
         return _run(engines, launch, engine)
     regions = [each for each in launch.mapped[Space.GLOBAL] if each.writable]
     before = [region.data.copy() for region in regions]
-    native_fault = _outcome(engines, dataclasses.replace(launch, progress=None), "native")
+    with mock.patch.object(jit, "_compile", _compile_mostly_quickly):
+        native_fault = _outcome(engines, dataclasses.replace(launch, progress=None), "native")
     if native_fault and "(max_steps)" in str(native_fault) and launch.max_steps > _MOST_NUMPY_STEPS:
         raise native_fault
     native = [region.data.copy() for region in regions]

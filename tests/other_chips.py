@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 import weakref
+import zlib
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from tests.both_engines import differing_bytes
 
 _call = gk.Kernel.__call__
 _LAUNCH = _call.__kwdefaults__
+_LONGEST_ON_BOTH = 8192
+"""In bytes of machine code."""
 _rebuilt = weakref.WeakKeyDictionary()
 
 
@@ -51,7 +54,13 @@ def _assert_alike(found, wanted, chip):
     assert not places.size, f"{chip} differs at bytes {places[:8]}"
 
 
-def call_on(chips):
+def _sparing(launch, kernel):
+    """The first launch has compared the engines. A quarter of the short repeats do so again."""
+    is_on_both = len(kernel.code) < _LONGEST_ON_BOTH and zlib.crc32(kernel.code) % 4 == 0
+    return launch if is_on_both else {"engine": "numpy"} | launch
+
+
+def call_on(chips, is_sparing=False):
     """A stand-in for `Kernel.__call__`. The caller sees what its own chip did."""
 
     def call(kernel, /, *args, **kwargs):
@@ -71,7 +80,7 @@ def call_on(chips):
             _restore(arrays, before)
             quiet = warnings.catch_warnings(action="ignore", category=gk.LaunchWarning)
             with quiet, contextlib.redirect_stdout(None):
-                _call(other, *args, **kwargs, **launch)
+                _call(other, *args, **kwargs, **(_sparing(launch, other) if is_sparing else launch))
             for array, wanted in zip(arrays, after, strict=True):
                 _assert_alike(array, wanted, chip)
         _restore(arrays, after)

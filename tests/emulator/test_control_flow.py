@@ -219,12 +219,15 @@ def test_mutated_code_runs_or_gives_one_of_our_errors():
     original = build(text, "x", lds_bytes=1024)
     original = replace(original, gprs=256, sgprs=104, scratch_bytes=16)
     rng, ran = random.Random(6), 0
-    for _ in range(600):
+    for number in range(600):
+        engine = "numpy" if number % 3 else "auto"  # Each takes LLVM ten times as long.
         code = bytearray(original.code)
         code[rng.randrange(len(code))] ^= rng.choice([1 << rng.randrange(8), rng.randrange(256)])
         arrays = {"x": np.zeros(256, np.uint32)}
         try:
-            launch(replace(original, code=bytes(code)), arrays, 200, 128, max_steps=500)
+            launch(
+                replace(original, code=bytes(code)), arrays, 200, 128, max_steps=500, engine=engine
+            )
             ran += 1
         except Error:
             pass

@@ -72,7 +72,8 @@ def test_integer_functions_are_exact_when_folded(name):
         words = (dict(zip("xyz", (each % 2**64 for each in t), strict=True)) for t in triples)
         stores = "".join(f"out[{n}] = {spelled.format(**w)};" for n, w in enumerate(words))
         out = np.zeros(len(triples), DTYPES[name])
-        on_gpukern(f"kernel void k(global {name}* out) {{ {stores} }}", "k", out, global_size=1)
+        source = f"kernel void k(global {name}* out) {{ {stores} }}"
+        on_gpukern(source, "k", out, global_size=1, engine="numpy")  # It only stores constants.
         expected = wrapped([reference(*triple) for triple in triples], name)
         np.testing.assert_array_equal(out, expected, expression)
 

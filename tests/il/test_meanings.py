@@ -1,5 +1,6 @@
 """Each arithmetic instruction against NumPy or Python's integers: folded, uniform and per lane."""
 
+import functools
 import math
 from fractions import Fraction
 
@@ -248,8 +249,12 @@ def test_every_arithmetic_opcode_has_a_case():
     assert wanted == set(map(opcode_of, CASES))
 
 
-def run(mnemonic, columns, operands, declarations, target):
-    """Each operand has a 16-byte element; the first three rows also go in as `cb0`."""
+compiled = functools.lru_cache(maxsize=8)(kernels.il)
+
+
+def run(mnemonic, columns, operands):
+    """Each operand has a 16-byte element; the first row also goes in as `cb0` and as literals."""
+    kinds = {operand[0] for operand in operands[: len(columns)]}
     opcode = opcode_of(mnemonic)
     rows = np.zeros((len(columns[0]), 4, 2), np.uint64)
     for position, column in enumerate(columns):
@@ -257,18 +262,19 @@ def run(mnemonic, columns, operands, declarations, target):
     swizzled = [
         f"{o}.{'xy' if t.is_pair else 'x'}" for o, t in zip(operands, opcode.sources, strict=False)
     ]
-    kernel = kernels.il(
-        f"""{declarations(rows.view(np.uint32))}
+    kernel = compiled(
+        f"""{literals(rows.view(np.uint32)) if "l" in kinds else ""}
         dcl_cb cb0[4]
         dcl_literal l9, 2, 3, 0, 0
         ishl r1, r100.x, l9
         {mnemonic} r0.{"xy" if opcode.result.is_pair else "x"}, {", ".join(swizzled)}
-        uav_raw_store_id(0) mem.xy, r1.y, r0""",
-        target=target,
+        uav_raw_store_id(0) mem.xy, r1.y, r0"""
     )
     out = np.zeros(COUNT, np.uint64)
     elements = {"g": rows.view(np.uint32)} if "g[" in operands[0] else {}
-    kernel(uav0=out.view(np.uint32), cb0=rows[0].view(np.uint32), global_size=COUNT, **elements)
+    # An instruction on literals is folded, which leaves the engines nothing to differ on.
+    launch = {"global_size": COUNT, "engine": "numpy" if kinds == {"l"} else "auto"}
+    kernel(uav0=out.view(np.uint32), cb0=rows[0].view(np.uint32), **launch, **elements)
     dtype = np.dtype(DTYPES[opcode.result.value])
     return out.astype(f"u{dtype.itemsize}").view(dtype)
 
@@ -306,12 +312,10 @@ def test_an_instruction_means_what_the_specification_says(mnemonic):
     kinds = [kind.value for kind in opcode_of(mnemonic).sources]
     columns = [(floats if kind in "fd" else integers)(DTYPES[kind]) for kind in kinds]
     per_lane = [f"g[r1.x+{n}]" for n in range(4)]
-    check(mnemonic, run(mnemonic, columns, per_lane, lambda rows: "", None), columns)
+    check(mnemonic, run(mnemonic, columns, per_lane), columns)
     for row in (0, 1, COUNT - 1):
         one = [column[row : row + 1] for column in columns]
         for operands in ([f"cb0[{n}]" for n in range(4)], [f"l{n}" for n in range(4)]):
-            check(mnemonic, run(mnemonic, one, operands, literals, None), one)
+            check(mnemonic, run(mnemonic, one, operands), one)
         mixed = [columns[0], *(np.repeat(column, COUNT) for column in one[1:])]
-        check(
-            mnemonic, run(mnemonic, mixed, [per_lane[0], "l1", "l2", "l3"], literals, None), mixed
-        )
+        check(mnemonic, run(mnemonic, mixed, [per_lane[0], "l1", "l2", "l3"]), mixed)
