@@ -82,6 +82,11 @@ def test_help_and_version(gpukern):
     assert [line.split()[0] for line in gpukern("targets").out.splitlines()[1:]] == list(gk.targets)
 
 
+def test_help_does_not_wait_for_the_compiler():
+    script = "import sys, gpukern.cli as cli; cli.main([]); sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
 def test_compile_gives_what_python_gives(gpukern):
     options = "-D N=4 -DM -fno-alias --max-gprs 9 --calls=keep"
     kernel = gk.compile(Path("saxpy.cl"), "cypress", options=options).saxpy
