@@ -8,6 +8,7 @@ from functools import partial, update_wrapper
 
 from gpukern.ir.calls import Plan
 from gpukern.ir.model import Access, Kernel, Loop, walk
+from gpukern.ir.passes.batch import batch
 from gpukern.ir.passes.combine import combine
 from gpukern.ir.passes.forward import forward_loads
 from gpukern.ir.passes.hoist import hoist
@@ -16,7 +17,7 @@ from gpukern.ir.passes.promote import promote
 from gpukern.ir.passes.provenance import find_targets
 from gpukern.ir.passes.prune import prune
 from gpukern.ir.passes.simplify import simplify
-from gpukern.ir.passes.unroll import batch, unroll
+from gpukern.ir.passes.unroll import unroll
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rules import algebra
 from gpukern.options import Options

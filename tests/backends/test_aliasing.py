@@ -116,3 +116,28 @@ def test_a_distance_from_an_aligned_pointer_points_nowhere(target):
     a, b = np.zeros((2, 4), np.int32)
     only_kernel(source, target=target)(a, b, 2, global_size=1)
     assert b.tolist() == [7, 0, 7, 0]
+
+
+@pytest.mark.parametrize("target", ["tahiti", "cypress"])
+@pytest.mark.parametrize("count", [0, 3, 4, 11])
+def test_a_short_sum_is_batched_and_keeps_its_order(count, target):
+    source = """__kernel void k(__global const float* x, __global float* sums, int count) {
+        float sum = 0;
+        for (int n = 0; n < count; n++) sum += x[64 * n + get_global_id(0)];
+        sums[get_global_id(0)] = sum;
+    }"""
+    kernel = only_kernel(source, target=target)
+    x, sums = np.random.default_rng(0).random((11, 64), np.float32), np.ones(64, np.float32)
+    kernel(x, sums, count, global_size=64)
+    assert "unrolled 4 times" in kernel.explain()
+    assert (sums == sum(x[:count], np.float32(0))).all()
+
+
+@pytest.mark.parametrize("loop", ["n < count; n++) at = x[at]", "n < at; n++) count += x[n]"])
+def test_a_chain_of_loads_and_a_divergent_sum_are_not_batched(loop):
+    source = f"""__kernel void k(__global int* x, int count) {{
+        int at = get_global_id(0);
+        for (int n = 0; {loop};
+        x[get_global_id(0)] = at + count;
+    }}"""
+    assert "unrolled" not in only_kernel(source).explain()

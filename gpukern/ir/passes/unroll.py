@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
-from gpukern.binary import Remark, Space
+from gpukern.binary import Space
 from gpukern.ir import ops
-from gpukern.ir.aliasing import steady_loads
 from gpukern.ir.builder import Values
 from gpukern.ir.model import (
     TRUE,
@@ -38,7 +36,6 @@ _ON_REQUEST = 100_000
 _KERNEL_BUDGET = 20_000
 _LEAST_BUDGET = 2_000
 """Beyond `_KERNEL_BUDGET`, a kernel still needs a few short loops unrolled, to free its arrays."""
-_BATCH = 4
 _MAX_STEP = 1 << 28
 _MAX_ROUNDS = 4096
 _MAX_NESTED_EXITS = 16
@@ -47,38 +44,7 @@ _MAX_NESTED_EXITS = 16
 def unroll(kernel: Kernel, rules: RuleSet) -> Kernel:
     if not any(isinstance(statement, Loop) for statement in walk(kernel.body)):
         return kernel
-    return _Unroller(rules, size(kernel.body)).kernel(kernel)
-
-
-def batch(kernel: Kernel, rules: RuleSet) -> Kernel:
-    """Unrolls streaming loops a little, so that later rounds' loads can pass a round's stores."""
-    steady = steady_loads(kernel)
-    loops = (each for each in walk(kernel.body) if isinstance(each, Loop))
-    streams = [loop for loop in loops if _is_stream(loop, steady)]
-    if not streams:
-        return kernel
-    what, cure = f"this loop is unrolled {_BATCH} times", "to keep it short, add #pragma nounroll"
-    cause = "no store can change what it loads, so several rounds' loads can go out together"
-    remarks = (Remark(loop.origin.location, what, cause, cure) for loop in streams)
-    kernel = replace(kernel, remarks=(*kernel.remarks, *remarks))
-    return _Batcher(rules, set(streams)).kernel(kernel)
-
-
-def _is_stream(loop: Loop, steady: set[Access]) -> bool:
-    """A short, straight, counted loop that stores, and loads only what no store can change."""
-    statements = loop.body.statements
-    if loop.unroll is not None or len(statements) > _SMALL // _BATCH:
-        return False
-    accesses = [each for each in statements if not isinstance(each, Operation | Break)]
-    stores = [
-        each
-        for each in accesses
-        if isinstance(each, Access) and each.space is Space.GLOBAL and each.writes
-        if not (each.atomic or each.volatile)
-    ]
-    loads = [each for each in accesses if each in steady]
-    is_pure = bool(loads and stores) and len(loads) + len(stores) == len(accesses)
-    return is_pure and _counter(loop) is not None
+    return Unroller(rules, size(kernel.body)).kernel(kernel)
 
 
 def count_rounds(loop: Loop, outside: dict[Value, Value], limit: int) -> int | None:
@@ -155,12 +121,12 @@ def _indexes_private_array(loop: Loop, counted: set[Value]) -> bool:
     return False
 
 
-class _Counter(NamedTuple):
+class Counter(NamedTuple):
     test: Value
     step: Value
 
 
-def _counter(loop: Loop) -> _Counter | None:
+def counter_of(loop: Loop) -> Counter | None:
     """For a loop that starts with its only exit, `i >= bound`, and moves `i` in equal steps."""
     head = list(takewhile(lambda each: isinstance(each, Operation), loop.body.statements))
     if [loop.body.statements.index(each) for each in loop.breaks] != [len(head)]:
@@ -178,10 +144,10 @@ def _counter(loop: Loop) -> _Counter | None:
     step = following.args[following.args[0] is value]
     inside = {*loop.params, *(result for each in walk(loop.body) for result in each.results)}
     is_short = not isinstance(step, Const) or step.bits <= _MAX_STEP
-    return _Counter(test, step) if is_short and step not in inside else None
+    return Counter(test, step) if is_short and step not in inside else None
 
 
-class _Unroller(Rewriter):
+class Unroller(Rewriter):
     def __init__(self, rules: RuleSet, kernel_size: int) -> None:
         super().__init__(rules)
         self.budget = max(_KERNEL_BUDGET - kernel_size, _LEAST_BUDGET)
@@ -193,7 +159,7 @@ class _Unroller(Rewriter):
             self.define(loop.params, self.values(loop.args))
             self.define(loop.results, self._straighten(loop, self._copies(loop, rounds)))
         elif loop.unroll and 1 < loop.unroll <= self._room(loop) // (size(loop.body) + 1):
-            self._unroll_partly(loop, loop.unroll)
+            self.unroll_partly(loop, loop.unroll)
         else:
             super().loop(loop)
 
@@ -247,13 +213,13 @@ class _Unroller(Rewriter):
             return self.builder.if_(condition, values.copy, rest)
         raise AssertionError("the loop was counted to end")
 
-    def _unroll_partly(self, loop: Loop, factor: int) -> None:
+    def unroll_partly(self, loop: Loop, factor: int) -> None:
         """A counted loop tests once for all copies, and leaves the rest to a loop as it was."""
         self.hard_budget -= factor * size(loop.body)
         rounds = count_rounds(loop, self.copies, _ON_REQUEST)
         is_even = rounds is not None and (rounds - 1) % factor == 0 and len(loop.breaks) == 1
         types, args = [result.type for result in loop.results], self.values(loop.args)
-        counter = None if is_even else _counter(loop)
+        counter = None if is_even else counter_of(loop)
         if counter:
             build = partial(self._whole_batches, loop, factor, counter)
             args = self.builder.loop(args, build, [param.type for param in loop.params], unroll=1)
@@ -271,7 +237,7 @@ class _Unroller(Rewriter):
             params = self.values(loop.body.yields)
         return params
 
-    def _whole_batches(self, loop: Loop, factor: int, counter: _Counter, params: Values) -> Values:
+    def _whole_batches(self, loop: Loop, factor: int, counter: Counter, params: Values) -> Values:
         self.define(loop.params, params)
         for statement in takewhile(lambda each: not isinstance(each, Break), loop.body.statements):
             self.statement(statement)
@@ -281,15 +247,3 @@ class _Unroller(Rewriter):
         is_short = b.bor(may_wrap, b.uge(b.imul(step, factor - 1), b.isub(bound, value)))
         b.break_if(b.bor(self.value(counter.test), is_short), params)
         return self._repeat(loop, factor, params, exits=0)
-
-
-class _Batcher(_Unroller):
-    def __init__(self, rules: RuleSet, streams: set[Loop]) -> None:
-        super().__init__(rules, kernel_size=0)
-        self.streams = streams
-
-    def loop(self, loop: Loop) -> None:
-        if loop in self.streams:
-            self._unroll_partly(loop, _BATCH)
-        else:
-            Rewriter.loop(self, loop)

@@ -1,0 +1,91 @@
+"""Unrolls short counted loops a little, so that several rounds' loads can go out together."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gpukern.binary import Remark, Space
+from gpukern.ir.aliasing import steady_loads
+from gpukern.ir.model import Access, Break, Kernel, Loop, Operation, Value, walk
+from gpukern.ir.passes.unroll import Unroller, counter_of
+from gpukern.ir.patterns import RuleSet
+from gpukern.ir.rewriter import Rewriter
+from gpukern.ir.uniformity import divergent_values
+
+_BATCH = 4
+_LONGEST_STREAM = 100
+_LONGEST_REDUCTION = 16
+"""In statements. A longer one has work of its own to do while it waits."""
+
+
+def batch(kernel: Kernel, rules: RuleSet) -> Kernel:
+    loops = (each for each in walk(kernel.body) if isinstance(each, Loop) and each.unroll is None)
+    counted = {loop: counter for loop in loops if (counter := counter_of(loop))}
+    if not counted:
+        return kernel
+    steady, divergent = steady_loads(kernel), divergent_values(kernel.body)
+    chosen = [
+        loop
+        for loop, counter in counted.items()
+        # Lanes whose counts differ would part twice: among the batches, and among the rest.
+        if _is_stream(loop, steady) or (counter.test not in divergent and _is_reduction(loop))
+    ]
+    if not chosen:
+        return kernel
+    what, cure = f"this loop is unrolled {_BATCH} times", "to keep it short, add #pragma nounroll"
+    cause = "no store can change what it loads, so several rounds' loads can go out together"
+    remarks = (Remark(loop.origin.location, what, cause, cure) for loop in chosen)
+    kernel = replace(kernel, remarks=(*kernel.remarks, *remarks))
+    return _Batcher(rules, set(chosen)).kernel(kernel)
+
+
+def _is_stream(loop: Loop, steady: set[Access]) -> bool:
+    """It is straight, stores, and loads only what no store can change."""
+    statements = loop.body.statements
+    accesses = [each for each in statements if not isinstance(each, Operation | Break)]
+    stores = [
+        each
+        for each in accesses
+        if isinstance(each, Access) and each.space is Space.GLOBAL and each.writes
+        if not (each.atomic or each.volatile)
+    ]
+    loads = [each for each in accesses if each in steady]
+    is_pure = bool(loads and stores) and len(loads) + len(stores) == len(accesses)
+    return is_pure and len(statements) <= _LONGEST_STREAM
+
+
+def _is_reduction(loop: Loop) -> bool:
+    """It is straight, and only loads, from addresses that no earlier round's load decides."""
+    statements = loop.body.statements
+    others = [each for each in statements if not isinstance(each, Operation | Break)]
+    loads = [
+        each
+        for each in others
+        if isinstance(each, Access) and each.space is not Space.PRIVATE
+        if not (each.writes or each.volatile)
+    ]
+    if not loads or len(loads) < len(others) or len(statements) > _LONGEST_REDUCTION:
+        return False
+    loaded = _computed_from({result for each in loads for result in each.results}, loop)
+    nexts = zip(loop.params, loop.body.yields, strict=True)
+    carried = _computed_from({param for param, then in nexts if then in loaded}, loop)
+    return not any(each.address in carried for each in loads)
+
+
+def _computed_from(values: set[Value], loop: Loop) -> set[Value]:
+    for statement in loop.body.statements:
+        if not values.isdisjoint(statement.args):
+            values.update(statement.results)
+    return values
+
+
+class _Batcher(Unroller):
+    def __init__(self, rules: RuleSet, chosen: set[Loop]) -> None:
+        super().__init__(rules, kernel_size=0)
+        self.chosen = chosen
+
+    def loop(self, loop: Loop) -> None:
+        if loop in self.chosen:
+            self.unroll_partly(loop, _BATCH)
+        else:
+            Rewriter.loop(self, loop)
