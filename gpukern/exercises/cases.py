@@ -10,7 +10,8 @@ import numpy as np
 from gpukern.diagnostics import Error
 from gpukern.runtime.arguments import LAUNCH_KEYWORDS
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.snapshot import Key, Snapshot, array_of
+from gpukern.runtime.snapshot import Key, Snapshot
+from gpukern.runtime.wrappers import array_of
 
 KEYWORDS = (*LAUNCH_KEYWORDS, "ignore")
 _SEED = 0

@@ -20,7 +20,8 @@ from gpukern.runtime.dtypes import describe
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.program import Program
 from gpukern.runtime.run import Run
-from gpukern.runtime.snapshot import Key, array_of
+from gpukern.runtime.snapshot import Key
+from gpukern.runtime.wrappers import array_of
 from gpukern.timing import Profile
 from gpukern.views.markup import counted
 

@@ -45,9 +45,13 @@ class Limit:
         if value is None:
             return False, f"This chip has no {self.name}: compile the kernel for a VLIW chip."
         holds, words = _RELATIONS[self.relation]
-        is_met, demand = holds(value, self.bound), f"{words} {_shown(self.bound)}"
-        link = "and must be" if is_met else "but must be"
-        return is_met, f"{self.name} is {_shown(value)}, {link} {demand}."
+        fact = f"{self.name} is {_shown(value)}"
+        demand = (
+            "0" if (self.relation, self.bound) == ("<=", 0) else f"{words} {_shown(self.bound)}"
+        )
+        if holds(value, self.bound):
+            return True, f"{fact}, as required" + f" ({demand})" * (demand != "0") + "."
+        return False, f"{fact}, but must be {demand}."
 
 
 def _shown(number: float) -> str:

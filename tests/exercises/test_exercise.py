@@ -1,0 +1,105 @@
+"""`gk.Exercise`, as a teacher uses it."""
+
+import numpy as np
+import pytest
+
+import gpukern as gk
+
+X = np.arange(1, 65, dtype=np.float32)
+
+
+def kernel(body, chip="tahiti"):
+    head = "__kernel void k(__global float* x, __global float* y)"
+    return gk.compile(f"{head} {{ int i = get_global_id(0); {body}; }}", chip).k
+
+
+def doubling(x, y):
+    y[:] = 2 * x
+
+
+def exercise(require=None, **more):
+    return gk.Exercise(doubling, [gk.Case(X, -X)], require, **more)
+
+
+@pytest.mark.parametrize("reference", [doubling, lambda x, y: 2 * x, lambda x, y: (x, 2 * x)])
+@pytest.mark.parametrize(
+    "cases",
+    [
+        [(X, -X)],
+        [{"args": (X, -X), "global_size": 64}],
+        [gk.Case(x=X, y=-X, local_size=32)],
+        lambda rng: [gk.Case(*rng.random((2, 100), np.float32))],
+    ],
+)
+def test_references_and_cases_take_several_forms(reference, cases):
+    task = gk.Exercise(reference, cases)
+    assert task.check(kernel("y[i] = x[i] + x[i]"))
+    assert not task.check(kernel("y[i] = x[i]")).passed
+    assert X[-1] == 64
+
+
+@pytest.mark.parametrize(
+    "body, words",
+    [
+        ("y[i] = 2 * x[i]; x[i] = 0", "should not change this array"),
+        ("if (i) y[i] = 2 * x[i - 1]", "one place off"),
+        ("if (i != 9) y[i] = 2 * x[i]", "y[9] is -10.0, not 20.0"),
+        ("y[i] = 2.01f * x[i]", "64 of the 64 elements of y"),
+        ("y[i] = NAN", "is nan"),
+        ("while (x[i] > 0) y[i]++", "still in this loop"),
+    ],
+)
+@pytest.mark.one_engine
+def test_what_went_wrong_is_said(body, words):
+    task = gk.Exercise(doubling, [gk.Case(X, -X, max_steps=5000)])
+    assert words in repr(task.check(kernel(body)))
+
+
+def test_a_kernel_with_other_parameters_fails_with_the_launch_s_error():
+    other = gk.compile("__kernel void k(__global int* x) { *x = 0; }")
+    assert "takes 1 argument" in exercise().check(other).messages[1]
+
+
+@pytest.mark.parametrize(
+    "require, passes",
+    [
+        ({"gprs": 8, "waves": 10, "stalls.ack": 0, "lane_utilization": 0.9}, True),
+        ({"gprs": 1}, False),
+        ({"waves": 11}, False),
+        ({"calls": ">= 1"}, False),
+        ({"bytes_requested": "== 512"}, True),
+        ({"cycles": "< 10"}, False),
+        ({"bundles": 100}, False),
+    ],
+)
+def test_limits_hold_in_the_direction_that_is_better(require, passes):
+    assert exercise(require).check(kernel("y[i] = 2 * x[i]")).passed == passes
+
+
+def test_a_chip_can_be_required_and_a_tolerance_given():
+    near = "y[i] = 2.01f * x[i]"
+    task = exercise(target="HD 5870", tolerance=0.01)
+    assert task.check(kernel(near, "cypress"))
+    assert task.check(kernel(near)).messages == ["Compile it for cypress, not for tahiti."]
+
+
+def test_source_text_stays_text_in_a_notebook():
+    html = exercise().check(kernel("y[i + 64] = 0 /* <img src=x> */"))._repr_html_()
+    assert "&lt;img" in html and "<img" not in html
+
+
+@pytest.mark.parametrize(
+    "mistake, words",
+    [
+        (lambda: gk.Exercise(X, []), "reference cannot be"),
+        (lambda: gk.Exercise(doubling, []).check(kernel("")), "at least one case"),
+        (lambda: gk.Exercise(doubling, [X]).check(kernel("")), "a case cannot be"),
+        (lambda: gk.Exercise(lambda x, y: x[:3], [(X, X)]).check(kernel("")), "reference returns"),
+        (lambda: exercise({"gpr": 3}), "did you mean 'gprs'"),
+        (lambda: exercise({"gprs": "few"}), "cannot be 'few'"),
+        (lambda: exercise().check("k"), "cannot check"),
+    ],
+)
+def test_a_teacher_s_mistake_is_explained(mistake, words):
+    with pytest.raises(gk.Error, match=words):
+        mistake()
