@@ -5,8 +5,10 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 .PHONY: lab test lint bench conformance fuzz notebooks
 
+# An editable install leaves out the extension that colours kernel cells.
 lab: .venv/has-lab
-	$(BIN)/jupyter lab --allow-root --notebook-dir=notebooks notebooks/01-first-kernel.ipynb
+	$(BIN)/jupyter lab --allow-root --LabApp.extra_labextensions_path="$(CURDIR)/magics/labextensions" \
+		--notebook-dir=notebooks notebooks/01-first-kernel.ipynb
 
 test: .venv/has-test
 	$(BIN)/pytest --nbval -n auto --maxprocesses 4 --dist loadscope
