@@ -29,7 +29,7 @@ from gpukern.signature import DataType
 from gpukern.text import decode, read_source, source_from_text
 
 
-class _NotFound(Error, KeyError, AttributeError):
+class NotFound(Error, KeyError, AttributeError):
     """Both of Python's own errors for a missing name, so that `hasattr` and `except` work."""
 
 
@@ -90,7 +90,7 @@ class Program:
     def __getitem__(self, name: str) -> Kernel:
         if name in self._refused:
             problem = self._refused[name].diagnostics[0]
-            raise _NotFound(f"cannot load {problem.message}", hint=problem.hint)
+            raise NotFound(f"cannot load {problem.message}", hint=problem.hint)
         if name not in self._kernels:
             raise _not_found("kernel", str(name), self._kernels)
         return self._kernels[name]
@@ -113,9 +113,9 @@ class Program:
         return "".join(kernel._repr_html_() or "" for kernel in self._kernels.values()) or None
 
 
-def _not_found(kind: str, name: str, known: Mapping[str, object]) -> _NotFound:
+def _not_found(kind: str, name: str, known: Mapping[str, object]) -> NotFound:
     hint = did_you_mean(name, known, f"it has {', '.join(known) or 'none'}")
-    return _NotFound(f"this program has no {kind} '{name}'", hint=hint)
+    return NotFound(f"this program has no {kind} '{name}'", hint=hint)
 
 
 def compile(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from gpukern.chips import Chip
+from gpukern.diagnostics import Error, did_you_mean
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.program import Program
 from gpukern.runtime.progress import ProgressBar
@@ -43,6 +45,7 @@ def sweep(
     check: bool = False,
     ignore: str | int | Collection[str | int] | None = None,
     max_steps: int | None = None,
+    **unknown: Never,
 ) -> Sweep:
     """Compile, launch and profile every combination, each on a copy of `args`.
 
@@ -55,6 +58,10 @@ def sweep(
     variants', or else with `expected={"y": array}`; floats within the relative `tolerance`.
     `executor` is a `concurrent.futures.Executor` or a Dask client. The rest is as in a launch.
     """
+    for name in unknown:
+        advice = f'a kernel\'s arguments go in args=, as in args={{"{name}": ...}}'
+        hint = did_you_mean(name, inspect.signature(sweep).parameters, advice)
+        raise Error(f"gk.sweep has no keyword '{name}'", hint=hint)
     if max_steps is None and not check:
         max_steps = config.max_steps  # A worker has a configuration of its own.
     swept = {

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
 
-from gpukern.diagnostics import Error
+from gpukern.diagnostics import Error, did_you_mean
 from gpukern.isa.disassembly import Stats
 from gpukern.runtime.display import has_widgets, show_live
 from gpukern.runtime.geometry import Sizes
+from gpukern.runtime.program import NotFound
 from gpukern.timing import Profile
 from gpukern.views.sweep import SweepView
 
@@ -42,6 +43,9 @@ class SweepRow:
 
     def __getitem__(self, name: str) -> Any:
         values = vars(self) | self.defines | self.constants
+        if name not in values:
+            hint = did_you_mean(str(name), values, f"it has {', '.join(values)}")
+            raise NotFound(f"a row has no {name!r}", hint=hint)
         return values[name]
 
     def to_dict(self) -> dict[str, Any]:

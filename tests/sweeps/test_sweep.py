@@ -51,6 +51,11 @@ def test_each_row_is_what_compiling_and_launching_by_hand_gives(rows):
     assert rows.best.profile.seconds == min(row.profile.seconds for row in rows)
 
 
+def test_a_row_names_what_it_has(rows):
+    with pytest.raises(KeyError, match="did you mean 'WORK'"):
+        rows[0]["WORKS"]
+
+
 def test_the_arguments_stay_as_they_are_and_overlap_in_their_copies():
     shift = "__kernel void shift(__global int* a, __global int* b) { b[0] = 5; a[0] = a[1]; }"
     data = np.arange(3, dtype=np.int32)
@@ -188,6 +193,8 @@ def test_a_function_can_make_each_variants_source():
     [
         ({"source": 3}, "cannot sweep"),
         ({"source": "il_cs_2_0\nend", "defines": {"N": 1}}, "only OpenCL C has macros"),
+        ({"target": "tahiti"}, "did you mean 'targets'"),
+        ({"x": X}, "go in args="),
         ({"args": X}, r"args=\(x,\)"),
         ({"targets": []}, "targets has no values"),
         ({"defines": ["N"]}, "give the values of each name"),
