@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
+from gpukern.assembler.labels import Labels
 from gpukern.assembler.lines import Line, as_integer, read_each
 from gpukern.binary import Binary, Origin
 from gpukern.diagnostics import did_you_mean
@@ -87,22 +88,15 @@ def assemble(lines: list[Line], header: Binary) -> Binary:
 class _Reader:
     def __init__(self) -> None:
         self.items: list[Instruction | Label] = []
-        self.labels: dict[str, Label] = {}
-        self.placed: set[Label] = set()
+        self.labels = Labels(Label)
 
     def read(self, line: Line) -> None:
         text = line.text
         while match := _LABEL.match(text):
-            label, text = self._label(match[1]), text[match.end() :]
-            if label in self.placed:
-                raise line.error(f"the label '{label.name}' is defined twice", "rename one of them")
-            self.placed.add(label)
-            self.items.append(label)
+            self.items.append(self.labels.place(line, match[1], "rename one of them"))
+            text = text[match.end() :]
         if text:
             self.items.append(self._instruction(line, text))
-
-    def _label(self, name: str) -> Label:
-        return self.labels.setdefault(name, Label(name))
 
     def _instruction(self, line: Line, text: str) -> Instruction:
         mnemonic, rest = (*text.split(None, 1), "")[:2]
@@ -135,7 +129,7 @@ class _Reader:
                 f"{opcode.name} takes {count} operands, not {len(words)}", _form(opcode)
             )
         if opcode.is_branch:
-            made.target = self._label(words.pop())
+            made.target = self.labels.use(line, words.pop())
         elif opcode.has_immediate:
             made.immediate = _immediate(
                 line, words.pop(0 if opcode.name.startswith("s_setreg") else -1)
@@ -155,7 +149,7 @@ class _Reader:
         if match := re.fullmatch(r"abs\((.+)\)|\|(.+)\|", word):
             made.abs, word = made.abs | 1 << position, match[1] or match[2]
         if match := re.fullmatch(r"rel\(([\w.$]+)\)", word):
-            made.function = self._label(match[1])
+            made.function = self.labels.use(line, match[1])
             return _FAR
         if (constant := _constant(line, word, slot)) is not None:
             return constant
@@ -168,10 +162,7 @@ class _Reader:
     def linked(self) -> Program:
         """Fills in each `rel(label)`. A short distance needs no literal, which shortens others."""
         program, size = Program.of(self.items), 0
-        for each in program.instructions:
-            if (wanted := each.target or each.function) and wanted not in self.placed:
-                hint = did_you_mean(wanted.name, [label.name for label in self.placed])
-                raise each.tag.error(f"there is no label '{wanted.name}'", hint)
+        self.labels.check()
         for _ in range(len(program.instructions) + 1):
             if size == program.addresses[-1]:
                 break

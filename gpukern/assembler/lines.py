@@ -12,7 +12,7 @@ from gpukern.diagnostics import CompileError, Diagnostic, Location, SourceFile
 _MAX_ERRORS = 20
 _LONGEST_LINE = 10_000
 _CODE = re.compile(r"(?:[^;/'\"]|/(?!/)|'[^']*'|\"[^\"]*\"|['\"])*")
-_INTEGER = re.compile(r"[-+]?(0x[0-9a-f]{1,16}|[0-9]{1,20})", re.IGNORECASE)
+_INTEGER = re.compile(r"[-+]?(0x[0-9a-f]{1,32}|[0-9]{1,20})", re.IGNORECASE)
 _FLOAT = re.compile(
     r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(e[-+]?[0-9]{1,3})?f?", re.IGNORECASE
 )

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from gpukern.abi import ARGUMENT_BUFFER, GEOMETRY_BUFFER, Binding, Preload, Table
 from gpukern.assembler import vliw_alu, vliw_words
+from gpukern.assembler.labels import Labels
 from gpukern.assembler.lines import Line, read_each
 from gpukern.binary import Binary, Origin
 from gpukern.chips import Generation
-from gpukern.diagnostics import CompileError, did_you_mean
+from gpukern.diagnostics import CompileError
 from gpukern.isa import liveness, vliw
 from gpukern.isa.vliw import AluClause, Control, FetchClause, Label, Operation, ports
+from gpukern.isa.vliw.formats import LAYOUTS
+from gpukern.isa.vliw.listing import lines_of
+from gpukern.isa.vliw.opcodes import WITH_TARGET
 
 _NUMBER = re.compile(r"(\d{1,9})\s+")
 _LABEL = re.compile(r"([a-z_]\w+):$")
 _OPERATION = re.compile(r"[xyzwt]:")
 _CONTINUATION = re.compile(r"(FETCH_TYPE|FORMAT|NUM_FORMAT|FORMAT_COMP|MEGA|OFFSET|UNNORM)\(")
 _END = "END_OF_PROGRAM"
+_BRANCHES = (*WITH_TARGET, "return")
 _INPUT_REGISTERS = 2
 _USUAL_BINDINGS = (
     Binding(Table.CONSTANTS, GEOMETRY_BUFFER, Preload.GEOMETRY),
@@ -36,17 +42,19 @@ def assemble(lines: list[Line], header: Binary) -> Binary:
     program = reader.finished()
     try:
         vliw.check(program, header.chip)
-        code, entries = vliw.encode(program, generation), vliw.stack_entries(program, generation)
+        code, entries = _encoded(program, generation), vliw.stack_entries(program, generation)
     except vliw.IllegalCode as error:
         line = (error.instruction and error.instruction.tag) or lines[-1]
         raise CompileError(error.args[0], line.location, "docs/isa.md lists the rules") from None
     everything = list(vliw.instructions(program))
+    needed = (each.index + 1 for one in everything for each in vliw.registers_needed(one))
+    usual = _USUAL_BINDINGS if any(map(_names_resource, everything)) else ()
     return replace(
         header,
         code=code,
-        gprs=max(header.gprs, _INPUT_REGISTERS, *map(_registers_needed, everything)),
+        gprs=max(header.gprs, _INPUT_REGISTERS, *needed),
         stack_entries=entries,
-        bindings=header.bindings or _USUAL_BINDINGS,
+        bindings=header.bindings or usual,
         origins={each.address: Origin(each.tag and each.tag.location) for each in everything},
         live_ranges=liveness.of_vliw(program),
     )
@@ -63,44 +71,83 @@ def _joined(lines: list[Line]) -> list[Line]:
     return joined
 
 
-def _registers_needed(instruction: vliw.Instruction) -> int:
-    named: list[object]
+def _encoded(program: vliw.Program, generation: Generation) -> bytes:
+    """Spare bits stay only while they mean nothing. After an edit they may be an operand's."""
+    spare = [(each, each.spare) for each in vliw.instructions(program) if each.spare]
+    for instruction, _ in spare:
+        instruction.spare = 0
+    code = bytearray(vliw.encode(program, generation))
+    meanings = _meanings(code, generation) if spare else []
+    if spare and not _flipped(code, spare, generation, meanings):
+        harmless = [each for each in spare if _is_harmless(*each, generation)]
+        _flipped(code, harmless, generation, meanings)
+    return bytes(code)
+
+
+def _is_harmless(instruction: vliw.Instruction, bits: int, generation: Generation) -> bool:
+    """A quick look, for the usual edit: an operation now has a source where the bits are."""
+    if not isinstance(instruction, Operation):
+        return True
+    layout = LAYOUTS[generation][instruction.opcode.format]
+    names = [f"code{n}" for n in range(len(instruction.srcs))] + ["dst"] * bool(instruction.dst)
+    return not any(layout[name].get(bits) for name in names if name in layout)
+
+
+def _meanings(code: bytearray, generation: Generation) -> list[str]:
+    try:
+        return [line.text for line in lines_of(vliw.decode(bytes(code), generation))]
+    except vliw.IllegalCode:
+        return []
+
+
+def _flipped(
+    code: bytearray,
+    spare: list[tuple[vliw.Instruction, int]],
+    generation: Generation,
+    meanings: list[str],
+) -> bool:
+    """Flips the bits in place, unless the code would then mean something else."""
+    trial = code.copy()
+    for instruction, bits in spare:
+        size = LAYOUTS[generation][instruction.opcode.format].size
+        for n, byte in enumerate(bits.to_bytes(16, "little")[:size], instruction.address):
+            trial[n] ^= byte
+    if not meanings or _meanings(trial, generation) != meanings:
+        return False
+    code[:] = trial
+    return True
+
+
+def _names_resource(instruction: vliw.Instruction) -> bool:
     if isinstance(instruction, Operation):
-        named = [instruction.dst, *instruction.srcs]
-    else:
-        assert isinstance(instruction, vliw.Fetch | Control)
-        named = [
-            *instruction.reads(),
-            *(instruction.writes() if isinstance(instruction, vliw.Fetch) else ()),
-        ]
-    indices = (each.index for each in named if isinstance(each, vliw.Gpr))
-    return max((index + 1 for index in indices if index < vliw.FIRST_TEMPORARY), default=0)
+        return any(isinstance(each, vliw.Constant) for each in instruction.srcs)
+    is_private = instruction.opcode.argument == "scratch" or isinstance(instruction, vliw.LdsRead)
+    return isinstance(instruction, vliw.Load | vliw.Store) and not is_private
 
 
 class _Reader:
     def __init__(self, generation: Generation) -> None:
         self.generation = generation
         self.items: list[Control | Label] = []
-        self.labels: dict[str, Label] = {}
-        self.placed: set[Label] = set()
+        self.labels = Labels(Label)
         self.bundle: list[Operation] = []
         self.numbers: list[str] = []
         """Those that the last two bundles were given."""
         self.has_ended = False
 
-    def label(self, name: str) -> Label:
+    def _target(self, line: Line, name: str) -> Label:
         """A CF instruction's number is only its name, so lines can be added without renumbering."""
-        name = name.lstrip("0") or "0"
-        return self.labels.setdefault(name, Label(name))
+        return self.labels.use(line, name.lstrip("0") or "0")
 
     def _place(self, line: Line, name: str) -> None:
-        label = self.label(name)
-        if label in self.placed:
-            raise line.error(
-                f"'{name}' stands before two instructions", "a new line needs no number"
-            )
-        self.placed.add(label)
-        self.items.append(label)
+        hint = "a new line needs no number"
+        self.items.append(self.labels.place(line, name.lstrip("0") or "0", hint))
+
+    def _extend_locks(self) -> None:
+        controls = [each for each in self.items[-3:] if isinstance(each, Control)]
+        match controls[-2:]:
+            case [vliw.Extension(locks=more), AluClause() as clause]:
+                clause.locks = [*(clause.locks or (None, None)), *more]
 
     def read(self, line: Line) -> None:
         text, ends = line.text.removesuffix(_END).strip(), line.text.endswith(_END)
@@ -116,9 +163,10 @@ class _Reader:
             if number:
                 self._place(line, number)
             self.bundle, self.numbers = [], []
-            self.items.append(vliw_words.control(line, text, self.label))
+            self.items.append(vliw_words.control(line, text, partial(self._target, line)))
+            self._extend_locks()
         if ends:
-            self._end()
+            self._end(is_written=True)
 
     def _clause(self, line: Line, kind: type[vliw_words.Clause], head: str) -> vliw_words.Clause:
         clause = self.items[-1] if self.items else None
@@ -136,9 +184,16 @@ class _Reader:
         previous = self.numbers[0] if len(self.numbers) == 2 else ""
         self.bundle.append(vliw_alu.operation(line, text, clause.locks, previous))
 
-    def _end(self) -> None:
+    def _can_end(self, control: Control) -> bool:
+        """Whether END_OF_PROGRAM can be a bit of this instruction."""
+        has_bit = "end" in LAYOUTS[self.generation][control.opcode.format]
+        return has_bit and control.opcode.routine not in _BRANCHES
+
+    def _end(self, is_written: bool = False) -> None:
         last = self.items[-1] if self.items else None
-        if isinstance(last, vliw.Flow) and last.opcode.name in ("END", "NOP"):
+        ending = "END" if self.generation is Generation.CAYMAN else "NOP"
+        is_named = isinstance(last, vliw.Flow) and last.opcode.name == ending
+        if isinstance(last, Control) and (is_named or (is_written and self._can_end(last))):
             last.end = True
         else:
             self.items = vliw.finished(self.items, self.generation)
@@ -147,10 +202,8 @@ class _Reader:
     def finished(self) -> list[Control | Label]:
         if not self.has_ended:
             self._end()
+        self.labels.check()
         for each in self.items:
-            if isinstance(each, vliw.Flow) and each.target and each.target not in self.placed:
-                hint = did_you_mean(each.target.name, [label.name for label in self.placed])
-                raise each.tag.error(f"there is no instruction '{each.target.name}' to go to", hint)
             for bundle in each.bundles if isinstance(each, AluClause) else ():
                 _settle_swizzles(bundle)
         return self.items

@@ -13,6 +13,7 @@ from gpukern.isa.vliw import (
     Constant,
     Format,
     Gpr,
+    Instruction,
     Literal,
     Lock,
     Operation,
@@ -23,6 +24,7 @@ from gpukern.isa.vliw import (
     T,
     ports,
 )
+from gpukern.isa.vliw.formats import EXTRAS
 from gpukern.isa.vliw.forms import SLOT_NAMES
 from gpukern.isa.vliw.operands import GPR_COUNT, LINE
 
@@ -30,8 +32,10 @@ _HEAD = re.compile(r"([xyzwt]):\s*(\(!?p\))?\s*(\w+)(\*2|\*4|/2)?\s*(.*)")
 _PREDICATES = {None: Predicated.ALWAYS, "(p)": Predicated.IF_SET, "(!p)": Predicated.IF_CLEAR}
 _FACTORS = (None, "*2", "*4", "/2")
 _FLAG = re.compile(r"\s(CLAMP|UPDATE_EXEC_MASK|UPDATE_PRED|(?:VEC|SCL)_\d{3}|OFFSET\(\d{1,2}\))")
+_RARE = re.compile(r"\s([A-Z][A-Z\d_]+)\((\w+)\)")
+_MOST_SPARE = (1 << 128) - 1
 _REGISTER = re.compile(r"([RT])(\d{1,3})(\[A0\.x\])?\.([xyzw])")
-_LOCKED = re.compile(r"KC([01])\[(\d{1,2})\]\.([xyzw])")
+_LOCKED = re.compile(r"KC([0-3])\[(\d{1,2})\]\.([xyzw])")
 _CONSTANT = re.compile(r"(?:CB|cb)(\d{1,2})\[(\d{1,4})\]\.([xyzw])")
 _PREVIOUS = re.compile(r"PV(\d*)\.([xyzw])|PS(\d*)")
 _LITERAL = re.compile(r"\((0x[0-9A-Fa-f]{1,8}),[^)]*\)\.([xyzw])")
@@ -51,7 +55,13 @@ def operation(line: Line, text: str, locks: Sequence[Lock | None], previous: str
     made.predicated, made.omod = _PREDICATES[predicate], _FACTORS.index(factor)
     for flag in _FLAG.findall(rest):
         _apply_flag(line, made, flag)
-    words = [word.strip() for word in re.split(r",(?![^(]*\))", _FLAG.sub("", rest))]
+    rest = _FLAG.sub("", rest)
+    if "(" in rest and (options := dict(_RARE.findall(rest))):
+        add_rare_fields(line, made, options)
+        for option in options:
+            raise line.error(f"{name} does not take {option}", "remove it")
+        rest = _RARE.sub("", rest)
+    words = [word.strip() for word in re.split(r",(?![^(]*\))", rest)]
     if words[0] not in _NO_DESTINATION and not (made.opcode.format is Format.LDS or words == [""]):
         made.dst = register(line, words[0])
     sources = []
@@ -65,6 +75,16 @@ def operation(line: Line, text: str, locks: Sequence[Lock | None], previous: str
         sources.append(_source(line, word, locks, previous))
     made.srcs = tuple(sources)
     return made
+
+
+def add_rare_fields(line: Line, made: Instruction, options: dict[str, str]) -> None:
+    """Takes them out of the options of any kind of instruction."""
+    if "SPARE" in options:
+        made.spare = line.integer(options.pop("SPARE"), 0, _MOST_SPARE)
+    values = {
+        name: line.integer(options.pop(name) or "1") for name in sorted(EXTRAS & options.keys())
+    }
+    made.extras = tuple(item for item in values.items() if item[1])
 
 
 def _apply_flag(line: Line, made: Operation, flag: str) -> None:
@@ -107,7 +127,7 @@ def _source(line: Line, word: str, locks: Sequence[Lock | None], previous: str) 
     if match := _CONSTANT.fullmatch(word):
         return Constant(int(match[1]), int(match[2]), CHANNELS.index(match[3]))
     if match := _LOCKED.fullmatch(word):
-        lock = (*locks, None, None)[int(match[1])]
+        lock = (*locks, *[None] * 4)[int(match[1])]
         if lock is None or int(match[2]) >= LINE * lock.lines:
             hint = f"add KCACHE{match[1]}(CB1:0-15) to the clause's head, or write cb1[0].x"
             raise line.error(f"this clause has not locked {word}", hint)

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from gpukern.assembler.lines import Line
-from gpukern.assembler.vliw_alu import register
+from gpukern.assembler.lines import Line, as_integer
+from gpukern.assembler.vliw_alu import add_rare_fields, register
 from gpukern.diagnostics import did_you_mean
 from gpukern.isa import vliw
 from gpukern.isa.vliw import CF, CHANNELS, FETCH, RAT, AluClause, FetchClause, Format, Label, Lock
@@ -17,11 +17,13 @@ from gpukern.isa.vliw.operands import LINE
 Clause = TypeVar("Clause", AluClause, FetchClause)
 
 _OPTION = re.compile(
-    r"(?<![\w\[])(?!(?:PIX|POS|PARAM)\d)([A-Z][A-Z_]{2,}[01]?)(?: ?\(([^()]*)\))?(?![\w\[(])"
+    r"(?<![\w\[])(?!(?:PIX|POS|PARAM)\d|RAT\()([A-Z][A-Z_]{2,}[0-3]?)(?: ?\(([^()]*)\))?(?![\w\[(])"
 )
-_WHOLE = r"R(\d{1,3})(?:\.([xyzw01_]{1,4}))?"
+_WHOLE = r"R(\d{1,3})(?:\.([xyzw01?_]{1,4}))?"
 _POINTER = r"(?:VEC|DWORD)_PTR\[(\d{1,5})(?:\+(R\d{1,3}\.[xyzw]))?\]"
-_STORE = re.compile(r"(MEM_RAT_CACHELESS|MEM_RAT|MEM_\w+?(?=_WRITE))_(\w+?)(?:__NI)?(_IND)?(_ACK)?")
+_STORE = re.compile(
+    r"(MEM_RAT(?:_COMBINED)?_CACHELESS|MEM_RAT|MEM_\w+?(?=_WRITE))_(\w+?)(?:__NI)?(_IND)?(_ACK)?"
+)
 _AMDS_NAMES = {"LOOP_DX10": "LOOP_START_DX10", "ENDLOOP": "LOOP_END", "BREAK": "LOOP_BREAK"}
 _TARGETS = ("ADDR", "FAIL_JUMP_ADDR", "PASS_JUMP_ADDR")
 
@@ -56,7 +58,8 @@ class _Words:
             )
         return choices.index(word)
 
-    def finish(self) -> None:
+    def finish(self, made: vliw.Instruction) -> None:
+        add_rare_fields(self.line, made, self.options)
         for name in self.options:
             raise self.line.error(f"{self.name} does not take {name}", "remove it")
 
@@ -75,43 +78,48 @@ def control(line: Line, text: str, label: Callable[[str], Label]) -> vliw.Contro
         made = _flow(words, opcode, label)
     elif opcode.format is Format.EXPORT:
         kind, target, data, swizzle = words.operands(
-            rf"(PIX|POS|PARAM)(\d\d?),{_WHOLE}", "PIX0, R0"
+            rf"(PIX|POS|PARAM)(\d{{1,4}}),{_WHOLE}", "PIX0, R0"
         )
         burst = words.number("BURSTCNT") + 1
         made = vliw.Export(
             opcode, int(target), int(data), _swizzle(swizzle), EXPORT_KINDS.index(kind), burst
         )
     else:
-        words.operands("", "on a line of its own")
-        words.flag("ADDR", "CNT")  # They follow from the layout.
-        made = (
-            AluClause(opcode, [], _locks(words))
-            if opcode.format is Format.ALU_CLAUSE
-            else FetchClause(opcode, [])
-        )
+        made = _clause_head(words, opcode)
     made.barrier, made.tag = not words.flag("NO_BARRIER"), line
     made.valid_pixel_mode = words.flag("VPM", "VALID_PIX")
-    words.finish()
+    words.finish(made)
     return made
 
 
+def _clause_head(words: _Words, opcode: vliw.Opcode) -> vliw.Control:
+    words.operands("", "on a line of its own")
+    if opcode.format is Format.ALU_EXTENSION:
+        return vliw.Extension(opcode, locks=_locks(words, first=2) or (None, None))
+    words.flag("CNT")  # It follows from the lines below.
+    start = as_integer(words.options.pop("ADDR", "0")) or 0
+    if opcode.format is Format.ALU_CLAUSE:
+        return AluClause(opcode, [], _locks(words), start)
+    return FetchClause(opcode, [], start)
+
+
 def _flow(words: _Words, opcode: vliw.Opcode, label: Callable[[str], Label]) -> vliw.Flow:
-    pattern = r"(?:i0)?(?:Outstanding_acks<=(\d{1,4}))?(?:\((\d)\))?"
+    pattern = r"(?:i0)?(?:Outstanding_acks<=(\d{1,8}))?(?:\((\d)\))?"
     outstanding, pops = words.operands(pattern, "POP_CNT(1) ADDR(label)")
     targets = [label(words.options.pop(name)) for name in _TARGETS if name in words.options]
     pop_count = words.number("POP_CNT", int(pops or 0))
     return vliw.Flow(opcode, targets[0] if targets else None, pop_count, int(outstanding or 0))
 
 
-def _locks(words: _Words) -> list[Lock | None]:
+def _locks(words: _Words, first: int = 0) -> list[Lock | None]:
     locks: list[Lock | None] = [None, None]
-    for n in (n for n in range(2) if f"KCACHE{n}" in words.options):
+    for n in (n for n in (first, first + 1) if f"KCACHE{n}" in words.options):
         match = re.fullmatch(r"CB(\d\d?):(\d{1,4})-(\d{1,4})", words.options.pop(f"KCACHE{n}"))
-        first, count = (int(match[2]), int(match[3]) + 1 - int(match[2])) if match else (0, 0)
-        if not match or first % LINE or count not in (LINE, 2 * LINE):
+        start, count = (int(match[2]), int(match[3]) + 1 - int(match[2])) if match else (0, 0)
+        if not match or start % LINE or count not in (LINE, 2 * LINE):
             hint = f"it locks 16 or 32 elements, as in KCACHE{n}(CB1:0-15)"
             raise words.line.error(f"cannot read KCACHE{n}", hint)
-        locks[n] = Lock(int(match[1]), first // LINE, count // LINE)
+        locks[n - first] = Lock(int(match[1]), start // LINE, count // LINE)
     return locks if any(locks) else []
 
 
@@ -122,10 +130,11 @@ def _store(words: _Words) -> vliw.Store:
     if match and match[1] in CF and match[1].startswith("MEM_RAT") and match[2] in RAT:
         example = "RAT(11)[R0].x___, R1"
         rat, index, written, data = words.operands(
-            rf"RAT\((\d\d?)\)\[R(\d{{1,3}})\]{mask},R(\d{{1,3}})", example
+            rf"RAT\((\d\d?)\)(?:\[R(\d{{1,3}})\])?{mask},R(\d{{1,3}})", example
         )
+        at = int(index) if index else None
         store = vliw.RatWrite(
-            CF[match[1]], int(data), _swizzle(written), int(index), RAT[match[2]], int(rat)
+            CF[match[1]], int(data), _swizzle(written), at, RAT[match[2]], int(rat)
         )
     elif match and match[1] in CF and match[2] == "WRITE":
         base, index, written, data = words.operands(
@@ -145,6 +154,7 @@ def _store(words: _Words) -> vliw.Store:
         raise line.error(f"there is no CF instruction or fetch '{words.name}'", hint)
     store.ack, store.mark = bool(match[4]), words.flag("MARK")
     store.size, store.element_words = words.number("ARRAY_SIZE"), words.number("ELEM_SIZE") + 1
+    store.burst = words.number("BURSTCNT") + 1
     return store
 
 
@@ -153,7 +163,7 @@ def fetch(line: Line, text: str) -> vliw.Fetch:
     words = _Words(line, name, text[len(name) :])
     made = _FETCHES[FETCH[name].format](words, FETCH[name])
     made.tag = line
-    words.finish()
+    words.finish(made)
     return made
 
 
@@ -194,7 +204,6 @@ def _memory_read(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
     )
     made.size, made.element_words = words.number("ARRAY_SIZE"), words.number("ELEM_SIZE") + 1
     made.uncached = words.flag("UNCACHED")
-    words.choice("BURST_CNT", ["0"], "0")
     return made
 
 
@@ -221,20 +230,28 @@ def _texture_fetch(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
 
 
 def _lds_write(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
-    offset, src, swizzle = words.operands(rf"\((\d\d?)\){_WHOLE}", "(0) R0, STRIDE(4) SIMD_REL")
+    offset, src, swizzle = words.operands(rf"\((\d{{1,3}})\){_WHOLE}", "(0) R0, STRIDE(4) SIMD_REL")
     stride, is_relative = words.number("STRIDE"), words.flag("SIMD_REL")
     return vliw.LdsWrite(opcode, int(src), _swizzle(swizzle), stride, int(offset), is_relative)
 
 
 def _lds_read(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
     dst, swizzle, src, parts = words.operands(
-        rf"{_WHOLE},R(\d{{1,3}})\.([xyzw01]{{2}})", "R1, R0.x0"
+        rf"{_WHOLE},R(\d{{1,3}})\.([xyzw01?_]{{2}})", "R1, R0.x0"
     )
     offset, waterfall = words.number("OFFSET"), words.flag("WATERFALL")
     return vliw.LdsRead(opcode, int(dst), _swizzle(swizzle), int(src), parts, offset, waterfall)
 
 
+def _gds_access(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
+    dst, swizzle, src, parts = words.operands(
+        rf"{_WHOLE},R(\d{{1,3}})\.([xyzw01?_]{{3}})", "R1.x___, R0.xy0"
+    )
+    return vliw.GdsAccess(opcode, int(dst), _swizzle(swizzle), int(src), parts)
+
+
 _FETCHES = {
+    Format.GDS: _gds_access,
     Format.VERTEX_FETCH: _vertex_fetch,
     Format.MEMORY_READ: _memory_read,
     Format.TEXTURE_FETCH: _texture_fetch,

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpukern.binary import Space, Variable
+from gpukern.binary import Binary, Space, Variable
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import AtomicOp, Op, Type
+
+NO_GDS = "uses the global data share, which is the array of an argument named 'gds'"
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Place:
 
 def _in_register(element: Type) -> Type:
     return Type.U64 if element.width == 64 else Type.U32
+
+
+def gds_parameter(binary: Binary) -> int | None:
+    names = [each.name for each in binary.signature.parameters]
+    return names.index("gds") if "gds" in names else None
 
 
 def launch_words(builder: Builder, address: int, count: int, instruction: int = 0) -> list[Term]:

@@ -16,6 +16,7 @@ from gpukern.isa.gcn.listing import lines_of as gcn_lines
 from gpukern.isa.vliw import flow
 from gpukern.isa.vliw.decoder import decode_start
 from gpukern.isa.vliw.listing import lines_of as vliw_lines
+from gpukern.isa.vliw.spare import mark_spare_bits
 
 USUAL_GROUP_SIZE = 256
 
@@ -116,6 +117,8 @@ def _vliw_rows(lines: list[vliw.Line]) -> list[Row]:
 
 def _of_vliw(binary: Binary) -> Disassembly:
     program = vliw.decode(binary.code, binary.chip.generation)
+    if binary.counts is None:  # Our compiler's code has none.
+        mark_spare_bits(program, binary.code, binary.chip.generation)
     lines = vliw_lines(program)
     starts = [n for n, line in enumerate(lines) if isinstance(line.instruction, vliw.Control)]
     text, stats = "".join(f"{line}\n" for line in lines), _stats(binary, vliw.counts(program))

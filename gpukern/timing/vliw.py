@@ -12,6 +12,7 @@ from gpukern.timing.hardware import ADDRESS_BUNDLES, BUNDLE_CYCLES, CLAUSE_CYCLE
 from gpukern.timing.steps import Barrier, Compute, Path, Queue, Request, Step, Wait
 
 _FETCH_BYTES = 2 * UNIT
+_ATOMICS = ("atomic", "merge", "peek")
 
 
 class VliwCode:
@@ -99,6 +100,6 @@ def _control_step(control: vliw.Control) -> Step:
             return Wait(address=address, allowed={Queue.ACKS: control.outstanding})
         return Step(address=address)
     is_marked = isinstance(control, vliw.Store) and (control.ack or control.mark)
-    is_atomic = isinstance(control, vliw.RatWrite) and control.action.routine != "store"
+    is_atomic = isinstance(control, vliw.RatWrite) and control.action.routine in _ATOMICS
     queues = (Queue.ACKS,) if is_marked else ()
     return Request(address=address, path=Path.STORE, queues=queues, is_atomic=is_atomic)

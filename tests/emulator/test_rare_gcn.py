@@ -92,7 +92,7 @@ def test_the_mode_and_the_status_can_be_read_and_the_clock_counts_issue_cycles(e
         ("s_setreg_b32 hwreg(MODE, 0, 8), s40", gk.KernelFault, "mode of rounding"),
         ("s_getreg_b32 s44, hwreg(HW_ID)", gk.CompileError, "register HW_ID"),
         ("ds_gws_barrier v0 gds", gk.CompileError, "ds_gws_barrier.*not emulated"),
-        ("ds_add_u32 v0, v0 gds", gk.CompileError, "uses gds"),
+        ("ds_add_u32 v0, v0 gds", gk.CompileError, "argument named .gds."),
         ("v_interp_p1_f32 v0, v1, attr0.x", gk.CompileError, "v_interp_p1_f32 interpolates"),
         ("buffer_load_format_x v4, off, s[36:39], s40", gk.KernelFault, "cannot convert"),
         ("buffer_load_dword v4, off, s[36:39], s40 lds; ds_read_b32 v4, v9", gk.Error, "vmcnt"),
@@ -141,6 +141,16 @@ def test_operands_come_from_lds_and_loads_go_to_it(engine):
     kept, difference, mixed, direct = run(body, LANES, data=data, engine=engine)
     assert (kept == LANES).all() and (difference == data - LANES).all()
     assert (mixed == data ^ difference).all() and (direct.view("i4") == 0x81 - 256).all()
+
+
+def test_the_global_data_share_is_an_argument(engine):
+    listing = """.argument gds global uint; s_mov_b32 m0, 0x80100; v_mov_b32 v1, 4
+        ds_add_u32 v1, v0 gds; ds_append v2 offset:8 gds; s_endpgm"""
+    gds = np.zeros(5, np.uint32)
+    gk.compile(listing.replace(";", "\n")).kernel(
+        gds, global_size=128, local_size=64, engine=engine
+    )
+    assert gds.tolist() == [0, 0, 0, 2 * LANES.sum(), 128]
 
 
 def test_masked_or_and_double_exchange(engine):

@@ -1,6 +1,7 @@
 """Each ALU opcode against its heir in GCN, which has tests of its own, or else against Python."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ PAIRS = """
     BFI_INT=bfi_b32 FMA=fma_f32 MULADD_INT24=mad_i32_i24 MULADD_UINT24=mad_u32_u24 FMA_64=fma_f64
     LERP_UINT=lerp_u8 BIT_ALIGN_INT=alignbit_b32 BYTE_ALIGN_INT=alignbyte_b32 SAD_ACCUM_UINT=sad_u8
     SAD_ACCUM_HI_UINT=sad_hi_u8 MULADD=mad_legacy_f32 MULADD_IEEE=mad_f32
+    MUL_LIT=mullit_f32 OFFSET_TO_FLT=cvt_off_f32_i4 FLT_TO_INT_TRUNC=cvt_i32_f32
 """
 HEIRS = dict(pair.split("=") for pair in PAIRS.split())
 RELATIONS = {"E": np.equal, "GT": np.greater, "GE": np.greater_equal, "NE": np.not_equal}
@@ -41,18 +43,29 @@ MODELS = {
     "BCNT_INT": lambda a: int(a).bit_count(),
     "RECIP_UINT": lambda a: min(2**32 // int(a), 2**32 - 1) if a else 2**32 - 1,
     "MULADD_64": lambda a, b, c: a * b + c,
+    "PRED_SET_INV": lambda a: {0: 1, 1: 0}.get(a, a),
+    "PRED_SET_POP": lambda a, b: 0 if a <= b else on_gcn.flush(a - b),
+    "PRED_SET_RESTORE": lambda a: a or 0,
 }
 for suffix, factor in {"M2": 2, "M4": 4, "D2": 0.5}.items():
     MODELS[f"MULADD_{suffix}"] = lambda a, b, c, k=factor: on_gcn.flush(
         on_gcn.flush(on_gcn.legacy(a, b) + c) * k
     )
-for relation, holds in RELATIONS.items():
+    MODELS[f"MULADD_IEEE_{suffix}"] = lambda a, b, c, k=factor: on_gcn.flush(
+        on_gcn.flush(on_gcn.flush(a * b) + c) * k
+    )
+    MODELS[f"MULADD_64_{suffix}"] = lambda a, b, c, k=factor: (a * b + c) * k
+for relation, holds in (RELATIONS | {"LT": np.less, "LE": np.less_equal}).items():
+    for kind in ("", "_INT"):
+        MODELS[f"PRED_SET{relation}_PUSH{kind}"] = lambda a, b, f=holds: (
+            0 if a == 0 and f(b, 0) else a + 1
+        )
     MODELS[f"SET{relation}"] = holds
     for kind in ("", "_DX10", "_INT", "_UINT", "_64"):
         MODELS.setdefault(f"SET{relation}{kind}", lambda a, b, f=holds: -int(f(a, b)))
         MODELS[f"PRED_SET{relation}{kind}"] = lambda a, b, f=holds: not f(a, b)
         MODELS[f"CND{relation}{kind}"] = lambda a, b, c, f=holds: b if f(a, 0) else c
-MODELS = {name: model for name, model in MODELS.items() if name in ALU}
+MODELS = {name: model for name, model in MODELS.items() if name in ALU and ALU[name].action}
 
 
 def chips_with(name):
@@ -117,10 +130,63 @@ def test_an_instruction_computes_what_its_model_does(name):
         on_gcn.assert_same(execute(name, chip, columns), expected, columns)
 
 
+def in_all_slots(name, count):
+    return "|".join(
+        " ".join([n, name, f"R4.{n}", f"R2.{n}", f"R3.{n}"][: 3 + count]) for n in "xyzw"
+    )
+
+
+def bit_counts(a):
+    return np.array([int(each).bit_count() for each in a.view("u4")])
+
+
+def byte_distances(a, b):
+    return abs(a.view("u1").astype(int) - b.view("u1")).reshape(4, 4).sum(1)
+
+
+def from_w_down(terms):
+    return np.cumsum(terms[::-1])[::-1]
+
+
+def with_partners(first, second, count):
+    partners = "z MOV R4.z R2.z | w MOV R4.w R2.w"
+    own = (in_all_slots(name, count).split("|")[n] for n, name in enumerate((first, second)))
+    return "|".join([*own, partners])
+
+
+# From R2 and R3 to R4. The inputs are small whole floats, so sums are exact in any order.
+BUNDLES = {
+    in_all_slots("DOT4", 2): lambda a, b: np.full(4, a @ b),
+    in_all_slots("DOT4_IEEE", 2): lambda a, b: np.full(4, a @ b),
+    in_all_slots("MAX4", 1): lambda a, b: np.full(4, a.max()),
+    in_all_slots("DOT", 2) + "| t MOV R5.x 9.0": lambda a, b: from_w_down(a * b),
+    in_all_slots("DOT_IEEE", 2): lambda a, b: from_w_down(a * b),
+    in_all_slots("BCNT_ACCUM_PREV_INT", 1): lambda a, b: from_w_down(bit_counts(a)),
+    in_all_slots("SAD_ACCUM_PREV_UINT", 2): lambda a, b: from_w_down(byte_distances(a, b)),
+    with_partners("MUL_PREV", "MUL_IEEE_PREV", 1): lambda a, b: np.r_[a[:2] * a[2:], a[2:]],
+    with_partners("ADD_PREV", "ADD_PREV", 1): lambda a, b: np.r_[a[:2] + a[2:], a[2:]],
+    with_partners("MULADD_PREV", "MULADD_IEEE_PREV", 2): (
+        lambda a, b: np.r_[a[:2] * b[:2] + a[2:], a[2:]]
+    ),
+    in_all_slots("PRED_SET_CLR", 0): lambda a, b: np.full(4, np.finfo("f4").max),
+}
+
+
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_slots_that_work_together(bundle):
+    given = np.random.default_rng(1).integers(-99, 99, (64, 2, 4)).astype("f4")
+    expected, table = np.array([BUNDLES[bundle](*row) for row in given]), given.copy()
+    loads = [fetch(2 + n, "xyzw", "R1.w", 0, "32_32_32_32", offset=16 * n) for n in range(2)]
+    start = alu("x LSHL R1.x R0.w 3 | w LSHL R1.w R0.w 5")
+    run([start, tex(*loads), alu(bundle), store(0, 4, "xyzw")], 64, table=table)
+    assert (table[:, 0].view("f4" if expected.dtype.kind == "f" else "u4") == expected).all()
+
+
 def test_every_formula_is_tested():
     formulas = {name for name, opcode in ALU.items() if opcode.action and not opcode.routine}
     lane_counts = {"MBCNT_32HI_INT", "MBCNT_32LO_ACCUM_PREV_INT"}  # Atomics cannot do without.
-    assert formulas == {*HEIRS, *MODELS, *lane_counts}
+    together = set(re.findall(r"\w+", " ".join(BUNDLES))) & set(ALU)
+    assert formulas == {*HEIRS, *MODELS, *lane_counts, *together}
 
 
 def test_frexp_also_gives_the_exponent():

@@ -3,10 +3,13 @@ import random
 
 import pytest
 
+from gpukern.assembler import assemble
 from gpukern.binary import Counts
 from gpukern.diagnostics import Error
 from gpukern.isa import vliw
-from gpukern.isa.vliw import ALU, CF, FETCH, RAT, Gpr, Label, Operation
+from gpukern.isa.vliw import ALU, CF, FETCH, RAT, Format, Gpr, Label, Operation
+from gpukern.isa.vliw.opcodes import BY_NUMBER
+from gpukern.text import source_from_text
 from tests.emulator.vliw_machine import CHIPS, alu, fetch, flow, loop, store, tex, when
 
 R700, EVERGREEN, CAYMAN = (CHIPS[name].generation for name in ("rv770", "cypress", "cayman"))
@@ -19,7 +22,7 @@ def test_the_listing_is_in_amds_format():
     write = vliw.RatWrite(CF["MEM_RAT_CACHELESS"], 0, "xy__", 1, RAT["STORE_RAW"], 11, size=4)
     write.mark = write.valid_pixel_mode = True
     spill = vliw.MemoryWrite(CF["MEM_SCRATCH"], 1, "xyzw", 0, ack=True, size=1, element_words=4)
-    load = tex(fetch(0, "xy__", "R0.z", 174, "32_32_FLOAT", mega=8))
+    load = tex(fetch(0, "xy__", "R0.z", 174, "32_32_FLOAT", mega=8, number=vliw.Number.SCALED))
     program = [load, alu(rotate), write, spill, flow("WAIT_ACK"), vliw.Export(CF["EXP_DONE"], 0, 2)]
     text = vliw.listing(vliw.encode(vliw.finished(program, EVERGREEN), EVERGREEN), EVERGREEN)
     expected = """00 TEX: ADDR(48) CNT(1)
@@ -58,8 +61,9 @@ def everything(generation):
         is_lds = opcode.format is vliw.Format.LDS
         extra = {"lds_offset": rng.randrange(64)} if is_lds else {"neg": len(opcode.sources) // 2}
         srcs = tuple(rng.sample(sources, len(form.reads[0])))
+        has_none = is_lds or opcode.routine == "set_address"
         bundle = [
-            Operation(opcode, slot, None if is_lds else Gpr(5, slot % 4), srcs, **extra)
+            Operation(opcode, slot, None if has_none else Gpr(5, slot % 4), srcs, **extra)
             for slot in form.places[0]
         ]
         program.append(vliw.AluClause(CF["ALU"], [bundle]))
@@ -111,6 +115,56 @@ def test_damaged_code_decodes_or_gives_an_error(generation):
         except Error:
             refused += 1
     assert 100 < refused < 400
+
+
+@pytest.mark.parametrize("chip", ["rv770", "cypress", "cayman"])
+def test_every_cf_instruction_and_fetch_lists_and_assembles_again(chip):
+    generation = CHIPS[chip].generation
+    for opcode in (*CF.values(), *FETCH.values(), *RAT.values()):
+        if generation in opcode.numbers and (program := program_with(opcode)):
+            code = vliw.encode(vliw.finished(program, generation), generation)
+            listing = vliw.listing(code, generation)
+            assert opcode.name in listing
+            assert assemble(source_from_text("<listing>", listing), CHIPS[chip]).code == code
+
+
+def program_with(opcode):
+    """Nothing for those that need a loop, a call or a push around them: other tests have them."""
+    effect = opcode.argument if opcode.format is Format.ALU_CLAUSE else opcode.routine
+    if effect in ("loop_end", "break", "continue", "return", "call") or opcode.name == "END":
+        return []
+    end, pushes = Label(), [flow("PUSH"), flow("PUSH")]
+    makers = {
+        Format.ALU_CLAUSE: lambda: alu("x NOP _", opcode.name),
+        Format.FETCH_CLAUSE: lambda: vliw.FetchClause(opcode, [fetch(1, "x___", "R0.x", 0)]),
+        Format.ALU_EXTENSION: lambda: vliw.Extension(opcode, locks=[None, vliw.Lock(3, 1, 2)]),
+        Format.FLOW: lambda: vliw.Flow(opcode, end if effect in ("jump", "else") else None),
+        Format.MEMORY_WRITE: lambda: vliw.MemoryWrite(opcode, 2, "xy__", 1, burst=2),
+        Format.RAT_WRITE: lambda: vliw.RatWrite(opcode, 2, "x___", 1, RAT["ADD"], 3),
+        Format.RAT: lambda: store(3, 2, action=opcode.name),
+        Format.EXPORT: lambda: vliw.Export(opcode, 1, 2),
+        Format.VERTEX_FETCH: lambda: tex(vliw.VertexFetch(opcode, 1, "x___", Gpr(0, 0), 5)),
+        Format.TEXTURE_FETCH: lambda: tex(vliw.TextureFetch(opcode, 1, "xyzw", 2, "xy00", 3)),
+        Format.MEMORY_READ: lambda: tex(vliw.MemoryRead(opcode, 1, "x___", None)),
+        Format.LDS_WRITE: lambda: tex(vliw.LdsWrite(opcode, 1, "xyzw", 4)),
+        Format.LDS_READ: lambda: tex(vliw.LdsRead(opcode, 1, "xyzw", 2)),
+        Format.GDS: lambda: tex(vliw.GdsAccess(opcode, 1, "x___", 2)),
+    }
+    if effect == "loop_start":
+        return [vliw.Flow(opcode, end), top := Label(), flow("LOOP_END", top), end]
+    return [*pushes, makers[opcode.format](), end]
+
+
+def test_a_clause_cannot_be_its_own_cf_instruction():
+    code = vliw.encode(vliw.finished([tex(fetch(1, "x___", "R0.x", 0))], R700), R700)
+    with pytest.raises(vliw.IllegalCode, match="among the CF instructions"):
+        vliw.decode(bytes(4) + code[4:8] + bytes(4) + code[12:], R700)
+
+
+def test_no_two_opcodes_share_a_number():
+    everything = [*ALU.values(), *CF.values(), *RAT.values(), *FETCH.values()]
+    for generation in (R700, EVERGREEN, CAYMAN):
+        assert len(BY_NUMBER[generation]) == sum(generation in each.numbers for each in everything)
 
 
 BROKEN = {

@@ -12,9 +12,10 @@ from dataclasses import replace
 from gpukern.binary import Space
 from gpukern.emulator.formulas import field, high, low, lowest_one, popcount, read_lane, select, u64
 from gpukern.emulator.gcn.context import Context
+from gpukern.emulator.gcn.state import GDS_ADDRESS
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import AtomicOp, Given, Type
-from gpukern.emulator.places import Place
+from gpukern.emulator.places import NO_GDS, Place, gds_parameter
 from gpukern.isa import gcn
 from gpukern.isa.bitfields import Bits, Layout, bit
 from gpukern.isa.gcn import Instruction, Register
@@ -124,9 +125,11 @@ def lift_count(context: Context, instruction: Instruction) -> None:
     first = lowest_one(lanes)
     start = (file.read(gcn.M0) & 0xFFFF) + instruction.offset
     mask = context.builder.given(Given.LANE) == first
-    (old,) = _place(context, Space.LOCAL, mask, start, context.word(0)).atomic(
-        op, [popcount(lanes)], returns=True
-    )
+    if instruction.gds:
+        place = _gds_place(context, instruction, instruction.offset, context.word(0))
+    else:
+        place = _place(context, Space.LOCAL, mask, start, context.word(0))
+    (old,) = replace(place, mask=mask).atomic(op, [popcount(lanes)], returns=True)
     file.write(instruction.dsts[0], read_lane(old, first), file.exec_lanes)
 
 
@@ -184,11 +187,24 @@ def places(context: Context, instruction: Instruction) -> list[Place]:
 
 
 def _lds_place(context: Context, instruction: Instruction, offset: int) -> Place:
+    if instruction.gds:
+        return _gds_place(context, instruction, offset, context.bits(instruction.srcs[0]))
     too_small = context.file.read(gcn.M0) < max(1, context.binary.lds_bytes)
     context.trap(too_small, "uses LDS while m0, which limits its addresses, is too small")
     mask = context.file.exec_lanes
     return _place(
         context, Space.LOCAL, mask, context.word(offset), context.bits(instruction.srcs[0], mask)
+    )
+
+
+def _gds_place(context: Context, instruction: Instruction, offset: int, address: Term) -> Place:
+    """The high half of M0 is where the kernel's part starts."""
+    file, number = context.file, gds_parameter(context.binary)
+    if number is None:
+        raise context.refusal(instruction, NO_GDS)
+    base = file.read(GDS_ADDRESS) + (file.read(gcn.M0) >> 16) + offset
+    return Place(
+        Space.GLOBAL, file.exec_lanes, base, address, context.address, number, coherent=True
     )
 
 

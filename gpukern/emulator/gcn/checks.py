@@ -41,7 +41,7 @@ def _unsupported(instruction: gcn.Instruction) -> str | None:
         return "uses lds, which only loads of one register can"
     if instruction.lds and instruction.offset:
         return "uses lds with an offset, and the sources disagree on where that writes"
-    flags = (name for name in ("gds", "tfe", "lwe") if getattr(instruction, name))
+    flags = (name for name in ("tfe", "lwe") if getattr(instruction, name))
     return next((f"uses {name}, which is not emulated" for name in flags), None)
 
 

@@ -11,12 +11,14 @@ from contextlib import contextmanager
 from gpukern.emulator.formulas import field, high, low, pack, popcount, select, u32
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.lanes.builder import Term
-from gpukern.emulator.lanes.ir import Exit, Type
+from gpukern.emulator.lanes.ir import Exit, Given, Type
+from gpukern.emulator.places import gds_parameter
 from gpukern.isa.bitfields import Bits
 from gpukern.isa.gcn import EXEC, SCC, VCC, Instruction, Register, Unit, sgpr
 from gpukern.isa.gcn.formats import HARDWARE_FIELD, HARDWARE_REGISTERS
 
 _MODE, _SKIPPING, _CLOCK = Register(108), Register(109), Register(110, 2)
+GDS_ADDRESS = Register(112)
 _FIRST_MODE = 0x1C0
 """Round to nearest, keep the denormals of doubles only, and clamp NaN to zero."""
 _FIXED_MODE = Bits(0, 8)
@@ -31,6 +33,8 @@ def start(context: Context) -> None:
     context.file.write(_MODE, context.word(_FIRST_MODE))
     context.file.write(_SKIPPING, context.word(0))
     context.file.write(_CLOCK, context.builder.constant(Type.U64, 0))
+    if (number := gds_parameter(context.binary)) is not None:
+        context.file.write(GDS_ADDRESS, context.builder.given(Given.ADDRESS, number))
 
 
 # Hardware registers.

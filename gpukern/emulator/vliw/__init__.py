@@ -11,6 +11,8 @@ are pointers), RESOURCE (the array of parameter `index`), GEOMETRY, ARGUMENTS or
                STORE_RAW is Evergreen's name and STORE_DWORD Cayman's. MSKOR has the shifted value
                in x and the shifted mask in w. An atomic has its operand in x; CMPXCHG_INT has the
                new value in x and the expected one in w (Evergreen) or z (Cayman).
+               STORE_SHORT and STORE_BYTE count those. STORE_TYPED counts elements of the binding's
+               `stride`, or has an image's x and y.
     GLOBAL     Slot 0. MEM_EXPORT and RD_SCATTER go to the word `base + index`.
     TEXTURE, SAMPLER, OUTPUT
                `index` is the parameter's number. An EXP with the swizzle "____" needs none.

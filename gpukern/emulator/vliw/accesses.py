@@ -6,20 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpukern.abi import Binding, Geometry, Preload, Table
+from gpukern.abi import Binding, Preload, Table
 from gpukern.binary import Space
 from gpukern.chips import Generation
 from gpukern.emulator import pixels
 from gpukern.emulator.formulas import f32, from_half, maximum, select
 from gpukern.emulator.images import Image, runs
 from gpukern.emulator.lanes import masks
-from gpukern.emulator.lanes.builder import Builder, Term, args_of
+from gpukern.emulator.lanes.builder import Term, args_of
 from gpukern.emulator.lanes.ir import AtomicOp, Given, Op, Type
-from gpukern.emulator.memory import GEOMETRY_ADDRESS
-from gpukern.emulator.places import Place, launch_words
+from gpukern.emulator.places import NO_GDS, Place, gds_parameter
+from gpukern.emulator.vliw import shares
 from gpukern.emulator.vliw.acks import Watch
-from gpukern.emulator.vliw.alu import WAVE_IDS
 from gpukern.emulator.vliw.context import Context
+from gpukern.emulator.vliw.specials import WAVE_IDS, flat_local_id
+from gpukern.images import Sampler
 from gpukern.isa import vliw
 from gpukern.isa.vliw import Gpr, Number, Special, W, X, Y, Z
 
@@ -28,6 +29,8 @@ _WAVES_PER_ENGINE = 256
 """In the return buffer's layout (Mesa's `load_thread_id_gpr`)."""
 _EXPECTED_CHANNELS = {Generation.EVERGREEN: W, Generation.CAYMAN: Z}
 """Where a compare-and-exchange has the expected value (Mesa's `tgsi_atomic_op_rat`)."""
+_GATHER_ORDERS = {Generation.EVERGREEN: (2, 0, 1, 3), Generation.CAYMAN: (0, 1, 2, 3)}
+"""Of `Image.gather`'s texels (Mesa's `tgsi_tex`)."""
 
 
 @dataclass
@@ -62,7 +65,10 @@ class Accesses:
 
     def write(self, store: vliw.MemoryWrite) -> None:
         index = None if store.index is None else Gpr(store.index, X)
-        self._store(store, self._in_memory(store, index))
+        place = self._in_memory(store, index)
+        for n in range(store.burst):
+            element = place.moved(4 * n * store.element_words)
+            self._store(replace(store, data=store.data + n), element)
 
     def _in_memory(self, access: vliw.MemoryRead | vliw.MemoryWrite, index: Gpr | None) -> Place:
         context = self.context
@@ -71,14 +77,19 @@ class Accesses:
             step = 4 * access.element_words
             base = context.word(step * access.base)
             return context.place(Space.PRIVATE, base, _scaled(number, step))
-        return self._in_words(context.binding(Table.GLOBAL, 0), number).moved(4 * access.base)
+        binding, is_store = context.binding(Table.GLOBAL, 0), isinstance(access, vliw.Store)
+        return self._element(binding, number, 4, is_store).moved(4 * access.base)
 
-    def _in_words(self, binding: Binding, index: Term) -> Place:
+    def _element(self, binding: Binding, index: Term, size: int, must_align: bool) -> Place:
+        """Code shifts a pointer to get an index. The bits that fall off show it misaligned."""
         context = self.context
-        return context.place(Space.GLOBAL, context.base_of(binding), _scaled(index, 4), binding)
+        offset = _scaled(index, size, must_align and binding.what is Preload.MEMORY)
+        return context.place(Space.GLOBAL, context.base_of(binding), offset, binding)
 
     def _load(self, fetch: vliw.VertexFetch | vliw.MemoryRead, place: Place, format: str) -> None:
         widths = [int(part) for part in format.split("_") if part.isdigit()]
+        if any(width % 8 for width in widths):
+            raise self.context.refusal(f"has the packed format {format}, which is not emulated")
         is_float = format.endswith("FLOAT")
         is_signed = fetch.signed and not is_float
         element = Type[f"{'I' if is_signed and widths[0] < 32 else 'U'}{widths[0]}"]
@@ -104,9 +115,33 @@ class Accesses:
     def rat(self, store: vliw.RatWrite) -> None:
         context = self.context
         index = context.word(0) if store.index is None else context.read(Gpr(store.index, X))
-        place = self._in_words(context.binding(Table.RAT, store.rat), index)
-        routines = {"store": self._store, "merge": self._merge, "atomic": self._atomic}
-        routines[store.action.routine](store, place)
+        binding, routine = context.binding(Table.RAT, store.rat), store.action.routine
+        if routine == "typed":
+            self._typed(store, binding, index)
+        elif routine == "narrow":
+            self._narrow(store, binding, index, Type[store.action.argument.upper()])
+        elif routine != "nothing":
+            is_word = "mskor" not in store.action.name.lower()
+            _WORD_ROUTINES[routine](self, store, self._element(binding, index, 4, is_word))
+
+    def _narrow(self, store: vliw.RatWrite, binding: Binding, index: Term, element: Type) -> None:
+        place = self._element(binding, index, element.size, must_align=True)
+        self._put(place, [self.context.read(Gpr(store.data, X))], element)
+
+    def _typed(self, store: vliw.RatWrite, binding: Binding, index: Term) -> None:
+        """A texel of an image, or an element of as many bytes as the binding's stride."""
+        context, stride = self.context, binding.stride
+        if binding.what is Preload.RESOURCE and context.setup.format(binding.index):
+            image = self._image_of(binding.index)
+            y = context.word(0) if store.index is None else context.read(Gpr(store.index, Y))
+            image.put(image.within((index, y)), context.swizzled(store.data, store.mask))
+        elif stride in (1, 2):
+            self._narrow(store, binding, index, Type[f"U{8 * stride}"])
+        elif stride in (4, 8, 12, 16):
+            fitting = replace(store, mask=store.mask[: stride // 4])
+            self._store(fitting, self._element(binding, index, stride, must_align=False))
+        else:
+            raise context.refusal(f"cannot store elements of {stride} bytes")
 
     def _merge(self, store: vliw.RatWrite, place: Place) -> None:
         """A whole byte or short is stored as one, since its array may end within the word."""
@@ -127,14 +162,37 @@ class Accesses:
     def _atomic(self, store: vliw.RatWrite, place: Place) -> None:
         context, op = self.context, AtomicOp(store.action.argument)
         expected = _EXPECTED_CHANNELS[context.binary.chip.generation]
-        channels = (expected, X) if op is AtomicOp.CMPSWAP else (X,)
+        channels = (W if op is AtomicOp.MSKOR else expected, X)[-op.operands :]
         operands = [context.read(Gpr(store.data, channel)) for channel in channels]
         if store.action.results:
             _check_return_index(context, context.read(Gpr(store.data, Y)))
         for old in place.atomic(op, operands, returns=bool(store.action.results)):
-            buffer = context.register(f"returned{store.rat}")
-            context[buffer] = masks.blended(place.mask, old, context[buffer])
+            self._return(store, place, old)
         self.watch.on_store(context, place, 4)
+
+    def _peek(self, store: vliw.RatWrite, place: Place) -> None:
+        _check_return_index(self.context, self.context.read(Gpr(store.data, Y)))
+        self._return(store, place, replace(place, coherent=True).load()[0])
+
+    def _return(self, store: vliw.RatWrite, place: Place, old: Term) -> None:
+        buffer = self.context.register(f"returned{store.rat}")
+        self.context[buffer] = masks.blended(place.mask, old, self.context[buffer])
+
+    # The global data share.
+
+    def shared(self, fetch: vliw.GdsAccess) -> None:
+        context, number = self.context, gds_parameter(self.context.binary)
+        if number is None:
+            raise context.refusal(NO_GDS)
+        binding = Binding(Table.GLOBAL, 0, Preload.RESOURCE, number)
+
+        def at(address: Term) -> Place:
+            place = context.place(Space.GLOBAL, context.base_of(binding), address, binding)
+            return replace(place, coherent=True)
+
+        parts = context.swizzled(fetch.src, fetch.parts[: len(fetch.opcode.sources)])
+        operands = [context.word(0) if each is None else each for each in parts]
+        _deliver(context, fetch, shares.operate(fetch.opcode, operands, at))
 
     # R700's LDS.
 
@@ -142,7 +200,7 @@ class Accesses:
         context = self.context
         item = context.builder.given(Given.LANE)
         if fetch.group_relative:
-            item = context.from_start("flat local id", _flat_local_id)
+            item = context.from_start("flat local id", flat_local_id)
         place = context.place(
             Space.LOCAL, context.word(4 * fetch.offset), item * (4 * fetch.stride)
         )
@@ -164,7 +222,26 @@ class Accesses:
         texel = image.load(x + fetch.offsets[0] // 2, y + fetch.offsets[1] // 2)
         _deliver(self.context, fetch, texel, image.format.filler(W))
 
+    def size(self, fetch: vliw.TextureFetch) -> None:
+        """The width, the height, the depth and the number of levels."""
+        one = self.context.word(1)
+        _deliver(self.context, fetch, [*self._image(fetch).sizes, one, one])
+
+    def gradients(self, fetch: vliw.TextureFetch) -> None:
+        if fetch.writes():
+            raise self.context.refusal("has no result for its destination")
+
     def sample(self, fetch: vliw.TextureFetch) -> None:
+        image, sampler, at = self._sampling(fetch)
+        _deliver(self.context, fetch, image.sample(sampler, *at), image.format.filler(W))
+
+    def gather(self, fetch: vliw.TextureFetch) -> None:
+        image, sampler, at = self._sampling(fetch)
+        texels = image.gather(sampler, dict(fetch.extras).get("INST_MOD", X), *at)
+        order = _GATHER_ORDERS[self.context.binary.chip.generation]
+        _deliver(self.context, fetch, [texels[n] for n in order], image.format.filler(W))
+
+    def _sampling(self, fetch: vliw.TextureFetch) -> tuple[Image, Sampler, list[Term]]:
         context = self.context
         sampler = context.setup.sampler(context.binding(Table.SAMPLER, fetch.sampler).index)
         if sampler is None:
@@ -176,20 +253,22 @@ class Accesses:
         image = self._image(fetch)
         if any(fetch.offsets):
             s, t = image.shifted(sampler, (s, t), [s.like(each / 2) for each in fetch.offsets])
-        _deliver(context, fetch, image.sample(sampler, s, t), image.format.filler(W))
+        return image, sampler, [s, t]
 
     def _coordinates(self, fetch: vliw.TextureFetch) -> list[Term]:
         values = self.context.swizzled(fetch.src, fetch.coordinates[:2])
         return [self.context.word(0) if value is None else value for value in values]
 
     def _image(self, fetch: vliw.TextureFetch) -> Image:
+        return self._image_of(self.context.binding(Table.TEXTURE, fetch.texture).index)
+
+    def _image_of(self, parameter: int) -> Image:
         context = self.context
-        parameter = context.binding(Table.TEXTURE, fetch.texture).index
         format = context.setup.format(parameter)
         if format is None:
             raise context.refusal("is bound to a parameter that is no image")
         words = context.descriptor(parameter)
-        return Image.of(words, format, context.lanes, fetch.address, parameter)
+        return Image.of(words, format, context.lanes, context.instruction.address, parameter)
 
     def export(self, export: vliw.Export) -> None:
         context = self.context
@@ -212,7 +291,17 @@ _ROUTINES: dict[str, Callable[[Accesses, Any], None]] = {
     "shared_read": Accesses.shared_read,
     "texel": Accesses.texel,
     "sample": Accesses.sample,
+    "gather": Accesses.gather,
+    "size": Accesses.size,
+    "gradients": Accesses.gradients,
+    "shared": Accesses.shared,
     "export": Accesses.export,
+}
+_WORD_ROUTINES: dict[str, Callable[[Accesses, Any, Place], None]] = {
+    "store": Accesses._store,
+    "merge": Accesses._merge,
+    "atomic": Accesses._atomic,
+    "peek": Accesses._peek,
 }
 
 
@@ -224,12 +313,13 @@ def _deliver(context: Context, fetch: vliw.Load, values: Sequence[Term], one: in
         context.write(register, context.selected(letter, padded.__getitem__, one))
 
 
-def _scaled(index: Term, step: int) -> Term:
+def _scaled(index: Term, step: int, keeps_low_bits: bool = False) -> Term:
     """An index is often a byte address, shifted right. Then masking it does the work of both."""
     if shifted := args_of(index.value, Op.SHR):
         address, count = shifted
         if count.number is not None and 2**count.number == step:
-            return Term(index.builder, address) & -step
+            whole = Term(index.builder, address).view(Type.U32)
+            return whole if keeps_low_bits else whole & -step
     return index if step == 1 else index * step
 
 
@@ -244,9 +334,3 @@ def _check_return_index(context: Context, index: Term) -> None:
     wave = WAVE_IDS[Special.SE_ID] * _WAVES_PER_ENGINE + WAVE_IDS[Special.HW_WAVE_ID]
     own = context.builder.given(Given.LANE) + wave * context.binary.chip.wave_size
     context.trap(index != own, "is in a wave that uses another lane's word of the return buffer")
-
-
-def _flat_local_id(first: Builder) -> Term:
-    width, height = launch_words(first, GEOMETRY_ADDRESS + Geometry.LOCAL_SIZE, 2)
-    x, y, z = (first.given(Given.LOCAL_ID, axis) for axis in range(3))
-    return (z * height + y) * width + x

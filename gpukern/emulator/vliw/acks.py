@@ -128,6 +128,7 @@ class Watch:
             return self._target(access, Table.GLOBAL, 0)
         first = access.base * access.element_words
         words = range(first, first + count) if access.index is None else None
+        words = None if isinstance(access, vliw.Store) and access.burst > 1 else words
         return _Target(Space.PRIVATE, self.binary.intended.get(access.address), words)
 
     def _consider(self, fetch: vliw.Fetch, outstanding: int) -> None:

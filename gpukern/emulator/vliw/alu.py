@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from types import CodeType
@@ -13,9 +14,9 @@ from gpukern.emulator import approximations, formulas
 from gpukern.emulator.formulas import clamp, flush, high, low, pack
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Builder, Term
-from gpukern.emulator.lanes.ir import AtomicOp, Given, Type
+from gpukern.emulator.lanes.ir import Given, Type
 from gpukern.emulator.places import Place, launch_words
-from gpukern.emulator.vliw import words
+from gpukern.emulator.vliw import shares, specials, words
 from gpukern.emulator.vliw.context import ADDRESS, FIXED_ADDRESSES, Context
 from gpukern.isa import vliw
 from gpukern.isa.bitfields import bit
@@ -25,6 +26,7 @@ _WORDS = {
     **vars(formulas),
     **vars(approximations),
     **vars(words),
+    "mul": operator.mul,
     "min": formulas.minimum,
     "max": formulas.maximum,
 }
@@ -34,15 +36,16 @@ _PREVIOUS = [ir.Register(str(vliw.Previous(slot)), Type.U32, True) for slot in r
 _PREDICATE = ir.Register("predicate", Type.BOOL, True)
 STAYING = ir.Register("staying", Type.BOOL, True)
 """The lanes that the clause leaves on."""
-
-# Each wave sees the same ids. They are not zero, so that code which forgets them is found out.
-WAVE_IDS = {Special.HW_WAVE_ID: 5, Special.SIMD_ID: 3, Special.SE_ID: 1}
+_NEIGHBOURS = {"following": 1, "partner": 2}
+"""The names for other vector slots' results, by how far after its own they are."""
 
 
 @cache
-def _formula(opcode: vliw.Opcode) -> tuple[CodeType, bool]:
-    """Its action, compiled, and whether that asks for the lane."""
-    return compile(opcode.action, opcode.name, "exec"), opcode.uses("lane")
+def _formula(opcode: vliw.Opcode) -> tuple[CodeType, list[str]]:
+    """Its action, compiled, and the names that it asks for besides its sources."""
+    action = f"d = {opcode.argument}" if opcode.routine == "set_address" else opcode.action
+    wanted = list(filter(opcode.uses, ("lane", "zero", *_NEIGHBOURS)))
+    return compile(action, opcode.name, "exec"), wanted
 
 
 @dataclass
@@ -69,9 +72,7 @@ class ClauseLifter:
             context.instruction = first = group[0]
             if first.opcode.format is vliw.Format.LDS:
                 self._lds(first)
-            elif first.opcode.routine == "set_address":
-                outcome.registers[ADDRESS] = self._bits(first.srcs[0]).view(Type.I32)
-            elif not first.opcode.routine:
+            elif first.opcode.routine in ("", "set_address"):
                 self._compute(group, outcome)
         for operation in bundle:
             if operation.dst and operation.slot in outcome.slots:
@@ -94,14 +95,16 @@ class ClauseLifter:
         context, first = self.context, group[0]
         opcode = first.opcode
         form = opcode.forms[context.binary.chip.generation]
-        code, needs_lane = _formula(opcode)
-        names: dict[str, Any] = dict(zip("abc", self._operands(group, form), strict=False))
-        if needs_lane:
-            names["lane"] = context.builder.given(Given.LANE)
-            names["following"] = outcome.slots.get(first.slot + 1, 0)
+        code, wanted = _formula(opcode)
+        operands = self._across(group) if form.is_across else self._operands(group, form)
+        names: dict[str, Any] = dict(zip("abc", operands, strict=False))
+        names.update((name, self._named(name, first, outcome)) for name in wanted)
 
         exec(code, _WORDS, names)  # Only ever our own table's text.
 
+        if opcode.routine == "set_address":
+            outcome.registers[ADDRESS] = names["d"]
+            return
         for operation, word in zip(group, form.gives, strict=False):
             outcome.slots[operation.slot] = (
                 _result(operation, names["de"[word.operand]], word) if word else context.word(0)
@@ -110,6 +113,20 @@ class ClauseLifter:
                 outcome.registers[_PREDICATE] = names["p"]
             if operation.update_exec:
                 outcome.registers[STAYING] = names["p"]
+
+    def _named(self, name: str, operation: Operation, outcome: _Outcome) -> Term:
+        if name == "lane":
+            return self.context.builder.given(Given.LANE)
+        bits, slot = self.context.word(0), operation.slot + _NEIGHBOURS.get(name, vliw.T)
+        term = outcome.slots.get(slot, bits) if slot < vliw.T else bits
+        return flush(term.view(Type.F32)) if operation.opcode.results == ("f32",) else term
+
+    def _across(self, group: Bundle) -> list[list[Term]]:
+        """For each source, its float in each slot."""
+        return [
+            [_modified(flush(self._bits(op.srcs[n]).view(Type.F32)), op, n) for op in group]
+            for n in range(len(group[0].srcs))
+        ]
 
     def _operands(self, group: Bundle, form: vliw.Form) -> list[Term]:
         """Each word comes from the first slot that reads it."""
@@ -141,7 +158,7 @@ class ClauseLifter:
                 return _constant(context, source)
             case Special(queue=int(queue)):
                 return context[self._queued(queue, self.heads[queue])]
-        return context.word(WAVE_IDS[source])
+        return specials.value_of(context, source)
 
     def _queued(self, queue: int, number: int) -> ir.Register:
         return self.context.register(f"Q{'AB'[queue]}{number}")
@@ -152,19 +169,9 @@ class ClauseLifter:
         return place if only is None else replace(place, mask=place.mask & only)
 
     def _lds(self, operation: Operation) -> None:
-        context, opcode = self.context, operation.opcode
-        operands = list(map(self._bits, operation.srcs))
+        context, operands = self.context, list(map(self._bits, operation.srcs))
         at = partial(self._lds_place, operation)
-        results = []
-        if opcode.routine == "load":
-            results = [at(address).load(_TYPES[opcode.argument])[0] for address in operands]
-        elif opcode.routine == "store":
-            for n, value in enumerate(operands[1:]):
-                place = at(operands[0]).moved(4 * n * operation.lds_offset)
-                place.store([value], _TYPES[opcode.argument])
-        else:
-            op = AtomicOp(opcode.argument)
-            results = at(operands[0]).atomic(op, operands[1:], returns=bool(opcode.results))
+        results = shares.operate(operation.opcode, operands, at, operation.lds_offset)
         for queue, result in enumerate(results):
             context[self._queued(queue, self.tails[queue])] = result
             self.tails[queue] += 1

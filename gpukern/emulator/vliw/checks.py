@@ -10,7 +10,8 @@ from gpukern.isa import vliw
 from gpukern.isa.vliw import flow
 from gpukern.isa.vliw.flow import Node
 
-_FIRST_DUMMY = vliw.FIRST_TEMPORARY - 4
+_HARMLESS = ("CF_CONST", "LOD_BIAS", "COALESCED_READ")
+"""Rare fields that change no result here. Only a condition or a counted loop reads the first."""
 
 
 def checked_graph(binary: Binary) -> list[Node]:
@@ -51,22 +52,21 @@ def binding_of(binary: Binary, user: vliw.Instruction, table: Table, slot: int) 
 
 
 def _unsupported(instruction: vliw.Instruction) -> str | None:
-    opcode = instruction.action if isinstance(instruction, vliw.RatWrite) else instruction.opcode
-    return None if opcode.action else "is not emulated"
+    if not instruction.opcode.is_emulated:
+        return "is not emulated"
+    if isinstance(instruction, vliw.RatWrite) and not instruction.action.is_emulated:
+        return f"does {instruction.action}, which is not emulated"
+    if isinstance(instruction, vliw.RatWrite) and instruction.burst > 1:
+        return "is a burst, which is not emulated"
+    for name, value in instruction.extras:
+        is_channel = (instruction.opcode.routine, name) == ("gather", "INST_MOD")
+        if not (name in _HARMLESS or is_channel or (name, value) in flow.CAYMANS_EXITS):
+            return f"has {name}({value}), which is not emulated"
+    return None
 
 
 def _unallocated(binary: Binary, instruction: vliw.Instruction) -> str | None:
-    registers: list[object]
-    if isinstance(instruction, vliw.Operation):
-        # An operation with three sources must write, so Catalyst sends it to a register it lacks.
-        is_dropped = instruction.dst and instruction.dst.index >= _FIRST_DUMMY
-        registers = [*instruction.srcs, None if is_dropped else instruction.dst]
-    elif isinstance(instruction, vliw.Fetch):
-        registers = [*instruction.reads(), *instruction.writes()]
-    else:
-        assert isinstance(instruction, vliw.Control)
-        registers = [*instruction.reads()]
-    for register in registers:
-        if isinstance(register, vliw.Gpr) and binary.gprs <= register.index < vliw.FIRST_TEMPORARY:
+    for register in vliw.registers_needed(instruction):
+        if register.index >= binary.gprs:
             return f"uses {register}, but the kernel has only {binary.gprs} registers"
     return None

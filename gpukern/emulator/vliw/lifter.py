@@ -20,12 +20,12 @@ from gpukern.emulator.vliw.accesses import Accesses
 from gpukern.emulator.vliw.alu import STAYING, ClauseLifter
 from gpukern.emulator.vliw.checks import checked_graph
 from gpukern.emulator.vliw.context import EXEC, Context
+from gpukern.emulator.vliw.specials import CLOCK, TIMES
 from gpukern.isa import vliw
 from gpukern.isa.vliw import Gpr
 from gpukern.isa.vliw.flow import Node
 from gpukern.isa.vliw.formats import UNIT
-
-_BRANCHING = {"jump", "else", "break", "continue", "loop_start", "loop_end", "call"}
+from gpukern.isa.vliw.opcodes import WITH_TARGET
 
 
 class Lifted(NamedTuple):
@@ -46,6 +46,7 @@ class _Lifter:
         self.context = Context(binary, setup)
         self.watch = acks.Watch(binary, self.nodes)
         self.accesses = Accesses(self.context, self.watch)
+        self.is_timed = _reads_clock(self.nodes)
         self.index = 0
         """Of the node being lifted."""
         self.is_open = False
@@ -81,6 +82,8 @@ class _Lifter:
         """Sets a wave up, as `abi.Binding` says. One wholly beyond the grid never starts."""
         context, builder = self.context, self.context.builder
         context[EXEC] = builder.given(Given.ACTIVE).apply(Op.BALLOT, type=Type.U64)
+        if self.is_timed:
+            context[CLOCK] = builder.constant(Type.U64, 0)
         if context.binary.signature.is_pixel_shader:
             values = [pixels.start(builder)]
         else:
@@ -126,7 +129,7 @@ class _Lifter:
                 context.count(fetch)
                 self.accesses.lift(fetch)
         elif isinstance(control, vliw.Flow):
-            if control.end and (node.effect in _BRANCHING or node.effect == "return"):
+            if control.end and (node.effect in WITH_TARGET or node.effect == "return"):
                 raise context.refusal("cannot end the program: put a NOP after it")
             _ROUTINES[node.effect](self, node)
         else:
@@ -155,6 +158,8 @@ class _Lifter:
             for operation in bundle:
                 context.count(operation)
             lifter.lift(bundle)
+            if self.is_timed:
+                context[CLOCK] += 1
             for barrier in (each for each in bundle if each.opcode.routine == "barrier"):
                 context.block.last_address = barrier.address
                 context.end(Exit.BARRIER).successors = (len(context.blocks),)
@@ -262,6 +267,12 @@ class _Lifter:
         if acks.waits_for_all(node.control):
             self.watch.on_wait(self.context)
             self.context.block.waits.add(len(self.context.block.statements))
+
+
+def _reads_clock(nodes: list[Node]) -> bool:
+    everything = vliw.instructions([node.control for node in nodes])
+    sources = (s for each in everything if isinstance(each, vliw.Operation) for s in each.srcs)
+    return any(type(source) is vliw.Special and source in TIMES for source in sources)
 
 
 def _only_changes_masks(node: Node) -> bool:

@@ -6,9 +6,9 @@ floats is an addition with a negated source.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from gpukern.emulator.formulas import select
+from gpukern.emulator.formulas import flush, select
 from gpukern.emulator.lanes.builder import Term, args_of
 from gpukern.emulator.lanes.ir import Op, Type
 
@@ -20,6 +20,14 @@ def add(a: Term, b: Term) -> Term:
         if negated := args_of(other.value, Op.NEG):
             return kept - Term(kept.builder, negated[0])
     return a + b
+
+
+def total(terms: Iterable[Term]) -> Term:
+    """Of floats, from the last to the first."""
+    *others, result = map(flush, terms)
+    for term in reversed(others):
+        result = flush(term + result)
+    return result
 
 
 def word(condition: Term) -> Term:

@@ -47,9 +47,11 @@ from gpukern.isa.vliw.model import (
     Bundle,
     Control,
     Export,
+    Extension,
     Fetch,
     FetchClause,
     Flow,
+    GdsAccess,
     IllegalCode,
     Instruction,
     Label,
@@ -71,6 +73,7 @@ from gpukern.isa.vliw.model import (
     counts,
     finished,
     instructions,
+    registers_needed,
 )
 from gpukern.isa.vliw.opcodes import ALU, CF, FETCH, RAT, Format, Opcode
 from gpukern.isa.vliw.operands import (
@@ -117,11 +120,13 @@ __all__ = [
     "Constant",
     "Control",
     "Export",
+    "Extension",
     "Fetch",
     "FetchClause",
     "Flow",
     "Form",
     "Format",
+    "GdsAccess",
     "Gpr",
     "IllegalCode",
     "Instruction",
@@ -165,5 +170,6 @@ __all__ = [
     "locks_for",
     "problems",
     "read_of",
+    "registers_needed",
     "stack_entries",
 ]

@@ -13,18 +13,19 @@ from gpukern.isa.vliw import formats, model, operands
 from gpukern.isa.vliw.formats import LAYOUTS, UNIT, mask_text, swizzle_text
 from gpukern.isa.vliw.forms import T
 from gpukern.isa.vliw.model import Control, IllegalCode, Label, Lock, Operation
-from gpukern.isa.vliw.opcodes import BY_NUMBER, CF, FETCH, Format, Opcode
+from gpukern.isa.vliw.opcodes import BY_NUMBER, CF, FETCH, WITH_TARGET, Format, Opcode
 from gpukern.isa.vliw.operands import LINE, Constant, Gpr, Literal, Previous, Source, Special
 
-_CF_FORMATS = {each.format for each in CF.values()} - {Format.ALU_CLAUSE}
+_LOCKING_FORMATS = {Format.ALU_CLAUSE, Format.ALU_EXTENSION}
+_CF_FORMATS = {each.format for each in CF.values()} - _LOCKING_FORMATS
 _FETCH_FORMATS = {each.format for each in FETCH.values()}
+_CLAUSES = (model.AluClause, model.FetchClause)
 _FETCH_BYTES = 16
 _FIXED_SOURCES: dict[int, Source] = {
     **{code: Literal(bits) for bits, code in operands.INLINE_CODES.items()},
     **{each.value: each for each in Special},
     operands.PS_CODE: Previous(T),
 }
-_WITH_TARGET = {"loop_start", "loop_end", "continue", "break", "jump", "else", "call"}
 Fields = defaultdict[str, int]
 
 
@@ -40,6 +41,10 @@ def decode(code: bytes, generation: Generation) -> list[Control | Label]:
         is_complete = stops and len(controls) > max(decoder.labels, default=0)
     program: list[Control | Label] = []
     for index, control in enumerate(controls):
+        if isinstance(control, _CLAUSES) and control.start < len(controls):
+            raise IllegalCode(
+                f"the clause of CF instruction {index} lies among the CF instructions"
+            )
         program += [decoder.labels[index], control] if index in decoder.labels else [control]
     return program
 
@@ -58,12 +63,19 @@ def _known_bits(layout: Layout) -> int:
     return sum(bits.put(-1) for bits in layout.fields.values())
 
 
+@cache
+def _rare_names(layout: Layout) -> tuple[str, ...]:
+    return tuple(sorted(name for name in layout.fields if name in formats.EXTRAS))
+
+
 class _Decoder:
     def __init__(self, code: bytes, generation: Generation) -> None:
         self.code = code
         self.generation = generation
         self.layouts = LAYOUTS[generation]
         self.labels: dict[int, Label] = {}
+        self.more_locks: Sequence[Lock | None] = ()
+        """From an ALU_EXTENDED just before."""
 
     def _word(self, address: int, size: int) -> int:
         if address + size > len(self.code):
@@ -82,27 +94,34 @@ class _Decoder:
             raise IllegalCode(f"{opcode} at {address:#x} sets unsupported bits ({unknown:#x})")
         return defaultdict(int, layout.unpack(word))
 
+    def _extras(self, opcode: Opcode, fields: Fields) -> tuple[tuple[str, int], ...]:
+        names = _rare_names(self.layouts[opcode.format])
+        return tuple([(name, fields[name]) for name in names if fields[name]])
+
     def control(self, address: int) -> Control:
         word = self._word(address, UNIT)
         is_alu = formats.IS_ALU_CLAUSE.get(word)
         number = self.layouts[Format.ALU_CLAUSE if is_alu else Format.FLOW]["opcode"].get(word)
-        opcode = self._opcode([Format.ALU_CLAUSE] if is_alu else _CF_FORMATS, number, address)
+        opcode = self._opcode(_LOCKING_FORMATS if is_alu else _CF_FORMATS, number, address)
         fields = self._fields(opcode, word, address)
         control = self._control(opcode, fields, address)
         control.address, control.end = address, bool(fields["end"]) or opcode.name == "END"
         control.valid_pixel_mode = bool(fields["valid_pixel_mode"])
-        control.barrier = bool(fields["barrier"])
+        control.barrier, control.extras = bool(fields["barrier"]), self._extras(opcode, fields)
+        self.more_locks = control.locks if isinstance(control, model.Extension) else ()
         return control
 
     def _control(self, opcode: Opcode, fields: Fields, address: int) -> Control:
         match opcode.format:
             case Format.ALU_CLAUSE:
                 return self._alu_clause(opcode, fields)
+            case Format.ALU_EXTENSION:
+                return model.Extension(opcode, locks=_locks(fields))
             case Format.FETCH_CLAUSE:
                 count = fields["count"] + 8 * fields["count_high"] + 1
                 places = (UNIT * fields["target"] + _FETCH_BYTES * n for n in range(count))
-                return model.FetchClause(opcode, list(map(self._fetch, places)))
-            case Format.FLOW if opcode.routine in _WITH_TARGET:
+                return model.FetchClause(opcode, list(map(self._fetch, places)), fields["target"])
+            case Format.FLOW if opcode.routine in WITH_TARGET:
                 label = self.labels.setdefault(fields["target"], Label(str(fields["target"])))
                 return model.Flow(opcode, label, fields["pop_count"])
             case Format.FLOW:
@@ -115,8 +134,6 @@ class _Decoder:
         return self._store(opcode, fields, address)
 
     def _store(self, opcode: Opcode, fields: Fields, address: int) -> model.Store:
-        if fields["burst"]:
-            raise IllegalCode(f"{opcode} at {address:#x} is a burst, which is not supported")
         index = fields["index"] if fields["indexed"] else None
         common = opcode, fields["data"], mask_text(fields["mask"]), index
         store: model.Store = model.MemoryWrite(*common, fields["base"])
@@ -125,13 +142,11 @@ class _Decoder:
             store = model.RatWrite(*common, action, fields["rat"])
         store.ack, store.mark = bool(fields["ack"]), bool(fields["mark"])
         store.size, store.element_words = fields["size"], fields["element"] + 1
+        store.burst = fields["burst"] + 1
         return store
 
     def _alu_clause(self, opcode: Opcode, fields: Fields) -> model.AluClause:
-        ranges = (Lock(*(fields[f"{name}{n}"] for name in ("bank", "line", "lines"))) for n in "01")
-        locks = [lock if lock.lines else None for lock in ranges]
-        if any(lock and lock.lines > 2 for lock in locks):
-            raise IllegalCode("constants that the loop counter indexes are not supported")
+        locks = [*_locks(fields), *self.more_locks]
         clause = model.AluClause(opcode, [], locks, fields["start"], fields["count"] + 1)
         address, end = UNIT * clause.start, UNIT * (clause.start + clause.size)
         while address < end:
@@ -158,9 +173,23 @@ class _Decoder:
             is_taken = any(other.slot == fields["dst_channel"] for other in bundle)
             slot = T if is_taken or form.places == ((T,),) else fields["dst_channel"]
             bundle.append(_operation(opcode, fields, slot, srcs, address))
+            self._add_extras(bundle[-1], fields)
         places = (each.place for op in bundle for each in op.srcs if isinstance(each, Literal))
         words = max((place + 1 for place in places if place is not None), default=0)
         return bundle, end + UNIT * divide_up(words, 2)
+
+    def _add_extras(self, operation: Operation, fields: Fields) -> None:
+        sources = enumerate(operation.srcs)
+        names = [f"SRC{n}_REL" for n, s in sources if fields[f"relative{n}"] and type(s) is not Gpr]
+        if self.generation is Generation.CAYMAN and operation.update_exec:
+            names, operation.omod = ["EXECUTE_MASK_OP", *names], 0
+        if self.generation is Generation.CAYMAN and operation.opcode.routine == "set_address":
+            names, operation.dst = ["MOVA_DST", *names], None if fields["dst"] else operation.dst
+        if names or fields["INDEX_MODE"]:
+            values = {
+                name: fields[formats.ALIASES.get(name, name)] for name in (*names, "INDEX_MODE")
+            }
+            operation.extras = tuple(sorted(item for item in values.items() if item[1]))
 
     def _raw_operation(self, address: int) -> tuple[int, Opcode, Fields]:
         word = self._word(address, UNIT)
@@ -170,8 +199,8 @@ class _Decoder:
             format = Format.LDS if is_lds else format
         opcode = self._opcode([format], self.layouts[format]["opcode"].get(word), address)
         fields = self._fields(opcode, word, address)
-        if fields["index_mode"] or fields["predicated"] == 1:
-            raise IllegalCode(f"{opcode} at {address:#x} has an unsupported mode")
+        if fields["predicated"] == 1:
+            raise IllegalCode(f"{opcode} at {address:#x} has a reserved predicate")
         return address, opcode, fields
 
     def _source(
@@ -180,18 +209,16 @@ class _Decoder:
         code, channel = fields[f"code{n}"], fields[f"channel{n}"]
         if code < operands.GPR_COUNT:
             return Gpr(code, channel, bool(fields[f"relative{n}"]))
-        if fields[f"relative{n}"]:
-            raise IllegalCode(f"the operation at {address:#x} indexes what is no register")
         if code == operands.PV_CODE:
             return Previous(channel)
         if code == operands.LITERAL_CODE:
             return Literal(self._word(literals + 4 * channel, 4), channel)
         if code in _FIXED_SOURCES:
             return _FIXED_SOURCES[code]
-        number, offset = divmod(code - operands.FIRST_CONSTANT_CODE, 2 * LINE)
-        if number >= len(locks):
+        offset = code % (2 * LINE)
+        if code - offset not in operands.LOCK_CODES[: len(locks)]:
             raise IllegalCode(f"the operation at {address:#x} has the unknown source {code}")
-        lock = locks[number]
+        lock = locks[operands.LOCK_CODES.index(code - offset)]
         if not lock or offset >= LINE * lock.lines:
             raise IllegalCode(f"the operation at {address:#x} reads a constant that is not locked")
         return Constant(lock.bank, LINE * lock.line + offset, channel)
@@ -200,12 +227,22 @@ class _Decoder:
         word = self._word(address, _FETCH_BYTES - 4)  # The last word is padding.
         number = formats.FETCH_NUMBER.get(word)
         if number == formats.MEMORY_FETCH_NUMBER:
-            number += 256 * formats.MEMORY_OPERATION.get(word)
+            operation = formats.MEMORY_OPERATION.get(word)
+            number += operation << 8
+            if operation == formats.GDS_MEMORY_OPERATION and self.generation is not Generation.R700:
+                number += formats.GDS_OPERATION.get(word) << 16
         opcode = self._opcode(_FETCH_FORMATS, number, address)
         fields = self._fields(opcode, word, address)
         fetch = _FETCHES[opcode.format](opcode, fields)
-        fetch.address = address
+        fetch.address, fetch.extras = address, self._extras(opcode, fields)
         return fetch
+
+
+def _locks(fields: Fields) -> list[Lock | None]:
+    ranges = [Lock(*(fields[f"{name}{n}"] for name in ("bank", "line", "lines"))) for n in "01"]
+    if any(lock.lines > 2 for lock in ranges):
+        raise IllegalCode("constants that the loop counter indexes are not supported")
+    return [lock if lock.lines else None for lock in ranges]
 
 
 def _operation(
@@ -217,8 +254,9 @@ def _operation(
     if opcode.format is Format.LDS:
         names = enumerate(formats.LDS_OFFSET_BITS)
         operation.lds_offset = sum(bit(n).put(fields[name]) for n, name in names)
-    operation.neg = fields["neg0"] + 2 * fields["neg1"] + 4 * fields["neg2"]
-    operation.abs, operation.omod = fields["abs"], fields["omod"]
+    present = (1 << len(srcs)) - 1
+    operation.neg = (fields["neg0"] + 2 * fields["neg1"] + 4 * fields["neg2"]) & present
+    operation.abs, operation.omod = fields["abs"] & present, fields["omod"]
     operation.clamp = bool(fields["clamp"])
     operation.update_exec = bool(fields["update_exec"])
     operation.update_predicate = bool(fields["update_predicate"])
@@ -279,7 +317,13 @@ def _lds_read(opcode: Opcode, fields: Fields) -> model.Fetch:
     return model.LdsRead(opcode, **plain, swizzle=mask, parts=parts)
 
 
+def _gds_access(opcode: Opcode, fields: Fields) -> model.Fetch:
+    swizzle, parts = swizzle_text(fields["swizzle"]), swizzle_text(fields["parts"], 3)
+    return model.GdsAccess(opcode, fields["dst"], swizzle, fields["src"], parts)
+
+
 _FETCHES = {
+    Format.GDS: _gds_access,
     Format.VERTEX_FETCH: _vertex_fetch,
     Format.MEMORY_READ: _memory_read,
     Format.TEXTURE_FETCH: _texture_fetch,

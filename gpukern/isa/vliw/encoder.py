@@ -1,9 +1,13 @@
-"""Lays a program out as Catalyst did: the CF instructions, the ALU clauses, the fetch clauses."""
+"""Lays a program out as Catalyst did: the CF instructions, the ALU clauses, the fetch clauses.
+
+Clauses that were decoded or written with a place keep it, as long as they all fit.
+"""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
+from operator import itemgetter
 
 from gpukern.chips import Generation, round_up
 from gpukern.isa.bitfields import bit
@@ -12,7 +16,7 @@ from gpukern.isa.vliw.formats import LAYOUTS, UNIT, mask_bits, swizzle_bits
 from gpukern.isa.vliw.forms import T
 from gpukern.isa.vliw.model import Bundle, IllegalCode, Instruction, Label, Lock, Operation
 from gpukern.isa.vliw.opcodes import Format, Opcode
-from gpukern.isa.vliw.operands import LINE, Constant, Gpr, Literal, Previous, Source
+from gpukern.isa.vliw.operands import Constant, Gpr, Literal, Previous, Source
 
 _CLAUSE_ALIGNMENT = 256
 _FETCH_ALIGNMENT = 128
@@ -39,6 +43,14 @@ class _Encoder:
         self.bytes = bytearray(UNIT * len(self.controls))
 
     def code(self) -> bytes:
+        clauses = self._where_they_say() or self._as_catalyst()
+        for index, control in enumerate(self.controls):
+            control.address = UNIT * index
+            fields = _common_fields(control) | (clauses.get(index) or self._fields(control))
+            self.bytes[control.address : control.address + UNIT] = self._packed(control, fields)
+        return bytes(self.bytes)
+
+    def _as_catalyst(self) -> dict[int, Fields]:
         clauses: dict[int, Fields] = {}
         self._align(_CLAUSE_ALIGNMENT)
         for index, control in enumerate(self.controls):
@@ -49,11 +61,24 @@ class _Encoder:
         for index, control in enumerate(self.controls):
             if isinstance(control, model.FetchClause):
                 clauses[index] = self._fetch_clause(control)
-        for index, control in enumerate(self.controls):
-            control.address = UNIT * index
-            fields = _common_fields(control) | (clauses.get(index) or self._fields(control))
-            self.bytes[control.address : control.address + UNIT] = self._packed(control, fields)
-        return bytes(self.bytes)
+        return clauses
+
+    def _where_they_say(self) -> dict[int, Fields]:
+        """Nothing, unless every clause has a place, and room there."""
+        kinds = model.AluClause | model.FetchClause
+        placed = [(c.start, n, c) for n, c in enumerate(self.controls) if isinstance(c, kinds)]
+        clauses: dict[int, Fields] = {}
+        for start, index, clause in sorted(placed, key=itemgetter(0)):
+            is_alu, gap = isinstance(clause, model.AluClause), UNIT * start - len(self.bytes)
+            if not 0 <= gap <= _CLAUSE_ALIGNMENT or (start % 2 and not is_alu):
+                del self.bytes[UNIT * len(self.controls) :]
+                return {}
+            self.bytes += bytes(gap)
+            if isinstance(clause, model.AluClause):
+                clauses[index] = self._alu_clause(clause)
+            else:
+                clauses[index] = self._fetch_clause(clause)
+        return clauses
 
     def _align(self, step: int) -> None:
         self.bytes += bytes(round_up(len(self.bytes), step) - len(self.bytes))
@@ -66,14 +91,19 @@ class _Encoder:
     def _packed(self, instruction: Instruction, fields: Fields) -> bytes:
         opcode = instruction.opcode
         layout = self.layouts[opcode.format]
-        fields["operation"], fields["opcode"] = divmod(self._number(opcode, instruction), 256)
+        number = self._number(opcode, instruction)
+        fields["operation"], fields["opcode"] = divmod(number & 0xFFFF, 256)
+        if opcode.format is Format.GDS:
+            fields["action"] = number >> 16
+        for name, value in instruction.extras:
+            fields[formats.ALIASES.get(name, name)] = value
         try:
             word = layout.pack({name: value for name, value in fields.items() if value})
         except KeyError as error:
             raise IllegalCode(f"{opcode} has no field {error}", instruction) from None
         except ValueError as error:
             raise IllegalCode(f"{opcode}: {error}", instruction) from None
-        return word.to_bytes(layout.size, "little")
+        return (word ^ instruction.spare % (1 << 8 * layout.size)).to_bytes(layout.size, "little")
 
     def _append(self, instruction: Instruction, fields: Fields) -> None:
         instruction.address = len(self.bytes)
@@ -81,8 +111,10 @@ class _Encoder:
 
     def _fields(self, control: model.Control) -> Fields:
         match control:
-            case model.Flow() if control.opcode.routine in ("wait", "nothing", "return"):
-                return {"target": control.outstanding}
+            case model.Extension():
+                return _lock_fields(control.locks)
+            case model.Flow() if control.opcode.routine in ("wait", "nothing", "return", ""):
+                return {"target": control.outstanding, "pop_count": control.pop_count}
             case model.Flow(target=target):
                 if target and target not in self.labels:
                     raise IllegalCode(f"the target of {control.opcode} is nowhere", control)
@@ -106,14 +138,10 @@ class _Encoder:
         start = len(self.bytes) // UNIT
         for bundle in clause.bundles:
             self._bundle(bundle, locks)
-        fields = {"start": start, "count": len(self.bytes) // UNIT - start - 1}
-        for n, lock in enumerate(locks):
-            if lock:
-                fields |= {f"bank{n}": lock.bank, f"line{n}": lock.line, f"lines{n}": lock.lines}
-        return fields
+        return {"start": start, "count": len(self.bytes) // UNIT - start - 1} | _lock_fields(locks)
 
     def _bundle(self, bundle: Bundle, locks: Sequence[Lock | None]) -> None:
-        literals = model.literals_of(bundle)
+        literals = model.literal_places(bundle)
         swizzles = _swizzles(bundle)
         for operation in bundle:
             fields = _operation_fields(operation, bundle)
@@ -142,6 +170,15 @@ def _copied(instruction: Instruction, *names: str) -> Fields:
     return {name: getattr(instruction, name) for name in names}
 
 
+def _lock_fields(locks: Sequence[Lock | None]) -> Fields:
+    """Of the first two. Any others are in an ALU_EXTENDED."""
+    fields: Fields = {}
+    for n, lock in enumerate(locks[:2]):
+        if lock:
+            fields |= {f"bank{n}": lock.bank, f"line{n}": lock.line, f"lines{n}": lock.lines}
+    return fields
+
+
 def _common_fields(control: model.Control) -> Fields:
     end = control.end and control.opcode.name != "END"
     return _copied(control, "valid_pixel_mode", "barrier") | {"end": end}
@@ -153,6 +190,7 @@ def _store_fields(store: model.Store) -> Fields:
         "index": store.index or 0,
         "indexed": store.index is not None,
         "element": store.element_words - 1,
+        "burst": store.burst - 1,
     }
 
 
@@ -193,12 +231,14 @@ def _code(source: Source, literals: list[int], locks: Sequence[Lock | None]) -> 
             return (operands.PS_CODE, 0) if slot == T else (operands.PV_CODE, slot)
         case Literal() if source.is_inline:
             return operands.INLINE_CODES[source.bits], 0
+        case Literal(place=int(place)) if literals[place : place + 1] == [source.bits]:
+            return operands.LITERAL_CODE, place
         case Literal():
             return operands.LITERAL_CODE, literals.index(source.bits)
         case Constant():
             for n, lock in enumerate(locks):
                 if lock and (offset := lock.offset_of(source)) is not None:
-                    return operands.FIRST_CONSTANT_CODE + 2 * LINE * n + offset, source.channel
+                    return operands.LOCK_CODES[n] + offset, source.channel
             raise IllegalCode(f"{source} is in no line that its clause locks")
     return source.value, 0
 
@@ -218,6 +258,9 @@ def _fetch_fields(fetch: model.Fetch) -> Fields:
                 "normalized": mask_bits(fetch.normalized),
                 **dict(zip(("offset_x", "offset_y", "offset_z"), fetch.offsets, strict=True)),
             }
+        case model.GdsAccess():
+            selectors = {"swizzle": swizzle_bits(fetch.swizzle), "parts": swizzle_bits(fetch.parts)}
+            return _copied(fetch, "dst", "src") | selectors
         case model.LdsWrite():
             fields = _copied(fetch, "src", "offset", "stride", "group_relative")
             return fields | {"swizzle": swizzle_bits(fetch.swizzle)}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 from gpukern.chips import Generation, divide_up
 from gpukern.isa.vliw.model import AluClause, Control, Flow, IllegalCode, Label, Program
@@ -26,6 +27,8 @@ class Frame(Enum):
 
 Stack = tuple[Frame, ...]
 _POPS = {"pop": 1, "pop2": 2}
+CAYMANS_EXITS = {("EXECUTE_MASK_OP", 1): "break", ("EXECUTE_MASK_OP", 2): "continue"}
+"""There a PRED_SET says what becomes of the lanes that it switches off."""
 
 
 @dataclass(eq=False)
@@ -42,11 +45,18 @@ class Node:
     successors: list[int] = field(default_factory=list)
     """A call's is the instruction after it."""
 
-    @property
+    @cached_property
     def effect(self) -> str:
         """What it does to the stack, in the table's words."""
-        opcode = self.control.opcode
-        return opcode.argument if isinstance(self.control, AluClause) else opcode.routine
+        control = self.control
+        if not isinstance(control, AluClause):
+            return control.opcode.routine
+        extras = (extra for bundle in control.bundles for each in bundle for extra in each.extras)
+        leaving = {CAYMANS_EXITS[extra] for extra in extras if extra in CAYMANS_EXITS}
+        effects = {control.opcode.argument, *leaving} - {""}
+        if len(effects) > 1:
+            raise IllegalCode(f"a clause cannot both {' and '.join(sorted(effects))}", control)
+        return "".join(effects)
 
     @property
     def pops(self) -> int:

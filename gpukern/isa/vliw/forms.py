@@ -34,6 +34,8 @@ class Form:
     """The sources of each operation."""
     gives: tuple[Word | None, ...]
     """The result of each operation. None is a word of no use, which the emulator makes zero."""
+    is_across: bool = False
+    """Each source has four values, and a `Word.half` counts the slots."""
 
     @property
     def is_single(self) -> bool:
@@ -41,6 +43,7 @@ class Form:
 
 
 _VECTOR = ((X,), (Y,), (Z,), (W,))
+_SINGLES = {"vector": _VECTOR, "xy": _VECTOR[:2], "t": ((T,),)}
 _PAIRS = ((X, Y), (Z, W))
 _ALL_FOUR = ((X, Y, Z, W),)
 _THREE_OR_FOUR = ((X, Y, Z), (X, Y, Z, W))
@@ -53,13 +56,13 @@ def form_of(name: str, results: Sequence[str], sources: Sequence[str], has_t: bo
     both = (Word(0, HIGH), Word(0))
     low = Word(0) if results else None
     high = Word(0, HIGH) if "f64" in results else None
+    singles = {"any": (*_VECTOR, (T,)) if has_t else _VECTOR, **_SINGLES}
+    if name in singles:
+        return Form(singles[name], (lows,), (low,))
     match name:
-        case "any" if has_t:
-            return Form((*_VECTOR, (T,)), (lows,), (low,))
-        case "any" | "vector":
-            return Form(_VECTOR, (lows,), (low,))
-        case "t":
-            return Form(((T,),), (lows,), (low,))
+        case "across":
+            own = tuple(tuple(Word(n, slot) for n in range(len(sources))) for slot in range(4))
+            return Form(_ALL_FOUR, own, (low,) * 4, is_across=True)
         case "xyz":  # It takes w too only to give its result there.
             return Form(_THREE_OR_FOUR, (lows,) * 4, (low,) * 4)
         case "xyzw":

@@ -16,13 +16,14 @@ from gpukern.isa.vliw.forms import SLOT_NAMES, T
 from gpukern.isa.vliw.model import AluClause, Instruction, Operation
 from gpukern.isa.vliw.opcodes import Format, Opcode
 from gpukern.isa.vliw.operands import CHANNELS, LINE, Constant, Literal, Previous, Source
+from gpukern.isa.vliw.spare import mark_spare_bits
 
 _INLINE_TEXTS = {0: "0.0f", 0x3F80_0000: "1.0f", 1: "1", 0xFFFF_FFFF: "-1", 0x3F00_0000: "0.5"}
 _OUTPUT_MODIFIERS = ("", "*2", "*4", "/2")
 _PREDICATES = {model.Predicated.IF_SET: "(p) ", model.Predicated.IF_CLEAR: "(!p) "}
 FETCH_TYPES = ("VERTEX_DATA", "INSTANCE_DATA", "NO_INDEX_OFFSET", "3")
 EXPORT_KINDS = ("PIX", "POS", "PARAM", "?")
-_POINTERS = {"scratch": "VEC_PTR", "global": "DWORD_PTR"}
+_POINTERS = {"scratch": "VEC_PTR", "global": "DWORD_PTR", "": "DWORD_PTR"}
 _NESTING = "    "
 
 
@@ -50,7 +51,9 @@ def listing(code: bytes, generation: Generation) -> str:
 
 
 def listing_lines(code: bytes, generation: Generation) -> list[Line]:
-    return lines_of(decode(code, generation))
+    program = decode(code, generation)
+    mark_spare_bits(program, code, generation)
+    return lines_of(program)
 
 
 def lines_of(program: model.Program) -> list[Line]:
@@ -79,10 +82,11 @@ def _clause_lines(control: model.Control, numbers: Iterator[int], indent: str) -
             for operation in bundle:
                 label = number if operation is bundle[0] else ""
                 text = f"{indent}{label:>7}  {_operation_text(operation, control, number)}"
+                text += _rare_text(operation)
                 yield Line(operation.address, text, operation, number)
     elif isinstance(control, model.FetchClause):
         for fetch, number in zip(control.fetches, numbers, strict=False):
-            text = _fetch_text(fetch).replace("\n", f"\n{indent}{'':9}")
+            text = (_fetch_text(fetch) + _rare_text(fetch)).replace("\n", f"\n{indent}{'':9}")
             yield Line(fetch.address, f"{indent}{number:>7}  {text}", fetch, number)
 
 
@@ -98,15 +102,25 @@ def _register(number: int, swizzle: str) -> str:
 def _control_text(control: model.Control) -> str:
     pixel_mode = "VPM" if isinstance(control, model.Store) else "VALID_PIX"
     flags = (not control.barrier and "NO_BARRIER", control.valid_pixel_mode and pixel_mode)
-    return _joined(_plain_control_text(control), *flags)
+    return _joined(_plain_control_text(control), *flags) + _rare_text(control)
+
+
+def _rare_text(instruction: Instruction) -> str:
+    if not (instruction.extras or instruction.spare):
+        return ""
+    extras = (f"{name}({value})" for name, value in instruction.extras)
+    return " " + _joined(*extras, instruction.spare and f"SPARE({instruction.spare:#x})")
 
 
 def _plain_control_text(control: model.Control) -> str:
     name = control.opcode.name
     match control:
         case AluClause():
-            locks = (_lock_text(n, lock) for n, lock in enumerate(control.locks) if lock)
+            locks = (_lock_text(n, lock) for n, lock in enumerate(control.locks[:2]) if lock)
             return _joined(f"{name}: ADDR({control.start}) CNT({control.size})", *locks)
+        case model.Extension():
+            locks = (_lock_text(n, lock) for n, lock in enumerate(control.locks, start=2) if lock)
+            return _joined(f"{name}:", *locks)
         case model.FetchClause(fetches=fetches):
             return f"{name}: ADDR({fetches[0].address // UNIT}) CNT({len(fetches)})"
         case model.Flow() if control.opcode.routine == "wait":
@@ -140,7 +154,7 @@ def _store_text(store: model.Store) -> str:
     name += "_ACK" * store.ack
     mask = "" if store.mask == CHANNELS else f".{store.mask}"
     text = _joined(f"{name}: {place}{mask}, R{store.data},", *_array_words(store)).rstrip(",")
-    return _joined(text, store.mark and "MARK")
+    return _joined(text, store.burst > 1 and f"BURSTCNT({store.burst - 1})", store.mark and "MARK")
 
 
 def _array_words(access: model.Store | model.MemoryRead) -> Iterator[str]:
@@ -211,6 +225,8 @@ def _fetch_text(fetch: model.Fetch) -> str:
             return _joined(head, place, *words, fetch.uncached and "UNCACHED")
         case model.TextureFetch():
             return _joined(head, *_texture_words(fetch))
+        case model.GdsAccess():
+            return _joined(head, _register(fetch.src, fetch.parts))
         case model.LdsWrite():
             data = f"({fetch.offset}) {_register(fetch.src, fetch.swizzle)},"
             return _joined(

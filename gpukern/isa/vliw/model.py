@@ -16,7 +16,17 @@ from gpukern.binary import Counts
 from gpukern.chips import Generation, divide_up
 from gpukern.diagnostics import CompileError
 from gpukern.isa.vliw.opcodes import CF, Opcode
-from gpukern.isa.vliw.operands import CHANNELS, LINE, Constant, Gpr, Literal, Source
+from gpukern.isa.vliw.operands import (
+    CHANNELS,
+    FIRST_TEMPORARY,
+    LINE,
+    Constant,
+    Gpr,
+    Literal,
+    Source,
+)
+
+_FIRST_DUMMY = FIRST_TEMPORARY - 4
 
 
 class IllegalCode(CompileError):
@@ -39,6 +49,10 @@ class Instruction:
     """The builder's own. Nothing here reads it."""
     address: int = field(default=0, kw_only=True, compare=False)
     """In bytes. `encode` and `decode` fill it in."""
+    extras: tuple[tuple[str, int], ...] = field(default=(), kw_only=True)
+    """The rare fields that are not zero, by their names in `formats.py`."""
+    spare: int = field(default=0, kw_only=True, compare=False)
+    """Bits that mean nothing, and that another compiler set otherwise. `encode` flips them."""
 
 
 # ALU clauses.
@@ -84,6 +98,19 @@ Bundle = Sequence[Operation]
 def literals_of(bundle: Bundle) -> list[int]:
     sources = (each for operation in bundle for each in operation.srcs)
     return list({each.bits: 0 for each in sources if type(each) is Literal and not each.is_inline})
+
+
+def literal_places(bundle: Bundle) -> list[int]:
+    """The words after the bundle: where its literals say, if they all do and agree."""
+    literals = [each for op in bundle for each in op.srcs if type(each) is Literal]
+    placed = {each.place: each.bits for each in literals if each.place is not None}
+    if not placed or any(
+        placed.get(-1 if e.place is None else e.place) != e.bits
+        for e in literals
+        if not e.is_inline
+    ):
+        return literals_of(bundle)
+    return [placed.get(place, 0) for place in range(max(placed) + 1)]
 
 
 def bundle_size(bundle: Bundle) -> int:
@@ -223,6 +250,17 @@ class LdsRead(Load):
         return channels_read(self.src, self.parts)
 
 
+@dataclass(slots=True)
+class GdsAccess(Load):
+    """The global data share's. `src.parts` selects the address and the data."""
+
+    src: int
+    parts: str = "xyz"
+
+    def reads(self) -> list[Gpr]:
+        return channels_read(self.src, self.parts[: len(self.opcode.sources)])
+
+
 # CF instructions.
 
 
@@ -249,18 +287,27 @@ class Flow(Control):
 
 
 @dataclass(slots=True)
+class Extension(Flow):
+    """ALU_EXTENDED. Its locks are the third and fourth of the clause after it."""
+
+    locks: Sequence[Lock | None] = (None, None)
+
+
+@dataclass(slots=True)
 class AluClause(Control):
     bundles: list[Bundle]
     locks: Sequence[Lock | None] = field(default=(), compare=False)
     """If there are none, `encode` chooses."""
     start: int = field(default=0, compare=False)
-    """This and `size` are as decoded, in units of 8 bytes."""
+    """This and `size` are as decoded or written, in units of 8 bytes."""
     size: int = field(default=0, compare=False)
 
 
 @dataclass(slots=True)
 class FetchClause(Control):
     fetches: list[Fetch]
+    start: int = field(default=0, compare=False)
+    """As an `AluClause`'s."""
 
 
 @dataclass(slots=True)
@@ -277,10 +324,13 @@ class Store(Control):
     size: int = field(default=0, kw_only=True)
     """ARRAY_SIZE. The emulator checks against the arrays instead."""
     element_words: int = field(default=1, kw_only=True)
+    burst: int = field(default=1, kw_only=True)
+    """So many registers go to so many elements."""
 
     def reads(self) -> list[Gpr]:
         index = [] if self.index is None else [Gpr(self.index, 0)]
-        return channels_read(self.data, self.mask) + index
+        registers = range(self.data, self.data + self.burst)
+        return [each for n in registers for each in channels_read(n, self.mask)] + index
 
 
 @dataclass(slots=True)
@@ -296,6 +346,10 @@ class RatWrite(Store):
 
     action: Opcode
     rat: int
+
+    def reads(self) -> list[Gpr]:
+        is_texel = self.action.routine == "typed" and self.index is not None
+        return Store.reads(self) + ([Gpr(self.index or 0, 1)] if is_texel else [])
 
 
 @dataclass(slots=True)
@@ -326,6 +380,22 @@ def instructions(program: Program) -> Iterator[Instruction]:
                 yield from bundle
         elif isinstance(item, FetchClause):
             yield from item.fetches
+
+
+def registers_needed(instruction: Instruction) -> list[Gpr]:
+    """Those that it names and that the kernel must have, which temporaries are not."""
+    named: list[object]
+    if isinstance(instruction, Operation):
+        # An operation with three sources must write, so Catalyst sends it to a register it lacks.
+        is_dropped = instruction.dst and instruction.dst.index >= _FIRST_DUMMY
+        named = [*instruction.srcs, None if is_dropped else instruction.dst]
+    else:
+        assert isinstance(instruction, Fetch | Control)
+        named = [
+            *instruction.reads(),
+            *(instruction.writes() if isinstance(instruction, Fetch) else ()),
+        ]
+    return [each for each in named if isinstance(each, Gpr) and each.index < FIRST_TEMPORARY]
 
 
 def finished(main: Program, generation: Generation) -> list[Control | Label]:

@@ -14,6 +14,8 @@ from gpukern.isa import tables
 from gpukern.isa.vliw.forms import Form, form_of
 
 GENERATIONS = (Generation.R700, Generation.EVERGREEN, Generation.CAYMAN)
+WITH_TARGET = frozenset({"loop_start", "loop_end", "continue", "break", "jump", "else", "call"})
+"""The routines of the CF instructions that branch."""
 
 
 class Format(Enum):
@@ -24,6 +26,7 @@ class Format(Enum):
     LDS = auto()
 
     FLOW = auto()
+    ALU_EXTENSION = auto()
     FETCH_CLAUSE = auto()
     ALU_CLAUSE = auto()
     MEMORY_WRITE = auto()
@@ -37,6 +40,7 @@ class Format(Enum):
     MEMORY_READ = auto()
     LDS_WRITE = auto()
     LDS_READ = auto()
+    GDS = auto()
 
     __hash__ = object.__hash__
 
@@ -77,6 +81,10 @@ class Opcode:
         return self.action.partition(" ")[2] if self.routine else ""
 
     @cached_property
+    def is_emulated(self) -> bool:
+        return bool(self.action) and self.argument != "refused"
+
+    @cached_property
     def sets_predicate(self) -> bool:
         return self.uses("p")
 
@@ -108,7 +116,7 @@ def _named(first: Format, last: Format) -> dict[str, Opcode]:
 ALU = _named(Format.OP2, Format.LDS)
 CF = _named(Format.FLOW, Format.EXPORT)
 RAT = _named(Format.RAT, Format.RAT)
-FETCH = _named(Format.VERTEX_FETCH, Format.LDS_READ)
+FETCH = _named(Format.VERTEX_FETCH, Format.GDS)
 
 BY_NUMBER = {
     generation: {(op.format, op.numbers[generation]): op for op in _ALL if generation in op.numbers}

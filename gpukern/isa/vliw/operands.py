@@ -14,7 +14,9 @@ FIRST_TEMPORARY = 124
 LINE = 16
 """The elements, of four words each, in one line of the constant cache."""
 
-FIRST_CONSTANT_CODE, LITERAL_CODE, PV_CODE, PS_CODE = 128, 253, 254, 255
+LOCK_CODES = (128, 160, 256, 288)
+"""Of the first constant in each of a clause's locks."""
+LITERAL_CODE, PV_CODE, PS_CODE = 253, 254, 255
 INLINE_CODES = {0: 248, 0x3F80_0000: 249, 1: 250, 0xFFFF_FFFF: 251, 0x3F00_0000: 252}
 """By their bits: 0, 1.0, 1, -1 and 0.5."""
 
@@ -79,15 +81,31 @@ class Previous:
 
 
 class Special(Enum):
-    """From Evergreen on. A queue's head is popped once, after a bundle that reads it with POP."""
+    """From Evergreen on, but for the halves of the doubles 1 and 0.5.
+
+    A queue's head is popped once, after a bundle that reads it with POP.
+    """
 
     QUEUE_A = 219
     QUEUE_B = 220
     QUEUE_A_POP = 221
     QUEUE_B_POP = 222
+    TIME_HI = 227
+    TIME_LO = 228
+    MASK_HI = 229
+    MASK_LO = 230
     HW_WAVE_ID = 231
     SIMD_ID = 232
     SE_ID = 233
+    HW_THREADGRP_ID = 234
+    WAVE_ID_IN_GRP = 235
+    NUM_THREADGRP_WAVES = 236
+    HW_ALU_ODD = 237
+    LOOP_IDX = 238
+    ONE_DBL_L = 244
+    ONE_DBL_M = 245
+    HALF_DBL_L = 246
+    HALF_DBL_M = 247
 
     @property
     def queue(self) -> int | None:

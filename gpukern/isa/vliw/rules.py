@@ -95,6 +95,15 @@ def _group(group: Bundle, slots: list[int], generation: Generation) -> Iterator[
         is_forced = dst.channel in slots if dst else len(slots) > 1
         if slot == T and len(form.places) > 1 and not is_forced:
             yield IllegalCode(f"{opcode} goes to t only if its channel's slot is taken", operation)
+        if (
+            dst
+            and dst.index
+            and opcode.routine == "set_address"
+            and generation is Generation.CAYMAN
+        ):
+            yield IllegalCode(f"on cayman, {opcode} has no destination", operation)
+        if operation.update_exec and operation.omod and generation is Generation.CAYMAN:
+            yield IllegalCode(f"on cayman, {opcode} cannot scale and update the mask", operation)
         if (operation.update_exec or operation.update_predicate) and not opcode.sets_predicate:
             yield IllegalCode(f"{opcode} sets no predicate", operation)
         if len(group) > 2:
