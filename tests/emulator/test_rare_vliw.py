@@ -203,5 +203,5 @@ def test_a_misaligned_store_faults(chip):
     kernel, a = gk.compile(source, chip).k, np.zeros(8, np.int32)
     kernel(a, 4, global_size=2)
     assert a[:4].tolist() == [0, 1, 1, 0]
-    with pytest.raises(gk.KernelFault, match="aligned|multiple"):
+    with pytest.raises(gk.KernelFault, match=r"aligned|multiple"):
         kernel(a, 6, global_size=2)

@@ -156,9 +156,9 @@ def program_with(opcode):
 
 
 def test_a_clause_cannot_be_its_own_cf_instruction():
-    code = vliw.encode(vliw.finished([tex(fetch(1, "x___", "R0.x", 0))], R700), R700)
+    code = vliw.encode([vliw.FetchClause(CF["TEX"], [fetch(1, "x___", "R0.x", 0)], end=True)], R700)
     with pytest.raises(vliw.IllegalCode, match="among the CF instructions"):
-        vliw.decode(bytes(4) + code[4:8] + bytes(4) + code[12:], R700)
+        vliw.decode(bytes(4) + code[4:], R700)
 
 
 def test_no_two_opcodes_share_a_number():
