@@ -113,11 +113,11 @@ def test_too_few_registers_is_an_error():
 
 @pytest.mark.one_engine  # Building it again for the host takes half a minute.
 def test_a_loop_longer_than_a_branch_can_reach_works():
-    body = 'uint x = i; while (n--) { _Pragma("unroll") for (int j = 0; j < 4000; j++) '
+    body = 'uint x = i; while (n--) { _Pragma("unroll") for (int j = 0; j < 2900; j++) '
     kernel = build(body + "x = (x * 77777 + 99999) ^ x >> 7 ^ (x * x << 9 | 12345); } p[i] = x;")
     out, x = np.zeros(64, np.uint32), np.arange(64, dtype=np.uint32)
     kernel(out, 2, global_size=64)
-    for _ in range(8000):
+    for _ in range(2 * 2900):
         x = (x * 77777 + 99999) ^ x >> 7 ^ (x * x << 9 | 12345)
     assert kernel.stats.code_bytes > 1 << 17
     assert (out == x).all()
