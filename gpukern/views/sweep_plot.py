@@ -111,4 +111,4 @@ def _key(rank: int, name: str, values: list[str]) -> Html:
     for number, text in enumerate(values):
         stroke = tag(f"g.{_style(rank, number)}", tag("polyline", points="0,5 24,5"))
         entries.append(tag("span", tag("svg", stroke, width=24, height=10), " ", text))
-    return tag("p.gk-key", f"{name}:", *entries)
+    return tag("p.gk-series", f"{name}:", *entries)

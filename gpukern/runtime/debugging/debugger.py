@@ -25,6 +25,8 @@ from gpukern.views.view import Build
 _Held = TypeVar("_Held")
 _PATIENCE = 200_000
 """Steps of one command: a few seconds."""
+_EMULATORS_OWN = re.compile(r"s(10[4-9]|1[1-9]\d)")
+"""It keeps hidden state past the last scalar register."""
 _REGISTER = re.compile(r"([svRT])(\d+)(\.[xyzw])?|P[VS](\.[xyzw])?|A0\.x|exec|vcc|scc|m0")
 
 
@@ -204,7 +206,7 @@ class Debugger(Displayed):
         """Their bits, by their names in the listing. A vector register has a number a lane."""
         values = self._stepper.registers()
         names = sorted(filter(_REGISTER.fullmatch, values), key=_listed_order)
-        return {name: values[name] for name in names}
+        return {name: values[name] for name in names if not _EMULATORS_OWN.fullmatch(name)}
 
     def register(self, name: str, dtype: DTypeLike = np.uint32) -> NDArray[Any]:
         """One of `registers`, seen as `np.float32`, say."""
