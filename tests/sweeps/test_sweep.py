@@ -19,7 +19,8 @@ X = np.arange(256, dtype=np.float32)
 def fill(values, dtype=np.float32, **keywords):
     name = {np.float32: "float", np.float64: "double", np.int32: "int"}[dtype]
     defines = {"TYPE": name, "VALUE": values}
-    return gk.sweep(FILL, args=(np.zeros(64, dtype),), defines=defines, global_size=64, **keywords)
+    launch = {"global_size": 64, "engine": "numpy"}  # Comparing the engines would add nothing.
+    return gk.sweep(FILL, args=(np.zeros(64, dtype),), defines=defines, **launch, **keywords)
 
 
 @pytest.fixture(scope="module")
