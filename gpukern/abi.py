@@ -28,6 +28,10 @@ class Geometry(IntEnum):
     GLOBAL_OFFSET = 96
 
 
+CONSTANTS_POINTER, OFFSET_AGAIN, CATALYSTS_GEOMETRY_BYTES = 128, 144, 160
+"""Only Catalyst's code reads on in `cb0`: the address of its constants, and the global offset."""
+
+
 class ImageWord(IntEnum):
     """The words of an image's place in `cb1`. One of three axes has the last two, and is bound as
     a flat image with its layers one below the other. A sampler's place holds its `code`."""

@@ -61,7 +61,9 @@ class Grid:
         return group, item
 
     def constant_buffer(self) -> bytes:
-        data = bytearray(abi.GEOMETRY_BYTES)
+        data = bytearray(abi.CATALYSTS_GEOMETRY_BYTES)
+        struct.pack_into("<I", data, abi.CONSTANTS_POINTER, abi.CONSTANT_DATA_ADDRESS)
+        struct.pack_into("<3I", data, abi.OFFSET_AGAIN, *self.offset)
         for place, words in (
             (Geometry.GLOBAL_SIZE, self.global_size),
             (Geometry.DIMENSIONS, (self.dimensions,)),

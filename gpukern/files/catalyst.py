@@ -32,7 +32,8 @@ from gpukern.signature import Kind, Signature
 
 _MACHINES = range(1000, 1100)
 _KERNEL = re.compile(r"__OpenCL_(\w+)_kernel")
-_CONSTANTS = "__OpenCL_2_global"
+_BUFFERED, _POINTED = "__OpenCL_2_global", "__OpenCL_0_global"
+"""The program's constants: in `cb2`, or from later drivers behind a pointer in `cb0`."""
 
 # The keys of the note that describes the program.
 _PROGRAM_NOTE = 1
@@ -105,7 +106,7 @@ def _binary(name: str, parts: dict[str, bytes]) -> Binary:
         written=frozenset(written.difference(read_only)),
     )
     if ";memory:datareqd" in text:
-        data = parts[_CONSTANTS]
+        data = parts.get(_BUFFERED) or parts[_POINTED]
         table = Variable("the constants", Space.GLOBAL, CONSTANT_DATA_ADDRESS, len(data), data=data)
         binary = replace(binary, variables=(table,))
     if chip.generation.is_vliw:
@@ -134,8 +135,8 @@ def _il(name: str, parts: dict[str, bytes]) -> str:
     *others, _ = inner.named(".text")
     code = il_tokens.to_text(inner.section(others[0])) if others else ""
     if code and ";memory:datareqd" in text:
-        data = parts[_CONSTANTS]
-        text += f";#DATASTART:2:{len(data)}\n;#i8:0:{len(data)}:{data.hex(':')}\n;#DATAEND\n"
+        data, buffer = parts.get(_BUFFERED) or parts[_POINTED], "2:" * (_BUFFERED in parts)
+        text += f";#DATASTART:{buffer}{len(data)}\n;#i8:0:{len(data)}:{data.hex(':')}\n;#DATAEND\n"
     return code and code + text
 
 

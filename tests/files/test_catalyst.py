@@ -33,7 +33,7 @@ def elf32(machine, sections, symbols=(), note=b""):
     return head + struct.pack("<8I", 4, 84, 0, 0, len(note), 0, 0, 0) + body + headers
 
 
-def catalyst_file(path, chip, listing, program, *lines, tokens=()):
+def catalyst_file(path, chip, listing, program, *lines, tokens=(), constants="__OpenCL_2_global"):
     code = assemble(source_from_text("<listing>", listing), gk.targets[chip]).code
     pairs = b"".join(struct.pack("<II", *each) for each in program.items())
     note = struct.pack("<3I8s", 8, len(pairs), 1, b"ATI CAL") + pairs
@@ -44,7 +44,7 @@ def catalyst_file(path, chip, listing, program, *lines, tokens=()):
         elf32(125, [struct.pack(f"<{len(tokens)}I", *tokens), code], note=note),
         np.arange(256, dtype="<i4").tobytes(),
     ]
-    names = ["__OpenCL_k_metadata", "__OpenCL_k_kernel", "__OpenCL_2_global"]
+    names = ["__OpenCL_k_metadata", "__OpenCL_k_kernel", constants]
     path.write_bytes(elf32(1021, parts, names))
     return path
 
@@ -72,6 +72,24 @@ def test_southern_islands_finds_its_tables_and_constants(tmp_path):
     out = np.zeros(4, np.int32)
     gk.load(path).k(out, global_size=4, local_size=1)
     assert out.tolist() == [0, 4, 8, 12]
+
+
+def test_a_later_driver_points_at_its_constants_from_cb0(tmp_path):
+    listing = """
+      s_load_dwordx4 s[8:11], s[2:3], 0x50    ; UAV 10
+      s_load_dwordx8 s[12:19], s[4:5], 0x00   ; cb0 and cb1
+      s_waitcnt lgkmcnt(0)
+      s_buffer_load_dword s0, s[16:19], 0x00
+      s_buffer_load_dword s1, s[12:15], 0x20
+      s_waitcnt lgkmcnt(0)
+      buffer_load_dword v1, off, s[8:11], s1 offset:28
+      s_waitcnt vmcnt(0)
+      buffer_store_dword v1, off, s[8:11], s0
+      s_endpgm"""
+    file = (tmp_path / "k.bin", "capeverde", listing, GCN_PROGRAM, "memory:datareqd")
+    out = np.zeros(1, np.int32)
+    gk.load(catalyst_file(*file, constants="__OpenCL_0_global")).k(out, global_size=1)
+    assert out[0] == 7
 
 
 def test_evergreen(tmp_path):

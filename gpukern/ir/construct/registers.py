@@ -5,7 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 
-from gpukern.abi import ARGUMENT_BUFFER, GEOMETRY_BUFFER, Geometry, ImageWord
+from gpukern.abi import (
+    ARGUMENT_BUFFER,
+    CONSTANTS_POINTER,
+    GEOMETRY_BUFFER,
+    OFFSET_AGAIN,
+    Geometry,
+    ImageWord,
+)
 from gpukern.binary import Space
 from gpukern.il.model import (
     COMPONENTS,
@@ -36,8 +43,7 @@ _MODIFIERS: dict[str, Callable[[Builder, Value], Value]] = {
     "abs": lambda b, x: b.fabs(x),
 }
 _GEOMETRY_WORDS = {field + 4 * n for field in Geometry for n in range(3)}
-_DATA_POINTER, _OFFSET_AGAIN = 128, range(144, 156)
-"""What else Catalyst's `cb0` holds: its constants' address, and the global offset once more."""
+_OFFSET_AGAIN = range(OFFSET_AGAIN, OFFSET_AGAIN + 12)
 
 
 class Registers:
@@ -172,7 +178,7 @@ class Registers:
         dimension = (offset - Geometry.LOCAL_SIZE) // 4
         if size and 0 <= dimension < 3:
             return const(size[dimension])
-        if offset == _DATA_POINTER and POINTED_DATA in self.resources.data:
+        if offset == CONSTANTS_POINTER and POINTED_DATA in self.resources.data:
             return self.builder.variable(self.resources.data[POINTED_DATA])
         if offset in _OFFSET_AGAIN:
             offset += Geometry.GLOBAL_OFFSET - _OFFSET_AGAIN.start
