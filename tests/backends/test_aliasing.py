@@ -141,3 +141,15 @@ def test_a_chain_of_loads_and_a_divergent_sum_are_not_batched(loop):
         x[get_global_id(0)] = at + count;
     }}"""
     assert "unrolled" not in only_kernel(source).explain()
+
+
+@pytest.mark.parametrize("target", ["cypress", "tahiti"])
+def test_a_distance_from_a_loaded_pointer_points_nowhere(target):
+    source = """
+    __kernel void k(__global int* a, __global int* b, volatile __global uint* kept) {
+        kept[0] = (uint)a, kept[1] = (uint)b;
+        *(__global int*)((uint)(a + 2) - kept[0] + kept[1]) = 7;
+    }"""
+    a, b = np.zeros((2, 4), np.int32)
+    only_kernel(source, "", target)(a, b, np.zeros(2, np.uint32), global_size=1)
+    assert b.tolist() == [0, 0, 7, 0] and not a.any()

@@ -30,11 +30,14 @@ _SPACES = {Kind.GLOBAL: Space.GLOBAL, Kind.CONSTANT: Space.GLOBAL, Kind.LOCAL: S
 
 class _Other(Enum):
     NUMBER = "no pointer, as far as can be seen"
+    LOADED = "a word from memory, which may be a pointer"
     MIXED = "pointers combined in a way that hides where it points"
 
 
 Roots = frozenset[Target | _Other]
 _NUMBER: Roots = frozenset([_Other.NUMBER])
+_LOADED: Roots = frozenset([_Other.LOADED])
+_UNTRACED = _NUMBER | _LOADED
 _MIXED: Roots = frozenset([_Other.MIXED])
 
 
@@ -65,6 +68,8 @@ class _Tracer:
         for statement in body.statements:
             if isinstance(statement, Operation):
                 self.roots[statement] = self._operation(statement)
+            elif isinstance(statement, Access) and statement.size >= 4:
+                self.roots.update(dict.fromkeys(statement.results, _LOADED))
             elif isinstance(statement, If):
                 for arm in statement.bodies:
                     self.trace(arm)
@@ -103,13 +108,15 @@ class _Tracer:
             return self.of(args[1]) | self.of(args[2])
         if op is not ops.IADD and op is not ops.ISUB:
             # A pointer that was masked or shifted is still one, though its target is lost.
-            hides_pointer = op.result is ops.WORD and any(self.of(a) != _NUMBER for a in args)
+            hides_pointer = op.result is ops.WORD and any(self.of(a) - _UNTRACED for a in args)
             return _MIXED if hides_pointer else _NUMBER
         a, b = self.of(args[0]), self.of(args[1])
-        if b == _NUMBER:
-            return a
+        if a | b <= _UNTRACED:
+            return _NUMBER if a | b == _NUMBER else _LOADED
         if op is ops.IADD:
-            return b if a == _NUMBER else _MIXED
+            return a if b <= _UNTRACED else b if a <= _UNTRACED else _MIXED
+        if b == _NUMBER:  # Less a loaded word, it may be a distance between two pointers.
+            return a
         return _NUMBER if a == b and len(a) == 1 and a != _MIXED else _MIXED
 
     def annotate(self, body: Body) -> Body:
