@@ -6,7 +6,8 @@ end up next to each other.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Self, TypeVar
 
@@ -60,6 +61,10 @@ class Span:
 Words = tuple[Word, ...]
 
 
+def rename(old: Words, words: Mapping[Word, Word]) -> Words:
+    return tuple([words.get(word, word) for word in old])
+
+
 class MachineOp:
     """A family's subclass adds the opcode, and says which words stand in which operand."""
 
@@ -99,10 +104,15 @@ class MachineOp:
         return self.uses[0] if self.is_copy else None
 
     def renamed(self, words: Mapping[Word, Word]) -> Self:
-        raise NotImplementedError
+        """A subclass renames its own operands too."""
+        result = copy.copy(self)
+        result.defs, result.uses = rename(self.defs, words), rename(self.uses, words)
+        return result
 
 
 Op = TypeVar("Op", bound=MachineOp)
+_Home = TypeVar("_Home")
+_Source = TypeVar("_Source")
 
 
 @dataclass(eq=False)
@@ -137,6 +147,29 @@ class Routine(Generic[Op]):
 def all_ops(blocks: Sequence[Block[Op]]) -> Iterator[Op]:
     for block in blocks:
         yield from block.ops
+
+
+def step_back(live: set[Word], ops: Sequence[MachineOp]) -> None:
+    """Turns what is live after these operations into what is live before them."""
+    for op in reversed(ops):
+        live.difference_update(op.defs)
+        live.update(op.uses)
+
+
+def copy_at_once(
+    homes: Sequence[_Home],
+    sources: Sequence[_Source],
+    move: Callable[[_Home, _Source], None],
+    set_aside: Callable[[_Source], _Source],
+) -> None:
+    """A loop may hand one parameter's value to another, so what gets overwritten is saved."""
+    overwritten = set[object](homes)
+    pairs = [
+        (home, set_aside(source) if source != home and source in overwritten else source)
+        for home, source in zip(homes, sources, strict=True)
+    ]
+    for home, source in pairs:
+        move(home, source)
 
 
 def glued_runs(ops: Sequence[Op]) -> Iterator[list[Op]]:

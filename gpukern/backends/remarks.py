@@ -1,25 +1,15 @@
-"""Words the back ends' costly choices for `Kernel.explain`."""
+"""Words each wait for a store, for `Kernel.explain`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from gpukern.backends.packaging import Tag
-from gpukern.binary import Origin, Remark, Space, Stall, Variable
+from gpukern.binary import Remark, Space, Stall, Variable
 from gpukern.ir.aliasing import is_exclusive, may_share
 from gpukern.ir.model import Access, Target
 from gpukern.options import Options
 from gpukern.signature import Signature
-
-
-def on_spills(spilled_bytes: int, max_gprs: int, first: Origin) -> Iterator[Remark]:
-    if spilled_bytes:
-        yield Remark(
-            first.location,
-            f"{spilled_bytes:,} bytes per work-item are spilled to scratch memory, from here on",
-            f"more values are live at once than {max_gprs} registers hold",
-            "raise --max-gprs, require smaller groups, or unroll less",
-        )
 
 
 def on_wait(

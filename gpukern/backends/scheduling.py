@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Generic
 
 from gpukern.backends.liveness import live_out
-from gpukern.backends.machine import Block, Op, RegisterFile, Word, glued_runs
+from gpukern.backends.machine import Block, Op, RegisterFile, Word, glued_runs, step_back
 from gpukern.ir.aliasing import must_keep_order
 from gpukern.signature import Signature
 
@@ -128,16 +128,10 @@ def _regions(ops: list[Op], live: set[Word], signature: Signature) -> Iterator[_
         start = middle
         while start and not ops[start - 1].is_barrier:
             start -= 1
-        _step_back(live, ops[middle:end])
+        step_back(live, ops[middle:end])
         yield _Region(dependence_graph(ops[start:middle], signature), ops[middle:end], set(live))
-        _step_back(live, ops[start:middle])
+        step_back(live, ops[start:middle])
         end = start
-
-
-def _step_back(live: set[Word], ops: Sequence[Op]) -> None:
-    for op in reversed(ops):
-        live.difference_update(op.defs)
-        live.update(op.uses)
 
 
 def schedule(

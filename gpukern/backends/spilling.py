@@ -9,7 +9,17 @@ from itertools import chain
 from typing import Protocol
 
 from gpukern.backends.liveness import Range
-from gpukern.backends.machine import Block, Op, RegisterFile, Span, Word, all_ops, glued_runs
+from gpukern.backends.machine import (
+    Block,
+    MachineOp,
+    Op,
+    RegisterFile,
+    Span,
+    Word,
+    all_ops,
+    glued_runs,
+)
+from gpukern.binary import Origin, Remark
 from gpukern.diagnostics import CompileError
 
 
@@ -19,6 +29,31 @@ class SpillSpace(Protocol[Op]):
     def save(self, word: Word, home: Word, beside: Op) -> list[Op]: ...
 
     def restore(self, word: Word, home: Word, beside: Op) -> list[Op]: ...
+
+
+class ScratchSlots:
+    """Gives each spilled word a place in scratch, after the kernel's own variables."""
+
+    def __init__(self, start: int) -> None:
+        self._start, self._first = start, Origin()
+        self._offsets: dict[Word, int] = {}
+
+    @property
+    def end(self) -> int:
+        return self._start + 4 * len(self._offsets)
+
+    def offset_of(self, home: Word, beside: MachineOp) -> int:
+        self._first = self._first if self._first.location else beside.origin
+        return self._offsets.setdefault(home, self.end)
+
+    def remarks(self, max_gprs: int) -> list[Remark]:
+        if not self._offsets:
+            return []
+        size = self.end - self._start
+        what = f"{size:,} bytes per work-item are spilled to scratch memory, from here on"
+        cause = f"more values are live at once than {max_gprs} registers hold"
+        cure = "raise --max-gprs, require smaller groups, or unroll less"
+        return [Remark(self._first.location, what, cause, cure)]
 
 
 def make_room(

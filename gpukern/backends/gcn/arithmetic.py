@@ -10,7 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gpukern.abi import Preload
-from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh, fresh_mask, is_vector
+from gpukern.backends.gcn.code import (
+    SGPRS,
+    VGPRS,
+    Inst,
+    Operand,
+    fresh,
+    fresh_mask,
+    is_literal,
+    is_vector,
+)
 from gpukern.backends.gcn.emitter import Emitter, Pieces, pieces
 from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.opcodes import CHOICES, NEGATED, SUBTRACT, Choice
@@ -144,9 +153,9 @@ class Arithmetic:
         sources = [self._source(arg) for arg in operation.args]
         a, b, c = (source.operand for source in sources)
         if is_vector(a) and not any(source.neg or source.abs for source in sources):
-            if _is_literal(c) and _rank(b) > _SCALAR:
+            if is_literal(c) and _rank(b) > _SCALAR:
                 return (self.out.emit("v_madak_f32", fresh(VGPRS), b, a, c).defs,)
-            if _is_literal(b) and is_vector(c):
+            if is_literal(b) and is_vector(c):
                 return (self.out.emit("v_madmk_f32", fresh(VGPRS), a, b, c).defs,)
         return self._plain(operation)
 
@@ -181,7 +190,7 @@ class Arithmetic:
             sources = [self.operand(each) for each in (b, a, condition)]
             return (self.out.vector("v_cndmask_b32", [fresh(VGPRS)], sources).defs,)
         first, second = self.operand(a), self.operand(b)
-        if _is_literal(first) and _is_literal(second):
+        if is_literal(first) and is_literal(second):
             first = self.out.in_file(SGPRS, first)
         self.set_scc(condition)
         return (self.out.scalar("s_cselect_b32", first, second).defs,)
@@ -204,14 +213,10 @@ class Arithmetic:
 _SCALAR = 1
 
 
-def _is_literal(operand: Operand) -> bool:
-    return isinstance(operand, Constant) and not gcn.is_inline(operand.bits)
-
-
 def _rank(operand: Operand) -> int:
     """The lower, the more it wants to be the first source."""
     if is_vector(operand):
         return _SCALAR + 2
     if isinstance(operand, Constant):
-        return _SCALAR - 1 if _is_literal(operand) else _SCALAR + 1
+        return _SCALAR - 1 if is_literal(operand) else _SCALAR + 1
     return _SCALAR

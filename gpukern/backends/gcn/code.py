@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from typing import Any, Self
 
-from gpukern.backends.machine import MachineOp, RegisterFile, Span, Word, Words
+from gpukern.backends.machine import MachineOp, RegisterFile, Span, Word, Words, rename
 from gpukern.binary import Origin
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant, Register, Unit
@@ -37,6 +36,11 @@ def fresh_mask() -> Words:
 
 def is_vector(operand: Operand) -> bool:
     return isinstance(operand, tuple) and operand[0].file is VGPRS
+
+
+def is_literal(operand: Operand) -> bool:
+    """Whether it is a 32-bit constant that takes a word of its own in the code."""
+    return isinstance(operand, Constant) and not gcn.is_inline(operand.bits)
 
 
 def _words(operands: tuple[Operand, ...]) -> Words:
@@ -71,11 +75,9 @@ class Inst(MachineOp):
         return addend[0] if isinstance(addend, tuple) else super().reusable
 
     def renamed(self, words: Mapping[Word, Word]) -> Self:
-        def rename(old: Words) -> Words:
-            return tuple(words.get(word, word) for word in old)
+        def operands(old: tuple[Operand, ...]) -> tuple[Operand, ...]:
+            return tuple(rename(each, words) if isinstance(each, tuple) else each for each in old)
 
-        result = copy.copy(self)
-        result.defs, result.uses = rename(self.defs), rename(self.uses)
-        result.dsts = tuple(rename(each) if isinstance(each, tuple) else each for each in self.dsts)
-        result.srcs = tuple(rename(each) if isinstance(each, tuple) else each for each in self.srcs)
+        result = super().renamed(words)
+        result.dsts, result.srcs = operands(self.dsts), operands(self.srcs)
         return result

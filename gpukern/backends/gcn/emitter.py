@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh, is_vector
+from gpukern.backends.gcn.code import SGPRS, VGPRS, Inst, Operand, fresh, is_literal, is_vector
 from gpukern.backends.machine import Block, RegisterFile, Words
 from gpukern.binary import Origin
 from gpukern.isa import gcn
@@ -81,7 +81,7 @@ class Emitter:
 
     def scalar(self, name: str, *sources: Operand, into: Words | None = None) -> Inst:
         """A scalar instruction has room for one literal."""
-        literals = [each for each in sources if _is_literal(each, 1)]
+        literals = [each for each in sources if is_literal(each)]
         if len(set(literals)) > 1:
             sources = (self.in_file(SGPRS, sources[0]), *sources[1:])
         results = [into or fresh(SGPRS, slot.type.words) for slot in gcn.OPCODES[name].dsts]
@@ -134,7 +134,3 @@ def _is_surely_vcc(operand: Operand) -> bool:
 
 def _is_inline(operand: Operand, width: int) -> bool:
     return isinstance(operand, Constant) and gcn.is_inline(operand.bits, width)
-
-
-def _is_literal(operand: Operand, width: int) -> bool:
-    return isinstance(operand, Constant) and not gcn.is_inline(operand.bits, width)

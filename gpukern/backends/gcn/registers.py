@@ -13,9 +13,8 @@ from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.memory import BUFFER_OFFSETS
 from gpukern.backends.liveness import Range, live_ranges
 from gpukern.backends.machine import Block, RegisterFile, Word, all_ops
-from gpukern.backends.remarks import on_spills
-from gpukern.backends.spilling import SpillSpace, make_room
-from gpukern.binary import Origin, Remark
+from gpukern.backends.spilling import ScratchSlots, SpillSpace, make_room
+from gpukern.binary import Remark
 from gpukern.chips import Chip, divide_up
 from gpukern.isa import gcn
 from gpukern.isa.gcn import Constant, Register
@@ -66,19 +65,13 @@ class _Lanes:
                 inst.dsts, inst.srcs = tuple(map(moved, inst.dsts)), tuple(map(moved, inst.srcs))
 
 
-class _Scratch:
+class _Scratch(ScratchSlots):
     def __init__(self, inputs: Inputs, start: int) -> None:
-        self.inputs, self.start = inputs, start
-        self.first = Origin()
-        self.slots: dict[Word, int] = {}
-
-    @property
-    def end(self) -> int:
-        return self.start + 4 * len(self.slots)
+        super().__init__(start)
+        self.inputs = inputs
 
     def _access(self, name: str, word: Word, home: Word, beside: Inst) -> list[Inst]:
-        self.first = self.first if self.first.location else beside.origin
-        far, offset = divmod(self.slots.setdefault(home, self.end), BUFFER_OFFSETS)
+        far, offset = divmod(self.offset_of(home, beside), BUFFER_OFFSETS)
         insts = []
         address: Operand = gcn.OFF
         if far:
@@ -152,9 +145,8 @@ def allocate(
     scalars += [each.register + each.what.words for each in preloads]
     sgprs = max((count for count in scalars if count <= gcn.VCC.code), default=0)
     lanes.move_above(blocks, gprs)
-    remarks = list(on_spills(scratch.end - scratch_bytes, max_gprs, scratch.first))
     vectors = {word: each for word, each in ranges.items() if word.file is VGPRS}
     for word in fresh(VGPRS, lanes.registers):
         word.place, vectors[word] = gprs + word.offset, [(0, sys.maxsize)]
     counts = (gprs + lanes.registers, sgprs + _VCC_WORDS, scratch.end)
-    return Allocation(*counts, preloads, remarks, vectors)
+    return Allocation(*counts, preloads, scratch.remarks(max_gprs), vectors)

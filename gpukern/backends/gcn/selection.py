@@ -23,7 +23,7 @@ from gpukern.backends.gcn.code import (
 from gpukern.backends.gcn.emitter import Emitter
 from gpukern.backends.gcn.inputs import Inputs
 from gpukern.backends.gcn.memory import Memory
-from gpukern.backends.machine import Block, Routine, Words, remove_dead_ops
+from gpukern.backends.machine import Block, Routine, Words, copy_at_once, remove_dead_ops
 from gpukern.binary import Origin, Space
 from gpukern.ir import ops
 from gpukern.ir.aliasing import steady_loads
@@ -189,16 +189,17 @@ class _Selector:
         return words
 
     def _copy_all(self, homes: Sequence[Words], values: Sequence[Value]) -> None:
-        """As if all at once: a loop may hand one parameter's value to another."""
-        sources: list[Operand] = [self.values.operand(value) for value in values]
-        overwritten = set(homes)
-        for position, (home, source) in enumerate(zip(homes, sources, strict=True)):
-            if isinstance(source, tuple) and source != home and source in overwritten:
-                sources[position] = saved = fresh(source[0].file, len(source))
-                self.out.move(saved, source)
-        for home, source in zip(homes, sources, strict=True):
+        def move(home: Words, source: Operand) -> None:
             if home != source:
                 self.out.move(home, source)
+
+        def set_aside(source: Operand) -> Operand:
+            assert isinstance(source, tuple)
+            saved = fresh(source[0].file, len(source))
+            self.out.move(saved, source)
+            return saved
+
+        copy_at_once(homes, [self.values.operand(value) for value in values], move, set_aside)
 
     def _merge_mask(self, mask: Words, value: Value, lanes: Operand = EXEC) -> None:
         """Set the mask's bits for these lanes only. They were clear."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
 
 from gpukern.backends.allocation import CHANNELS
-from gpukern.backends.machine import Block, MachineOp, Op, RegisterFile, Span, Word, Words
+from gpukern.backends.machine import Block, MachineOp, RegisterFile, Span, Word, Words, rename
 from gpukern.binary import Origin
 from gpukern.chips import Generation
 from gpukern.isa import vliw
@@ -57,13 +56,13 @@ class Alu(MachineOp):
         return self.opcode
 
     def renamed(self, words: Mapping[Word, Word]) -> Self:
-        def rename(part: Part) -> Part:
+        def part_for(part: Part) -> Part:
             return words.get(part, part) if isinstance(part, Word) else part
 
-        result = _with_words_renamed(self, words)
-        result.results = tuple(_renamed(each, words) for each in self.results)
+        result = super().renamed(words)
+        result.results = tuple(rename(each, words) for each in self.results)
         result.sources = tuple(
-            Source(tuple(map(rename, s.parts)), s.neg, s.abs) for s in self.sources
+            Source(tuple(map(part_for, s.parts)), s.neg, s.abs) for s in self.sources
         )
         return result
 
@@ -137,19 +136,9 @@ class Transfer(MachineOp):
         return isinstance(self.template, vliw.Fetch)
 
     def renamed(self, words: Mapping[Word, Word]) -> Self:
-        result = _with_words_renamed(self, words)
-        result.index, result.data = _renamed(self.index, words), _renamed(self.data, words)
+        result = super().renamed(words)
+        result.index, result.data = rename(self.index, words), rename(self.data, words)
         return result
-
-
-def _renamed(old: Words, words: Mapping[Word, Word]) -> Words:
-    return tuple([words.get(word, word) for word in old])
-
-
-def _with_words_renamed(op: Op, words: Mapping[Word, Word]) -> Op:
-    result = copy.copy(op)
-    result.defs, result.uses = _renamed(op.defs, words), _renamed(op.uses, words)
-    return result
 
 
 class Ending(Enum):

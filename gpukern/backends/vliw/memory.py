@@ -121,22 +121,20 @@ class Memory:
     def _address(self, base: Value, offset: int, in_words: bool = False) -> Part:
         if isinstance(base, Const):
             return Literal((base.bits + offset & ALL) >> 2 * in_words)
+        if not (offset or in_words):
+            return self.values.part(base)
         key = (base, offset, in_words, self.values.block)
         if key not in self._addresses:
-            if in_words and offset and offset % 4 == 0 and is_safe_base(base, offset):
-                parts = self._address(base, 0, in_words), Literal(offset // 4)
-                (self._addresses[key],) = self.values.compute("ADD_INT", *parts)
-            elif in_words:
-                (self._addresses[key],) = self.values.compute(
-                    "LSHR", self._address(base, offset), Literal(2)
-                )
-            elif offset:
-                (self._addresses[key],) = self.values.compute(
-                    "ADD_INT", self.values.part(base), Literal(offset & ALL)
-                )
-            else:
-                return self.values.part(base)
+            (self._addresses[key],) = self._computed_address(base, offset, in_words)
         return self._addresses[key]
+
+    def _computed_address(self, base: Value, offset: int, in_words: bool) -> Words:
+        compute = self.values.compute
+        if not in_words:
+            return compute("ADD_INT", self.values.part(base), Literal(offset & ALL))
+        if offset and offset % 4 == 0 and is_safe_base(base, offset):
+            return compute("ADD_INT", self._address(base, 0, in_words), Literal(offset // 4))
+        return compute("LSHR", self._address(base, offset), Literal(2))
 
     def _index_in_x(self, access: Access) -> Words:
         index = self._address(access.address, access.offset, in_words=True)
@@ -167,27 +165,23 @@ class Memory:
             self._merge(access)
         elif access.writes:
             self._store(access)
-        elif (
-            self.has_rats
-            or access in self.steady
-            or access.size < 4
-            or not self._is_exported(access)
-        ):
-            self._fetch(access)
+        elif self._reads_back_exports(access):
+            self._scatter_read(access)
         else:
-            self.bindings.memory(Table.GLOBAL, access)
-            index = self.values.in_register(self._address(access.address, access.offset, True))
-            template = vliw.MemoryRead(
-                FETCH["RD_SCATTER"], 0, "", None, _format(access, len(access.results))
-            )
-            self._add(
-                Transfer(template, access.origin, index, results=self._results(access.results)),
-                access,
-            )
+            self._fetch(access)
 
-    def _is_exported(self, load: Access) -> bool:
-        """Whether it reads the one buffer that R700 can write."""
+    def _reads_back_exports(self, load: Access) -> bool:
+        """R700 can write only one buffer, and has an instruction of its own to read that."""
+        if self.has_rats or load in self.steady or load.size < 4:
+            return False
         return any(each.resource == load.resource for each in self.global_writers)
+
+    def _scatter_read(self, load: Access) -> None:
+        self.bindings.memory(Table.GLOBAL, load)
+        index = self.values.in_register(self._address(load.address, load.offset, in_words=True))
+        format_ = _format(load, len(load.results))
+        template = vliw.MemoryRead(FETCH["RD_SCATTER"], 0, "", None, format_)
+        self._add(Transfer(template, load.origin, index, results=self._results(load.results)), load)
 
     def _fetch(self, load: Access) -> None:
         is_safe = load.resource is None or is_safe_base(load.address, load.offset)
@@ -311,9 +305,8 @@ class Memory:
         parts = [self.values.part(each) for each in export.args if each not in _SWIZZLE_CONSTANTS]
         target = self.bindings.resource(Table.OUTPUT, export.output)
         data = self.values.gathered(parts) if parts else ()
-        self._add(
-            Transfer(vliw.Export(CF["EXP"], target, 0, swizzle), export.origin, data=data)
-        ).has_effect = True
+        template = vliw.Export(CF["EXP"], target, 0, swizzle)
+        self._add(Transfer(template, export.origin, data=data)).has_effect = True
 
 
 def _lds_name(access: Access) -> str:

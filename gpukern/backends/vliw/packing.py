@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpukern.backends.allocation import CHANNELS
-from gpukern.backends.machine import MachineOp, Word
+from gpukern.backends.machine import MachineOp, Word, step_back
 from gpukern.backends.scheduling import Node, dependence_graph
 from gpukern.backends.vliw.bundles import Bundle, OpenBundle, channel_of, phases_of
 from gpukern.backends.vliw.code import Alu, Transfer
@@ -57,9 +57,7 @@ class _Registers:
         self.reads_left = Counter(word for op in ops for word in op.uses)
         self.reads_left.update(live_after)
         self.live = set(live_after)
-        for op in reversed(ops):
-            self.live.difference_update(op.defs)
-            self.live.update(op.uses)
+        step_back(self.live, ops)
         placed = [word for word in self.live if word.span.phase is not None]
         self.by_channel = Counter(map(channel_of, placed))
         # A subroutine is packed after its callers, so its results have no channels yet.

@@ -14,14 +14,13 @@ from itertools import accumulate
 from gpukern.backends.allocation import CHANNELS, Group, assign, coalesce
 from gpukern.backends.liveness import Range, live_out, live_ranges
 from gpukern.backends.machine import Block, MachineOp, Span, Word, Words
-from gpukern.backends.remarks import on_spills
 from gpukern.backends.scheduling import order_for_registers
-from gpukern.backends.spilling import make_room
+from gpukern.backends.spilling import ScratchSlots, make_room
 from gpukern.backends.vliw.bundles import Bundle, channel_of
 from gpukern.backends.vliw.code import GPRS, Alu, Part, Source, fresh
 from gpukern.backends.vliw.memory import has_fixed_scratch_address, scratch_read, scratch_write
 from gpukern.backends.vliw.packing import Clause, Packer
-from gpukern.binary import Origin, Remark, Space
+from gpukern.binary import Remark, Space
 from gpukern.chips import Chip, divide_up
 from gpukern.ir.model import ZERO, Access, Kernel
 from gpukern.isa import vliw
@@ -48,17 +47,11 @@ class Allocation:
     """Of the words in ordinary registers."""
 
 
-class _Scratch:
-    def __init__(self, start: int) -> None:
-        self.end, self.first = start, Origin()
-        self.offsets: dict[Word, int] = {}
-
+class _Scratch(ScratchSlots):
     def _reach(self, home: Word, beside: MachineOp) -> tuple[Access, Words, list[MachineOp]]:
         """A load of the word's place, and the index register that it needs if it is far."""
-        self.first = self.first if self.first.location else beside.origin
-        if home not in self.offsets:
-            self.offsets[home], self.end = self.end, self.end + 4
-        load = Access(Space.PRIVATE, (ZERO,), (ZERO,), self.offsets[home], origin=beside.origin)
+        offset = self.offset_of(home, beside)
+        load = Access(Space.PRIVATE, (ZERO,), (ZERO,), offset, origin=beside.origin)
         if has_fixed_scratch_address(load.offset):
             return load, (), []
         move = _move_to_x(vliw.Literal(load.offset // 4), beside)
@@ -94,8 +87,7 @@ def allocate(
         clauses = _pack(blocks, coalesce(blocks, ranges), packer)
         placed = _assign(blocks, clauses, limit)
         if placed is not None and (gprs := _registers_for(placed)) <= max_gprs:
-            remarks = on_spills(scratch.end - kernel.scratch_bytes, max_gprs, scratch.first)
-            return Allocation(clauses, gprs, scratch.end, list(remarks), placed)
+            return Allocation(clauses, gprs, scratch.end, scratch.remarks(max_gprs), placed)
         for block, ops in unpacked.items():
             block.ops = ops
         if budget:  # First try in order, which takes the fewest registers.

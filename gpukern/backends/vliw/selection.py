@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gpukern.backends.machine import Block, MachineOp, Routine, Word, Words, remove_dead_ops
+from gpukern.backends.machine import (
+    Block,
+    MachineOp,
+    Routine,
+    Word,
+    Words,
+    copy_at_once,
+    remove_dead_ops,
+)
 from gpukern.backends.vliw.arithmetic import Arithmetic
 from gpukern.backends.vliw.bindings import Bindings
 from gpukern.backends.vliw.code import Code, Ending, fresh
@@ -109,14 +117,8 @@ class _Selector:
         return word
 
     def _copy_all(self, homes: Sequence[Word], values: Sequence[Value]) -> None:
-        """As if all at once: a loop may hand one parameter's value to another."""
-        parts = [self.values.part(value) for value in values]
-        overwritten = set(homes)
-        for position, (home, part) in enumerate(zip(homes, parts, strict=True)):
-            if part is not home and part in overwritten:
-                (parts[position],) = self.values.compute("MOV", part)
-        for home, part in zip(homes, parts, strict=True):
-            self.values.move(home, part)
+        parts, compute = [self.values.part(value) for value in values], self.values.compute
+        copy_at_once(homes, parts, self.values.move, lambda part: compute("MOV", part)[0])
 
     def _if(self, branch: If) -> None:
         homes = [self._house(result) for result in branch.results]
