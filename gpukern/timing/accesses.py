@@ -103,14 +103,11 @@ class Accesses:
             lanes = self.trace.lanes(places, site.mask_at)
             if not lanes.any():
                 continue
-            position, index = (
-                each[site.access.instruction] for each in (positions, program.indices)
-            )
+            address = site.access.instruction
+            position, index = positions[address], program.indices[address]
             step = program.steps[program.firsts[block] + position]
-            tasks, addresses = (
-                sample.first_tasks[runs] + position,
-                self.trace.addresses(places, site),
-            )
+            tasks = sample.first_tasks[runs] + position
+            addresses = self.trace.addresses(places, site)
             batch = _Batch(site, step, index, tasks, weights, addresses, lanes)
             if site.access.space is Space.LOCAL:
                 self._in_lds(batch)
@@ -140,9 +137,8 @@ class Accesses:
         counts, lines = patterns.lines_touched(addresses, lanes, batch.size)
         if access.space is Space.PRIVATE:
             per_wave = divide_up(self.binary.scratch_bytes * lanes.shape[1], LINE_BYTES)
-            lines += _FIRST_PRIVATE_LINE + per_wave * self.sample.task_waves[batch.tasks].repeat(
-                counts
-            )
+            waves = self.sample.task_waves[batch.tasks].repeat(counts)
+            lines += _FIRST_PRIVATE_LINE + per_wave * waves
         kind = self._kind(batch)
         self._touched.append(_Lines(batch, kind, counts, lines))
         askers = lanes.any(axis=1) if access.scalar else lanes.sum(axis=1)

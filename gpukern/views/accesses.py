@@ -22,9 +22,8 @@ def accesses(profile: Profile, build: Build, links: Links, detail: Detail) -> Ht
             shape = (sample.buffer, sample.writes, sample.transactions, sample.lds_conflicts)
             alike.setdefault((each.line, shape), each)
     shown = list(alike.values())[: 6 if detail.is_saved else 24]
-    rest = f" {len(alike) - len(shown):,} thriftier accesses are left out." * (
-        len(alike) > len(shown)
-    )
+    left_out = len(alike) - len(shown)
+    rest = f" {left_out:,} thriftier accesses are left out." if left_out else ""
     totals = (
         f"Lanes asked for {profile.bytes_requested:,} bytes, which moved {profile.bytes_moved:,} "
         f"in {counted(profile.transactions, 'transaction')}. Bank conflicts cost "

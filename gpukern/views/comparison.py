@@ -107,15 +107,7 @@ class RunComparison(View):
         titles = _titles(self.first.build, self.second.build)
         links = _links(self.first.build, self.second.build)
         longest = max(each.seconds for each in profiles)
-        bars = (
-            joined(
-                [
-                    tag("div.gk-total", bar(each, round(each.cycles * longest / each.seconds))),
-                    legend(each),
-                ]
-            )
-            for each in profiles
-        )
+        bars = (_total(each, longest) for each in profiles)
         figures = table(["Estimate", *titles], _figures(*profiles))
         waves = (timeline(*pair, detail) for pair in zip(profiles, links, strict=True))
         listings = (view.listing(each, detail) for view, each in zip(views, links, strict=True))
@@ -126,6 +118,11 @@ class RunComparison(View):
             section("Waves", _sides(titles, *waves, is_wide=True)),
         ]
         return joined(parts)
+
+
+def _total(profile: Profile, longest_seconds: float) -> Html:
+    full_width = round(profile.cycles * longest_seconds / profile.seconds)
+    return joined([tag("div.gk-total", bar(profile, full_width)), legend(profile)])
 
 
 def _figures(*profiles: Profile) -> Iterator[list[str]]:

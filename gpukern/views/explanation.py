@@ -65,13 +65,6 @@ def _culprits(stall: Stall, texts: dict[int | None, str], links: Links) -> Html:
     for role, address in (("store", stall.store), ("wait", stall.wait), ("load", stall.load)):
         if address is not None:
             where = tag("span.c", f"{role:<6}{links.where(address):<9} ")
-            rows.append(
-                tag(
-                    "span.r",
-                    where,
-                    highlight.assembly(texts.get(address, "")),
-                    "\n",
-                    data_to=address,
-                )
-            )
+            code = highlight.assembly(texts.get(address, ""))
+            rows.append(tag("span.r", where, code, "\n", data_to=address))
     return tag("pre.gk-code", *rows)

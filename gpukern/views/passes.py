@@ -22,15 +22,13 @@ def passes(build: Build, detail: Detail) -> Html:
     if detail.is_saved and len(build.disassembly.rows) > detail.value:
         return note(elsewhere)
     stages = build.passes()
-    is_short = sum(len(text) for _, text in stages) <= _SAVED_CHARACTERS
+    is_all = detail is Detail.WHOLE or sum(len(text) for _, text in stages) <= _SAVED_CHARACTERS
     shown = [
-        _stage(name, before, text, with_text=is_short or detail is Detail.WHOLE)
+        _stage(name, before, text, with_text=is_all)
         for (_, before), (name, text) in pairwise([("", ""), *stages])
     ]
-    is_all = is_short or detail is Detail.WHOLE
-    return joined(
-        [note("Marked statements are new in that pass." if is_all else elsewhere), *shown]
-    )
+    heading = note("Marked statements are new in that pass." if is_all else elsewhere)
+    return joined([heading, *shown])
 
 
 def _stage(name: str, before: str, text: str, with_text: bool) -> Html:

@@ -68,9 +68,8 @@ class Pressure:
     def beside(self, rows: Sequence[Row]) -> list[int]:
         """A row that is no instruction repeats the count before it."""
         counts: dict[int | None, int] = dict(zip(self.addresses, self.live, strict=True))
-        return list(accumulate(rows, lambda last, row: counts.get(row.address, last), initial=0))[
-            1:
-        ]
+        _, *shown = accumulate(rows, lambda last, row: counts.get(row.address, last), initial=0)
+        return shown
 
 
 def registers(pressure: Pressure, links: Links) -> Html:
@@ -82,23 +81,15 @@ def registers(pressure: Pressure, links: Links) -> Html:
     peak = f"At most {counted(pressure.peak, unit)} hold live values, at {links.where(address)}"
     line = quoted(location)
     spare = f" {binary.gprs} are allocated: the rest go to alignment, inputs and avoiding waits."
-    return joined(
-        [
-            tag(
-                "p",
-                peak,
-                ": " if line else "",
-                line,
-                ".",
-                spare * (binary.gprs > pressure.peak),
-                data_to=address,
-            ),
-            tag("p", _verdict(binary, unit)),
-            _chart(pressure, links),
-            note("Above, live registers along the listing; below, when each register is in use."),
-            _steps(binary.chip, binary.gprs, unit),
-        ]
-    )
+    sentences = [peak, ": " if line else "", line, ".", spare * (binary.gprs > pressure.peak)]
+    parts = [
+        tag("p", *sentences, data_to=address),
+        tag("p", _verdict(binary, unit)),
+        _chart(pressure, links),
+        note("Above, live registers along the listing; below, when each register is in use."),
+        _steps(binary.chip, binary.gprs, unit),
+    ]
+    return joined(parts)
 
 
 def _verdict(binary: Binary, unit: str) -> str:

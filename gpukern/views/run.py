@@ -116,9 +116,8 @@ class RunView(View):
         """The costliest source lines, in their order."""
         profile = self.run.profile
         lines = _by_line(profile, links)
-        costliest = sorted(lines, key=lambda place: -lines[place].cycles)[
-            : min(detail.value // 25, 200)
-        ]
+        by_cost = sorted(lines, key=lambda place: -lines[place].cycles)
+        costliest = by_cost[: min(detail.value // 25, 200)]
         most = max(each.cycles for each in lines.values())
         rows = []
         for place in (each for each in lines if each in costliest and lines[each].executed):
@@ -136,18 +135,18 @@ class RunView(View):
         profile, rows = self.run.profile, self.build.disassembly.rows
         by_address = {each.address: each for each in profile.instructions}
         parts: dict[object, list[Counters]] = {}
+
+        def key_of(number: int) -> object:
+            return number if rows[number].slot is None else ("bundle", rows[number].bundle)
+
         for number, row in enumerate(rows):
             if row.address in by_address:
-                key = number if row.slot is None else ("bundle", row.bundle)
-                parts.setdefault(key, []).append(by_address[row.address])
+                parts.setdefault(key_of(number), []).append(by_address[row.address])
         totals = {key: added(each) for key, each in parts.items()}
         most = max(each.cycles for each in totals.values())
 
         def gutter(number: int) -> Html:
-            row = rows[number]
-            counters = totals.get(
-                number if row.slot is None else ("bundle", row.bundle), Counters()
-            )
+            counters = totals.get(key_of(number), Counters())
             share = counters.cycles / profile.cycles
             text = f"{share:>6.1%} " if share >= 0.0005 else " " * 7
             return tag("span.t", text, bar(counters, most) if text.strip() else "")
