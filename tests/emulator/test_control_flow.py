@@ -181,7 +181,7 @@ def test_working_memory_does_not_grow_with_the_launch():
     def peak(size):
         out = np.zeros(size, np.uint32)
         tracemalloc.start()
-        launch(binary, {"out": out}, size)
+        launch(binary, {"out": out}, size, engine="numpy")  # "auto" switches by the clock.
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most
