@@ -229,3 +229,28 @@ def test_mutated_programs_give_valid_il_or_a_compile_error():
         for module in modules:
             validate(module)
     assert compiled > 10
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("__kernel void g( {", "expected ')' after '('"),
+        ("template <typename T>\n__global__ void f(T* x) {}", "no templates"),
+        ("using namespace std;", "C++ or CUDA"),
+        ("#include <cuda_runtime.h>", "this is CUDA"),
+        ('#include "cuda.h"', "this is CUDA"),
+        ("def f(x):\n    x[0] = 1", "@gk.kernel"),
+        ("kernel f(global int* x) {}", "starts with 'kernel void'"),
+        ("1 kernel void f() {\n2 }", "with their numbers"),
+        ('"""kernel void f() {}"""', "no quotes"),
+        ("kernel void f() { int a; # a note\n}", "a comment starts with //"),
+        ("kernel void f() { printf(\u201chi\u201d); }", 'type a plain "'),
+    ],
+)
+def test_what_people_paste_is_recognised(text, words):
+    assert words in str(error_of(text))
+
+
+def test_the_words_of_other_languages_are_free_as_names():
+    source = in_kernel("int template = 1, class = 2, def = 3; *out = template + class + def;")
+    assert translate(source).warnings == []

@@ -36,7 +36,6 @@ _CLASSES = {
     "ASSIGN": ("+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="),
 }
 _NOT_C99 = {
-    ("(", "{"): ("GNU's statement expressions", "move the statements to a function"),
     ("?", ":"): ("GNU's conditionals with no middle operand", "write a ? a : b"),
     ("extern", '"C"'): ("C++'s linkages", 'remove extern "C"; if this is CUDA, it needs porting'),
     ("NUMBER", "..."): ("GNU's ranges", "list each case, or use if"),
@@ -265,6 +264,9 @@ class _Parser:
             (previous.type, token.text)
         ):
             return CompileError(f"{foreign[0]} are not supported", at, foreign[1])
+        if (previous.text, token.text) == ("(", "{") and self._accepts("NUMBER"):
+            hint = "move the statements to a function"
+            return CompileError("GNU's statement expressions are not supported", at, hint)
         if previous.type == "QUALIFIER" and token.text in ("=", ";", ",", ")", "["):
             message = f"'{previous.text}' is a keyword in OpenCL C"
             return CompileError(message, previous.location, "choose another name")
@@ -281,7 +283,7 @@ class _Parser:
         wanted = self._wanted()
         message = f"expected {wanted}, found '{token.text}'"
         if not self._open and self._accepts("TYPE_NAME"):
-            return CompileError(message, at, "statements belong inside a function")
+            return CompileError(message, at, _outside_hint(token, previous))
         return CompileError(message, at, f"put {wanted} before it, or remove it")
 
     def _wanted(self) -> str:
@@ -306,3 +308,14 @@ class _Parser:
         if self._accepts(_terminals()[";"]):
             return self._missing(";", last)
         return CompileError("the source ends too soon", just_after(last), f"add {self._wanted()}")
+
+
+def _outside_hint(token: Token, previous: Token) -> str:
+    """For what stands outside every function, and starts no declaration."""
+    if previous.text in ("kernel", "__kernel"):
+        return f"a kernel starts with '{previous.text} void'"
+    if token.kind is Kind.NUMBER:
+        return "if the lines were pasted with their numbers, remove those"
+    if token.kind is Kind.STRING:
+        return "the source needs no quotes around it"
+    return "statements belong inside a function, and Python in a cell of its own"

@@ -16,6 +16,7 @@ from gpukern.diagnostics import CompileError, Diagnostic, SourceFile, did_you_me
 from gpukern.frontends.opencl import conditions, literals
 from gpukern.frontends.opencl.macros import Expander, Macro, parse_definition
 from gpukern.frontends.opencl.tokens import Kind, Token, spell, tokenize
+from gpukern.frontends.opencl.vocabulary import header_hint
 from gpukern.options import Options
 from gpukern.text import read_source
 
@@ -283,7 +284,7 @@ class Preprocessor:
             hint = "OpenCL C has no standard headers: its built-ins need no #include"
         else:
             hint = "add its folder with -I, or run the cell with that --name first"
-        hint = did_you_mean(name, self._headers, hint)
+        hint = did_you_mean(name, self._headers, header_hint(name) or hint)
         raise CompileError(f"cannot find '{name}' to include", token.location, hint)
 
     # Pragmas

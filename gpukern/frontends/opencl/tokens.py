@@ -124,12 +124,19 @@ def just_after(token: Token) -> Location:
     return at if isinstance(at, Expansion) else replace(at, column=at.column + at.length, length=1)
 
 
+_LOOK_ALIKES = {'"': "\u201c\u201d\u201e", "'": "\u2018\u2019", "-": "\u2013\u2014\u2212"}
+"""What word processors and PDFs make of these."""
+
+
 def stray_error(token: Token) -> CompileError:
     first = token.text[0]
     if first in "\"'":
         return CompileError("this quote is never closed", token.location, f"end it with {first}")
     if first.isascii() and first.isprintable():
-        return CompileError(f"stray '{first}' in the program", token.location, "remove it")
+        hint = "a comment starts with //" if first == "#" else "remove it"
+        return CompileError(f"stray '{first}' in the program", token.location, hint)
     name = unicodedata.name(first, "a control character").lower()
     message = f"stray character U+{ord(first):04X} ({name})"
-    return CompileError(message, token.location, "outside comments, write plain ASCII")
+    meant = next((plain for plain, likes in _LOOK_ALIKES.items() if first in likes), None)
+    hint = f"type a plain {meant} in its place" if meant else "outside comments, write plain ASCII"
+    return CompileError(message, token.location, hint)

@@ -79,6 +79,13 @@ _FOREIGN = {
     **{f"make_{name}": f"({name})(...)" for name, type in NUMBERS.items() if type.lanes > 1},
 }
 
+_NOT_C = {
+    "template": "OpenCL C has no templates, as CUDA and C++ do: use a macro, or -D, for the type",
+    **dict.fromkeys(("using", "namespace"), "this is C++ or CUDA; OpenCL C has no namespaces"),
+    "class": "this is C++ or CUDA; OpenCL C has struct",
+    "def": "this looks like Python, which goes in a plain cell, under @gk.kernel",
+}
+
 _STANDARD_INTEGERS = {
     f"{sign}int{bits}_t": sign + name
     for sign in ("", "u")
@@ -96,10 +103,18 @@ def refuse_if_unsupported(name: str, at: Location) -> None:
 def foreign_hint(name: str) -> str:
     if name in _FOREIGN:
         return f"'{name}' is CUDA; OpenCL C has {_FOREIGN[name]}"
+    if name in _NOT_C:
+        return _NOT_C[name]
     if name in _STANDARD_INTEGERS:
         return f"OpenCL C calls it '{_STANDARD_INTEGERS[name]}'"
     if re.fullmatch(r"il_[cp]s(_\d_\d)?", name):
         return "this looks like AMD IL, which goes in a %%il cell"
     if name in ("malloc", "calloc", "free", "new"):
         return "a kernel cannot allocate: use an array of fixed size, or pass a buffer"
+    return ""
+
+
+def header_hint(name: str) -> str:
+    if re.match(r"cuda|cooperative_groups|device_launch_parameters|(cub|thrust|hip)/", name):
+        return "this is CUDA or HIP, and needs porting: OpenCL C has __kernel, and needs no header"
     return ""
