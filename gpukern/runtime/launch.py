@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import time
 import warnings
 from collections.abc import Mapping, Sequence
@@ -66,7 +67,7 @@ def launch(build: Build, request: Request, checks: emulator.Checks | None = None
             f"it runs in groups of {show(grid.local_size)}"
         )
     for message in bound.warnings:
-        warnings.warn(message, LaunchWarning, stacklevel=3)
+        _warn(message)
     name, started = binary.signature.name, time.perf_counter()
     with closing(ProgressBar(name, "groups")) as bar, bound.messages:
         outcome = emulator.run(
@@ -85,13 +86,21 @@ def launch(build: Build, request: Request, checks: emulator.Checks | None = None
             checks=checks,
         )
     for message in bound.copy_back():
-        warnings.warn(message, LaunchWarning, stacklevel=3)
+        _warn(message)
     written = tuple(p.name for p in binary.signature.explicit if p.name in binary.written)
     seconds = time.perf_counter() - started
     sizes, trace = (grid.global_size, grid.local_size), outcome.trace
     previews = tuple(Preview.of(*each) for each in bound.arrays(written))
     facts = (name, binary.chip.name, outcome.engine, *sizes, written, seconds)
     return Run(*facts, build, trace, previews, outcome.findings)
+
+
+def _warn(message: str) -> None:
+    """On the user's own line, which a sweep or an exercise puts many calls away."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("gpukern."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, LaunchWarning, stacklevel=level)
 
 
 def step_limit(given: object, default: int) -> int:

@@ -19,8 +19,23 @@ from gpukern.sweeps import workers
 from gpukern.sweeps.agreement import Referee
 from gpukern.sweeps.plan import Plan
 from gpukern.sweeps.results import Sweep
+from gpukern.sweeps.trial import Outcome
+from gpukern.sweeps.variants import Variant
 
 Size = int | tuple[int, ...]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C still stops a script or Run All, but `rows` has the variants that were finished."""
+
+    def __init__(self, rows: Sweep, planned: int) -> None:
+        super().__init__(f"the sweep was stopped after {len(rows):,} of {planned:,} variants")
+        self.rows = rows
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        hint = " = hint: to keep these rows, run: import sys; rows = sys.last_value.rows"
+        return [*repr(self.rows).split("\n"), "", f"KeyboardInterrupt: {self}", hint]
 
 
 def sweep(
@@ -94,17 +109,26 @@ def sweep(
 
 
 def _run(plan: Plan, referee: Referee, executor: Executor | None) -> Sweep:
-    variants, finished = plan.variants(), []
+    variants, finished = plan.variants(), list[Outcome]()
     outcomes = workers.outcomes(map(plan.trial, variants), executor)
-    with closing(ProgressBar("sweep", "variants")) as bar, closing(outcomes):
-        for number, outcome in enumerate(outcomes):
-            if not outcome.error:
-                referee.add(number, outcome.outputs)
-            outcome.outputs = {}
-            finished.append(outcome)
-            bar.show(len(finished), len(variants))
+    try:
+        with closing(ProgressBar("sweep", "variants")) as bar, closing(outcomes):
+            for number, outcome in enumerate(outcomes):
+                if not outcome.error:
+                    referee.add(number, outcome.outputs)
+                outcome.outputs = {}
+                finished.append(outcome)
+                bar.show(len(finished), len(variants))
+    except KeyboardInterrupt:
+        if not finished:
+            raise
+        raise Interrupted(_rows(plan, referee, variants, finished), len(variants)) from None
+    return _rows(plan, referee, variants, finished)
+
+
+def _rows(plan: Plan, referee: Referee, variants: list[Variant], finished: list[Outcome]) -> Sweep:
     mismatches = referee.mismatches()
-    pairs = enumerate(zip(variants, finished, strict=True))
+    pairs = enumerate(zip(variants, finished, strict=False))
     rows = [plan.row(variant, outcome, mismatches.get(n)) for n, (variant, outcome) in pairs]
     axes = [name for name, values in plan.axes.items() if len(values) > 1]
     return Sweep(rows, axes, referee.is_comparing)

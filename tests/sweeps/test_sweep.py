@@ -249,3 +249,23 @@ def test_a_long_sweep_shows_its_fastest_rows_and_its_first_failures():
     numbers = [int(line.split()[0]) for line in repr(rows).splitlines()[2:-1]]
     assert numbers == [*range(38), 50, 51]
     assert repr(rows).endswith("Not shown: 12 slower or failed rows.")
+
+
+def test_ctrl_c_keeps_the_finished_rows():
+    def size(N):
+        if N == 3:
+            raise KeyboardInterrupt
+        return 1
+
+    source, x = "kernel void k(global int* x) { *x = N; }", np.zeros(1, np.int32)
+    with pytest.raises(KeyboardInterrupt, match="after 2 of 4") as caught:
+        gk.sweep(source, args=(x,), defines={"N": [1, 2, 3, 4]}, global_size=size)
+    assert [(row["N"], bool(row.mismatch)) for row in caught.value.rows] == [(1, False), (2, True)]
+    assert "2 variants" in caught.value._render_traceback_()[0]
+
+
+def test_a_launch_warning_points_at_the_line_that_sweeps():
+    source = "kernel void k(local int* t) { t[get_local_id(0)] = 1; }"
+    with pytest.warns(gk.LaunchWarning) as caught:
+        gk.sweep(source, args=(gk.Local(256),), global_size=64)
+    assert [each.filename for each in caught] == [__file__]
