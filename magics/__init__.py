@@ -13,6 +13,7 @@ from gpukern.views.chips import Overview
 from .cells import Notebook
 from .completion import complete
 from .flags import cell_help, parse_line
+from .misplaced import refuse_misplaced_magic
 
 _LANGUAGES = {"il": "AMD IL", "opencl": "OpenCL C", "isa": "listing"}
 
@@ -28,6 +29,8 @@ def register(shell: Any) -> None:
     shell.register_magic_function(gpukern, "line")
     if complete not in shell.Completer.custom_matchers:
         shell.Completer.custom_matchers.append(complete)
+    if refuse_misplaced_magic not in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.append(refuse_misplaced_magic)
 
 
 def unregister(shell: Any) -> None:
@@ -38,6 +41,8 @@ def unregister(shell: Any) -> None:
             del magics[kind][name]
     if complete in shell.Completer.custom_matchers:
         shell.Completer.custom_matchers.remove(complete)
+    if refuse_misplaced_magic in shell.input_transformers_cleanup:
+        shell.input_transformers_cleanup.remove(refuse_misplaced_magic)
 
 
 def _cell_magic(notebook: Notebook, language: str) -> Callable[[str, str], object]:

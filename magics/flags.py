@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from gpukern.chips import targets
 from gpukern.diagnostics import CompileError, did_you_mean
 from gpukern.options import FLAGS, split_words
 
@@ -42,6 +43,8 @@ def parse_line(text: str) -> Line:
         key = SPELLINGS.get(spelling)
         if key is None:
             _refuse_near_miss(spelling)
+            if not line.options:  # Or it may be an option's value.
+                _refuse_bare_word(word)
             line.options.append(word)
             continue
         metavar = _CELL_FLAGS[key].metavar
@@ -56,6 +59,18 @@ def _refuse_near_miss(spelling: str) -> None:
     long_flags = [each for each in SPELLINGS if each.startswith("--")]
     if spelling.startswith("-") and not is_option and (hint := did_you_mean(spelling, long_flags)):
         raise CompileError(f"unknown flag '{spelling}'", hint=hint)
+
+
+def _refuse_bare_word(word: str) -> None:
+    if word.lower() in targets:
+        hint = f"write --target {word}"
+    elif word in ("kernel", "__kernel") or word.startswith(("#", "//", "il_")):
+        hint = "source and comments start on the next line"
+    elif word.startswith(("\u2013", "\u2014")):
+        hint = "its dash is a typographic one; type plain hyphens, as in --target"
+    else:
+        return
+    raise CompileError(f"unknown option '{word}'", hint=hint)
 
 
 def _section(title: str, rows: list[tuple[str, str]]) -> str:

@@ -105,3 +105,26 @@ def test_a_terminal_gets_plain_text(tmp_path):
             terminal.send(f"\x1b[200~{typed}\x1b[201~\x1b\r")  # A paste, and Alt-Enter.
             terminal.expect_exact(answer)
             assert "Traceback" not in terminal.before and "<div" not in terminal.before
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        (f"# A note\n%%opencl\n{FILL}", "must be the cell's first line"),
+        ("// A note\n\n%%il -q\nil_cs_2_0\nend", "%%il must be the cell's first line"),
+        (f"%opencl\n{FILL}", "write %%opencl"),
+        (f"#define N 4\n{FILL}", "make %%opencl its first line"),
+        (f"%%opencl Cypress\n{FILL}", "write --target Cypress"),
+        (f"%%opencl -q # a note\n{FILL}", "start on the next line"),
+        (f"%%opencl \u2013target cypress\n{FILL}", "plain hyphens"),
+    ],
+)
+def test_a_slip_at_the_top_of_a_cell_is_explained(shell, capsys, cell, words):
+    assert not shell.run_cell(cell).success
+    assert words in capsys.readouterr().out
+
+
+def test_python_that_only_holds_a_kernel_cell_is_left_alone(shell):
+    assert shell.run_cell(f"# A note\ntext = '''\n%%opencl\n{FILL}'''").success
+    assert shell.run_cell(f"\n\n%%opencl -q -I tahiti\n{FILL}").success
+    assert shell.check_complete(FILL)[0] == "invalid"

@@ -1,0 +1,36 @@
+"""Explains a kernel cell whose magic is missing or too low, which Python would call bad syntax."""
+
+from __future__ import annotations
+
+import re
+
+from gpukern.diagnostics import Error
+
+_COMMENT = re.compile(r"\s*(#|//|$)")
+_MAGIC = re.compile(r"(%%?)(opencl|il|isa)(?:\s|$)")
+_KERNEL = re.compile(r"(__)?kernel\s+(void|__attribute__)\b")
+
+
+class MisplacedMagic:
+    """One of IPython's input transformers. It changes nothing, and refuses no valid cell."""
+
+    has_side_effects = True
+    """Keeps IPython from calling it while a cell is still being typed."""
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        code = (n for n, line in enumerate(lines) if not _COMMENT.match(line))
+        if (first := next(code, None)) is None:
+            return lines
+        text = lines[first].strip()
+        if _KERNEL.match(text):
+            raise Error("this cell is OpenCL C, not Python", hint="make %%opencl its first line")
+        magic = _MAGIC.match(text)
+        if magic and magic[1] == "%%" and any(line.strip() for line in lines[:first]):
+            message = f"%%{magic[2]} must be the cell's first line, but is line {first + 1}"
+            raise Error(message, hint="move what is above it to below it")
+        if magic and magic[1] == "%" and magic[2] == "opencl":
+            raise Error("%opencl needs two percent signs", hint="write %%opencl")
+        return lines
+
+
+refuse_misplaced_magic = MisplacedMagic()
