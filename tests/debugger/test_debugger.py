@@ -230,3 +230,30 @@ def test_an_endless_loop_pauses_and_a_wave_can_wait_for_another():
 def test_a_mistake_is_explained(mistake, words):
     with pytest.raises(gk.Error, match=words):
         mistake()
+
+
+@pytest.mark.one_chip
+def test_a_python_name_never_shows_another_binding_s_number():
+    @gk.kernel
+    def k(x):
+        i = gk.global_id(0)
+        pair = 7
+        pair = pair, sum(i for i in range(3))
+        x[i] = pair[0] + pair[1]
+
+    debugger = k.debug(np.zeros(64, np.int32), global_size=64).run()
+    assert (debugger.arrays["x"] == 10).all()
+    assert list(debugger.variables) == ["i"] and (debugger["i"] == LANE).all()
+
+
+@pytest.mark.one_chip
+def test_a_struct_s_fields_are_masked_until_each_is_assigned():
+    kernel = gk.compile("""kernel void k(global int* out) {
+        struct { int a; struct { float f; } inner; int pair[2]; } s;
+        s.a = 5; s.pair[1] = 6;
+        *out = s.a + s.pair[1];
+    }""").k
+    debugger = kernel.debug(np.zeros(1, np.int32), global_size=1).break_at(4).run()
+    s = debugger["s"]
+    assert s["a"][0] == 5 and s["pair"][0].tolist() == [None, 6] and s["inner"]["f"].mask.all()
+    assert "s.inner.f" in debugger._repr_html_()

@@ -33,6 +33,7 @@ from gpukern.frontends.dsl.values import (
     is_number,
     tuple_of,
 )
+from gpukern.frontends.dsl.watching import unwatched
 from gpukern.frontends.typed import build
 from gpukern.frontends.typed.tree import Expression
 from gpukern.frontends.typed.types import BOOL, INT
@@ -167,7 +168,8 @@ def _tuple(cx: Context, node: ast.Tuple) -> Value:
 def _generator(cx: Context, node: ast.GeneratorExp) -> Value:
     """Unrolled into a tuple."""
     outer, cx.names = cx.names, dict(cx.names)
-    parts = list(_generate(cx, node.elt, node.generators))
+    with unwatched(cx):
+        parts = list(_generate(cx, node.elt, node.generators))
     cx.names = outer
     return tuple_of(parts)
 

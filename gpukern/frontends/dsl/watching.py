@@ -6,7 +6,8 @@ debugger's build, each number that is bound is also copied to a variable of that
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from gpukern.diagnostics import CompileError
 from gpukern.frontends.dsl import numbers
@@ -24,9 +25,27 @@ def watch(cx: Context, name: str, value: Value) -> None:
     if isinstance(value, View):
         for array in value.address.arrays:
             array.last_line = array.last_line or last_line
-    elif is_number(value):
+    if not is_number(value):
+        _forget(cx, name)
+    else:
         with suppress(CompileError):  # A constant may be too large for any type.
             _copy(cx, name, value, last_line)
+
+
+@contextmanager
+def unwatched(cx: Context) -> Iterator[None]:
+    """For a generator, whose names are its own even if the function has the same ones."""
+    outer, cx.watched = cx.watched, {}
+    yield
+    for variable in cx.watched.values():
+        variable.last_line = 0
+    cx.watched = outer
+
+
+def _forget(cx: Context, name: str) -> None:
+    """The name now means a tuple or an array, so its old number must not show after this line."""
+    for key in [key for key in cx.watched if key[0] == name]:
+        cx.watched.pop(key).last_line = cx.at.line
 
 
 def _copy(cx: Context, name: str, value: Value, last_line: int) -> None:

@@ -104,6 +104,19 @@ def _typed(
     """From a row of bytes for each lane. What was never written is masked."""
     dtype, full = dtype_of(type), (len(data), *shape, -1)
     numbers = np.array(data, order="C").view(dtype).reshape(full)
-    is_set = stamps.reshape(*numbers.shape, dtype.itemsize).max(axis=-1) > 0
+    is_unset = _unset(stamps.reshape(*numbers.shape, dtype.itemsize), dtype)
     lanes = slice(type.lanes) if type.lanes > 1 else 0
-    return np.ma.MaskedArray(numbers[..., lanes], ~is_set[..., lanes])
+    return np.ma.MaskedArray(numbers[..., lanes], is_unset[..., lanes])
+
+
+def _unset(stamps: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """From the stamps of each value's bytes, along the last axis. A struct has a mask by field."""
+    if dtype.subdtype:
+        element, shape = dtype.subdtype
+        return _unset(stamps.reshape(*stamps.shape[:-1], *shape, element.itemsize), element)
+    if not dtype.fields:
+        return np.asarray(stamps.max(axis=-1) == 0)
+    mask: NDArray[Any] = np.empty(stamps.shape[:-1], np.ma.make_mask_descr(dtype))
+    for name, (field, offset, *_) in dtype.fields.items():
+        mask[name] = _unset(stamps[..., offset : offset + field.itemsize], field)
+    return mask
