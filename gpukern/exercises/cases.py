@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from gpukern.diagnostics import Error
+from gpukern.exercises.blame import blaming
+from gpukern.images import Image
 from gpukern.runtime.arguments import LAUNCH_KEYWORDS
 from gpukern.runtime.dtypes import describe
 from gpukern.runtime.snapshot import Key, Snapshot
@@ -21,19 +23,27 @@ _USAGE = "each is a gk.Case(x, y, global_size=x.size), written as the kernel's c
 class Case:
     """The arguments of one launch, as its call would give them. The arrays are copied now.
 
-    With no `global_size`, there is a work-item for each element of the first array.
+    With no `global_size`, there is a work-item for each element of the first array, or for
+    each pixel if that is an image. A pixel shader has one for each pixel of `o0`.
     """
 
     def __init__(self, /, *args: Any, **keywords: Any) -> None:
         self._launch = {name: keywords.pop(name) for name in KEYWORDS if name in keywords}
         self._by_position, self._by_name = Snapshot(args), Snapshot(keywords)
-        arrays = (each for each in map(array_of, self._arguments().values()) if each is not None)
-        if (first := next(arrays, None)) is not None:
-            self._launch.setdefault("global_size", first.size)
+        if (size := _usual_size(self._arguments())) is not None:
+            self._launch.setdefault("global_size", size)
 
     def _arguments(self) -> dict[Key, object]:
         """A fresh copy."""
         return self._by_position.copy() | self._by_name.copy()
+
+
+def _usual_size(arguments: Mapping[Key, object]) -> int | tuple[int, ...] | None:
+    for value in (arguments.get("o0"), *arguments.values()):
+        if (array := array_of(value)) is not None:
+            has_pixels = isinstance(value, Image) or value is arguments.get("o0")
+            return array.shape[1::-1] if has_pixels and array.ndim > 1 else array.size
+    return None
 
 
 Cases = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
@@ -41,7 +51,9 @@ Cases = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
 
 def listed(cases: Cases) -> list[Case]:
     """A function gets the same random numbers every time, so that grades repeat."""
-    given = cases(np.random.default_rng(_SEED)) if callable(cases) else cases
+    with blaming("the function for cases", "it takes a NumPy generator, as in cases(rng)"):
+        given = cases(np.random.default_rng(_SEED)) if callable(cases) else cases
+        given = list(given) if isinstance(given, Iterator) else given
     if not isinstance(given, Iterable) or isinstance(given, str | Mapping | np.ndarray):
         raise Error(f"cases cannot be {describe(given)}", hint=f"pass a list; {_USAGE}")
     if found := list(map(_as_case, given)):

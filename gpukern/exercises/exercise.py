@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukern.chips import Chip, find_chip
-from gpukern.diagnostics import Error
+from gpukern.diagnostics import Error, KernelFault
+from gpukern.exercises.blame import blaming
 from gpukern.exercises.cases import Case, Cases, called, listed
 from gpukern.exercises.grade import Grade
 from gpukern.exercises.limits import parse_limits
@@ -18,6 +19,7 @@ from gpukern.exercises.mistakes import Mistake, mistakes
 from gpukern.runtime.closeness import checked_tolerance
 from gpukern.runtime.dtypes import describe
 from gpukern.runtime.kernel import Kernel
+from gpukern.runtime.launch import checked_step_limit
 from gpukern.runtime.program import Program
 from gpukern.runtime.run import Run
 from gpukern.runtime.snapshot import Key
@@ -26,6 +28,9 @@ from gpukern.timing import Profile
 from gpukern.views.markup import counted
 
 _MOST_FINDINGS = 3
+_TRUSTED_STEPS = 20_000
+"""What the sanitizer does in a few seconds."""
+_SAME_ARGUMENTS = "it takes the same arguments as the kernel"
 Arrays = dict[Key, NDArray[Any]]
 
 
@@ -82,24 +87,22 @@ class Exercise:
     def _try(
         self, kernel: Kernel, case: Case, sizes: Mapping[str, object]
     ) -> tuple[list[str], list[Mistake]]:
-        wanted, before, arguments = (
-            self._expected(case),
-            _arrays(case._arguments()),
-            case._arguments(),
-        )
+        wanted, before = self._expected(case), _arrays(case._arguments())
+        keywords = _keywords(case, sizes)
         try:
-            run: Run = called(kernel, arguments, check=True, **_keywords(case, sizes))
+            run, after = _checked_run(kernel, case, keywords)
         except Error as error:
             return [str(error)], []
         found: list[Mistake] = []
-        for key, got in _arrays(arguments).items():
+        for key, got in after.items():
             found += mistakes(_name(kernel, key), got, wanted[key], before[key], self._tolerance)
         findings = [str(each) for each in run.findings[:_MOST_FINDINGS]]
         return [*findings, *(each.message for each in found)], found
 
     def _expected(self, case: Case) -> Arrays:
         arguments = case._arguments()
-        arrays, result = _arrays(arguments), called(self._reference, arguments)
+        with blaming("the exercise's reference", _SAME_ARGUMENTS):
+            arrays, result = _arrays(arguments), called(self._reference, arguments)
         results = () if result is None else result if isinstance(result, tuple) else (result,)
         if any(result is each for each in arrays.values()):
             return arrays
@@ -138,8 +141,26 @@ def _arrays(arguments: Mapping[Key, object]) -> Arrays:
 
 
 def _keywords(case: Case, sizes: Mapping[str, object]) -> dict[str, object]:
-    chosen = {n: called(s, case._arguments()) if callable(s) else s for n, s in sizes.items()}
+    chosen = {}
+    for name, size in sizes.items():
+        with blaming(f"the function for {name}", _SAME_ARGUMENTS):
+            chosen[name] = called(size, case._arguments()) if callable(size) else size
     return case._launch | chosen
+
+
+def _checked_run(kernel: Kernel, case: Case, keywords: dict[str, object]) -> tuple[Run, Arrays]:
+    """The sanitizer is slow to give up on an endless loop, so a plain launch tries a long one."""
+    arguments, short = case._arguments(), {"max_steps": min(_TRUSTED_STEPS, checked_step_limit())}
+    try:
+        run = called(kernel, arguments, check=True, **(short | keywords))
+    except KernelFault as fault:
+        if "(max_steps)" not in fault.args[0]:
+            raise
+        limit = {"max_steps": checked_step_limit()}
+        called(kernel, case._arguments(), **(limit | keywords))
+        arguments = case._arguments()
+        run = called(kernel, arguments, check=True, **keywords)
+    return run, _arrays(arguments)
 
 
 def _name(kernel: Kernel, key: Key) -> str:
@@ -150,6 +171,10 @@ def _call(kernel: Kernel, case: Case, sizes: Mapping[str, object]) -> str:
     words = []
     for key, value in (case._arguments() | _keywords(case, sizes)).items():
         array = array_of(value)
-        text = str(value) if array is None else f"{array.dtype.name}{list(array.shape)}"
+        text = str(value) if array is None else _type_of(array)
         words.append(f"{key}={text}" if isinstance(key, str) else text)
     return f"{kernel.name}({', '.join(words)})"
+
+
+def _type_of(array: NDArray[Any]) -> str:
+    return f"{'struct' if array.dtype.names else array.dtype.name}{list(array.shape)}"

@@ -56,7 +56,7 @@ def prepare(binary: Binary, request: Request) -> tuple[Bound, geometry.Geometry]
 def launch(build: Build, request: Request, checks: emulator.Checks | None = None) -> Run:
     binary = build.binary
     bound, grid = prepare(binary, request)
-    usual = divide_up(config.max_steps, 1 if checks is None else _CHECKED_SLOWDOWN)
+    usual = config.max_steps if checks is None else checked_step_limit()
     max_steps = step_limit(request.max_steps, usual)
     if not isinstance(request.engine, str) or request.engine not in ENGINES:
         hint = f"it is one of {', '.join(map(repr, ENGINES))}"
@@ -101,6 +101,10 @@ def _warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").startswith("gpukern."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LaunchWarning, stacklevel=level)
+
+
+def checked_step_limit() -> int:
+    return divide_up(config.max_steps, _CHECKED_SLOWDOWN)
 
 
 def step_limit(given: object, default: int) -> int:

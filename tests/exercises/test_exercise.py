@@ -103,3 +103,36 @@ def test_source_text_stays_text_in_a_notebook():
 def test_a_teacher_s_mistake_is_explained(mistake, words):
     with pytest.raises(gk.Error, match=words):
         mistake()
+
+
+def test_a_function_that_fails_is_named_with_its_line():
+    def broken(x, y):
+        return x[100]
+
+    with pytest.raises(gk.Error, match=r"(?s)reference raised IndexError.*return x\[100\]"):
+        gk.Exercise(broken, [(X, X)]).check(kernel(""))
+    with pytest.raises(gk.Error, match=r"cases\(rng\)"):
+        gk.Exercise(doubling, lambda: [(X, X)]).check(kernel(""))
+    with pytest.raises(gk.Error, match=r"(?s)global_size raised.*same arguments as the kernel"):
+        exercise().check(kernel(""), global_size=lambda x: x.size)
+
+
+@pytest.mark.one_chip
+def test_pictures_get_a_work_item_for_each_pixel():
+    pixels = np.zeros((2, 8, 4), np.float32)
+    shader = gk.compile("il_ps_2_0\ndcl_output_generic o0\nmov o0, r0.0000\nend")
+    assert gk.Exercise(lambda o0: pixels, [gk.Case(o0=pixels + 1)]).check(shader)
+    painter = gk.compile("""kernel void k(write_only image2d_t out) {
+        write_imagef(out, (int2)(get_global_id(0), get_global_id(1)), 1); }""")
+    assert gk.Exercise(lambda out: out.array + 1, [gk.Case(gk.Image(pixels))]).check(painter)
+
+
+@pytest.mark.one_chip
+@pytest.mark.one_engine
+def test_a_long_loop_is_checked_and_an_endless_one_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr("gpukern.exercises.exercise._TRUSTED_STEPS", 50)
+    monkeypatch.setattr(gk.config, "max_steps", 200_000)
+    adding = "y[i] = 0; for (int n = 0; n < x[i]; n++) y[i] += 2"
+    assert exercise().check(kernel(adding))
+    assert "writes" in str(exercise().check(kernel(f"{adding}; y[0] = i")))
+    assert "after 2,000 instructions" in str(exercise().check(kernel("while (x[i]) y[i]++")))
