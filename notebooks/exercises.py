@@ -41,8 +41,8 @@ def one_for_each_group(size, *group_counts):
 
 
 def scale_cases(rng):
-    for n in (64, 100, 1000):
-        yield gk.Case(floats(rng, n), floats(rng, n), n / 8, n, global_size=(n + 63) // 64 * 64)
+    for n, a in ((64, -3.0), (100, 12.5), (1000, 0.25)):
+        yield gk.Case(floats(rng, n), floats(rng, n), a, n, global_size=(n + 63) // 64 * 64)
 
 
 def mirror_cases(rng):
@@ -63,7 +63,7 @@ def triple_cases(rng):
 
 
 def wrap_cases(rng):
-    return [gk.Case(words(rng, 256), size) for size in (8, 1, 4096)]
+    return [gk.Case(words(rng, 512), size) for size in (8, 1, 2**30)]
 
 
 triple = gk.Exercise(lambda uav0: 3 * uav0 + 1, triple_cases)
@@ -88,7 +88,7 @@ def group_sums(x, sums):
 two_jobs = gk.Exercise(
     two_jobs_reference, one_for_each(words, 128, 1024), {"lane_utilization": 0.95}
 )
-fold = gk.Exercise(group_sums, one_for_each_group(256, 1, 8), {"executed": 3000}, target="tahiti")
+fold = gk.Exercise(group_sums, one_for_each_group(256, 1, 8), {"executed": 3200}, target="tahiti")
 
 
 # 4. VLIW and GCN
@@ -104,7 +104,7 @@ def settle_reference(x, y):
     return x + y
 
 
-series = gk.Exercise(series_reference, one_for_each(floats, 256), {"bundles": 17}, target="cypress")
+series = gk.Exercise(series_reference, one_for_each(floats, 512), {"bundles": 19}, target="cypress")
 settle = gk.Exercise(
     settle_reference, one_for_each(floats, 256, 65536), {"cycles": 30_000}, target="cypress"
 )
@@ -204,7 +204,7 @@ def product_reference(a, b, c, inner, columns):
     return a @ b
 
 
-tiled = gk.Exercise(product_reference, product_cases, {"bytes_requested": 1_200_000})
+tiled = gk.Exercise(product_reference, product_cases, {"bytes_requested": 1_700_000})
 blocked = gk.Exercise(product_reference, product_cases, {"executed": 80_000}, target="tahiti")
 
 
@@ -236,8 +236,10 @@ def commonest_reference(x, out):
 
 
 def commonest_cases(rng):
-    for n in (64, 128):
-        yield gk.Case(words(rng, 40, n, below=8), words(rng, n), global_size=n)
+    for n in (64, 512):
+        x = words(rng, 40, n, below=8)
+        x[:, 0] = 7  # The largest count there can be.
+        yield gk.Case(x, words(rng, n), global_size=n)
 
 
 stream = gk.Exercise(
@@ -249,5 +251,5 @@ scramble = gk.Exercise(
 first_factor = gk.Exercise(first_factor_reference, first_factor_cases)
 commonest = gk.Exercise(commonest_reference, commonest_cases, {"scratch_bytes": 0})
 swap_bytes = gk.Exercise(
-    np.ndarray.byteswap, one_for_each(words, 256, inputs=0), {"instructions": 18}, target="tahiti"
+    np.ndarray.byteswap, one_for_each(words, 512, inputs=0), {"instructions": 18}, target="tahiti"
 )

@@ -78,6 +78,12 @@ def test_every_exercise_is_set_in_a_notebook_and_starts_unsolved():
         ("mirror", "get_global_size(0)", "get_global_size(1)", "Case 2"),
         ("mirror", "width - 1 - x", "(width - x) % width", "other places"),
         ("wrap", "size - 1", "7", "Case 2"),
+        ("wrap", "size - 1", "(ushort)(size - 1)", "Case 3"),
+        ("wrap", "get_global_id", "get_local_id", "Case 1"),
+        ("swap_bytes", "get_global_id", "get_local_id", "Case 1"),
+        ("series", "get_global_id", "get_local_id", "Case 1"),
+        ("scale", "a * x[i]", "n / 8.0f * x[i]", "Case 1"),
+        ("commonest", "= most", "= most % 32", "is 8, not 40"),
         ("two_jobs", "y[i]", "y[id]", "other places"),
         ("fold", "sums[get_group_id(0)]", "sums[0]", "Case 2"),
         ("neighbours", "(me + 1) % 256", "(me + 255) % 256", "are wrong"),
@@ -95,3 +101,18 @@ def test_a_near_miss_fails_and_is_explained(name, old, new, words, tmp_path):
     result = grade(name, tmp_path, old, new)
     assert not result.passed
     assert re.search(words, "\n".join(result.messages)), result.messages
+
+
+def test_another_good_answer_passes():
+    gathered = gk.compile("""kernel void fold(global const uint* x, global uint* sums) {
+        local uint part[256];
+        uint me = get_local_id(0);
+        part[me] = x[get_global_id(0)];
+        for (uint step = 1; step < 256; step *= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            uint i = 2 * step * me;
+            if (i < 256) part[i] += part[i + step];
+        }
+        if (me == 0) sums[get_group_id(0)] = part[0];
+    }""")
+    assert EXERCISES["fold"].check(gathered).passed
