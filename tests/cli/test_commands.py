@@ -237,3 +237,10 @@ def test_a_closed_pipe_and_ctrl_c_end_it_quietly():
     spinning.send_signal(signal.SIGINT)
     rest = spinning.communicate()[1]
     assert spinning.returncode == 130 and rest.endswith(b"interrupted\n") and b"File" not in rest
+
+
+@pytest.mark.parametrize("flag", ["--global_size", "--max_steps"])
+def test_a_flag_spelled_as_in_python_is_quoted_as_it_was_typed(flag, capsys):
+    assert main(["run", "k.cl", flag, "4"]) == 2
+    said = capsys.readouterr().err
+    assert f"does not take '{flag}'" in said and flag.replace("_", "-") in said
