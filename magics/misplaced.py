@@ -27,7 +27,7 @@ class MisplacedMagic:
         magic = _MAGIC.match(text)
         if magic and magic[1] == "%%" and any(line.strip() for line in lines[:first]):
             message = f"%%{magic[2]} must be the cell's first line, but is line {first + 1}"
-            raise Error(message, hint="move what is above it to below it")
+            raise Error(message, hint="remove the lines above it")
         if magic and magic[1] == "%" and magic[2] == "opencl":
             raise Error("%opencl needs two percent signs", hint="write %%opencl")
         return lines
