@@ -257,3 +257,20 @@ def test_a_struct_s_fields_are_masked_until_each_is_assigned():
     s = debugger["s"]
     assert s["a"][0] == 5 and s["pair"][0].tolist() == [None, 6] and s["inner"]["f"].mask.all()
     assert "s.inner.f" in debugger._repr_html_()
+
+
+@pytest.mark.one_chip
+def test_a_python_name_shows_each_lane_s_own_latest_value_whatever_its_type():
+    @gk.kernel
+    def k(x):
+        i = gk.global_id(0)
+        total, clipped = 0, x[i]
+        if i & 1:
+            total = x[i]
+        if i > 9:
+            clipped = 9
+        x[i] = total + clipped
+
+    debugger = k.debug(X, global_size=64).run()
+    assert debugger["total"].tolist() == (LANE * (LANE & 1)).tolist()
+    assert debugger["clipped"].tolist() == np.minimum(LANE, 9).tolist()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ _WORD = 4
 class _Candidate(NamedTuple):
     named: Named
     values: Masked
-    stamp: int
-    """Of its latest write."""
+    stamps: NDArray[Any]
+    """Of each lane's latest write."""
 
 
 def readings(module: Module, stepper: Stepper, at: Location | None) -> dict[str, Reading]:
@@ -32,7 +33,8 @@ def readings(module: Module, stepper: Stepper, at: Location | None) -> dict[str,
     found = dict(_arguments(stepper))
     in_scope = (each for each in source_variables(module) if _is_in_scope(each, at))
     candidates = [each for named in in_scope if (each := _read(named, stepper))]
-    for named, values, _ in sorted(candidates, key=_precedence):
+    for _, alike in groupby(sorted(candidates, key=_precedence), _precedence):
+        named, values, _ = _merged(list(alike))
         is_shared = named.home is not None and named.home.space is Space.LOCAL
         found[named.name] = Reading(values, not is_shared, named.is_pointer)
     order = [each.named.name for each in sorted(candidates, key=_position)]
@@ -44,9 +46,24 @@ def _position(candidate: _Candidate) -> tuple[int, int]:
     return (location.line, location.column) if location else (0, 0)
 
 
-def _precedence(candidate: _Candidate) -> tuple[tuple[int, int], int]:
-    """An inner variable hides an outer one. A Python name has one variable for each type."""
-    return _position(candidate), candidate.stamp
+def _precedence(candidate: _Candidate) -> tuple[tuple[int, int], str]:
+    """An inner variable hides an outer one."""
+    return _position(candidate), candidate.named.name
+
+
+def _merged(alike: list[_Candidate]) -> _Candidate:
+    """A Python name has a variable for each type. In each lane, it means the one written last."""
+    newest = max(alike, key=lambda each: each.stamps.max())
+    alike = [each for each in alike if each.values.shape == newest.values.shape]
+    if len(alike) == 1 or newest.named.home:
+        return newest
+    latest = np.max([each.stamps for each in alike], axis=0)
+    current = [each for each in alike if ((each.stamps == latest) & (latest > 0)).any()]
+    dtype = np.result_type(*(each.values.dtype for each in current))
+    values: Masked = np.ma.MaskedArray(newest.values, dtype=dtype, copy=True)
+    for each in current:
+        values[each.stamps == latest] = each.values[each.stamps == latest]
+    return newest._replace(values=values)
 
 
 def _is_in_scope(named: Named, at: Location | None) -> bool:
@@ -79,7 +96,7 @@ def _read(named: Named, stepper: Stepper) -> _Candidate | None:
     data, stamps = (each[:, columns.ravel()] for each in stepper.memory(Space.PRIVATE))
     if not stamps.any():
         return None
-    return _Candidate(named, _typed(data, stamps, named.type, ()), stamps.max())
+    return _Candidate(named, _typed(data, stamps, named.type, ()), stamps.max(axis=1))
 
 
 def _is_same(placed: Variable, declared: Variable) -> bool:
@@ -95,7 +112,7 @@ def _in_memory(named: Named, home: Variable, stepper: Stepper) -> _Candidate:
     values = _typed(data, stamps, named.type, named.shape)
     if home.space is Space.LOCAL:
         values = values.reshape(values.shape[1:])
-    return _Candidate(named, values, stamps.max(initial=0))
+    return _Candidate(named, values, stamps.max(axis=1, initial=0))
 
 
 def _typed(
