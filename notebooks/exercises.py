@@ -100,7 +100,7 @@ def series_reference(x, y):
 
 def settle_reference(x, y):
     for _ in range(100):
-        x = np.float32(0.5) * x * x - np.float32(0.25)
+        x = x - np.float32(0.005) * x * x
     return x + y
 
 
@@ -246,7 +246,10 @@ stream = gk.Exercise(
     lambda a, b, out, rounds: a * b, stream_cases, {"ack_waits": 0}, target="cayman"
 )
 scramble = gk.Exercise(
-    scramble_reference, one_for_each(words, 64, inputs=0), {"code_bytes": 32_768}, target="juniper"
+    scramble_reference,
+    one_for_each(words, 64, 512, inputs=0),
+    {"code_bytes": 32_768},
+    target="juniper",
 )
 first_factor = gk.Exercise(first_factor_reference, first_factor_cases)
 commonest = gk.Exercise(commonest_reference, commonest_cases, {"scratch_bytes": 0})

@@ -2,6 +2,6 @@
 __kernel void settle(__global const float4* x, __global float4* y) {
     float4 v = x[get_global_id(0)];
     for (int n = 0; n < 100; n++)
-        v = 0.5f * v * v - 0.25f;
+        v -= 0.005f * v * v;
     y[get_global_id(0)] += v;
 }

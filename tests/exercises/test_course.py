@@ -90,6 +90,8 @@ def test_every_exercise_is_set_in_a_notebook_and_starts_unsolved():
         ("turn", "tile[column][row]", "tile[row][column]", "rows and columns are swapped"),
         ("turn", "[33]", "[32]", "lds_conflicts is"),
         ("tiled", "row * inner", "row * columns", "out of bounds"),
+        ("settle", "n < 100", "n < 99", "are wrong"),
+        ("settle", "x[get_global_id(0)]", "x[0]", "are wrong"),
         ("series", "n = 12", "n = 8", "are wrong"),
         ("commonest", " = {0}", "", "uninitialized"),
         ("stream", "restrict out", "out", "ack_waits is 1"),
