@@ -23,6 +23,9 @@ from gpukern.views.view import View
 
 from .flags import Line, parse_line
 
+_OWN_NAME = re.compile(r"(?:;ARGSTART:|;kernel:|\.kernel +)(?:__OpenCL_(\w+)_kernel|(\w+))")
+"""Where IL or a listing names its kernel."""
+
 
 class Notebook:
     def __init__(self, variables: dict[str, Any]) -> None:
@@ -71,31 +74,30 @@ class Notebook:
                 names = kernel_names(cell, headers=self.headers)
             self.headers = {name: text for name, text in self.headers.items() if name not in given}
         else:
-            own = re.findall(
-                r"(?:;ARGSTART:|;kernel:|\.kernel +)(?:__OpenCL_(\w+)_kernel|(\w+))", cell
-            )
-            names = ["".join(each) for each in own[:1]] or given or ["kernel"]
+            own = _OWN_NAME.search(cell)
+            names = [own[1] or own[2]] if own else given or ["kernel"]
         for name in names:
             if isinstance(self.variables.get(name), Kernel):
                 del self.variables[name]
 
     def _define(self, program: Program, job: Job) -> list[Diagnostic]:
         warnings = []
-        rename = "give the kernel another name"
         for name, kernel in program.kernels.items():
-            if name in self.variables and not isinstance(self.variables[name], Kernel):
-                kind = type(self.variables[name]).__name__
-                warnings.append(
-                    warning(f"kernel '{name}' replaces your {kind} of that name", hint=rename)
-                )
-            elif name not in self.variables and hasattr(builtins, name):
-                warnings.append(warning(f"kernel '{name}' hides Python's built-in", hint=rename))
-            elif keyword.iskeyword(name):
-                warnings.append(
-                    warning(f"'{name}' is a Python keyword, and cannot be called", hint=rename)
-                )
+            if clash := self._clash(name):
+                warnings.append(warning(clash, hint="give the kernel another name"))
             self.variables[name] = kernel
         return warnings if job.options.warnings else []
+
+    def _clash(self, name: str) -> str:
+        """What goes wrong if a kernel takes this name, if anything does."""
+        if name in self.variables and not isinstance(self.variables[name], Kernel):
+            kind = type(self.variables[name]).__name__
+            return f"kernel '{name}' replaces your {kind} of that name"
+        if name not in self.variables and hasattr(builtins, name):
+            return f"kernel '{name}' hides Python's built-in"
+        if keyword.iskeyword(name):
+            return f"'{name}' is a Python keyword, and cannot be called"
+        return ""
 
     def _evaluate(self, call: str) -> object:
         try:

@@ -31,6 +31,7 @@ _STATEMENTS = (
     *("return", "goto", "struct", "union", "enum", "sizeof", "__attribute__"),
     "reqd_work_group_size",
 )
+_IL_KEYWORDS = ("il_cs_2_0", "il_ps_2_0", "end", "endmain", "endfunc", "func")
 
 Words = dict[str, str]
 """Each with the type that a front end shows beside it."""
@@ -91,15 +92,7 @@ def _opencl_words() -> Words:
 
 def _il_words() -> Words:
     registers = (each.value for each in model.File if each.value.startswith("v"))
-    keywords = [
-        "il_cs_2_0",
-        "il_ps_2_0",
-        "end",
-        "endmain",
-        "endfunc",
-        "func",
-        *declarations.DECLARATIONS,
-    ]
+    keywords = [*_IL_KEYWORDS, *declarations.DECLARATIONS]
     words = _typed(opcodes.OPCODES, "opcode") | _typed(registers, "register")
     return words | _typed(keywords, "keyword")
 

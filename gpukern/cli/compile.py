@@ -32,9 +32,8 @@ def _stats(kernels: list[Kernel]) -> str:
 def _html(kernels: list[Kernel]) -> str:
     title = tag("title", ", ".join(each.name for each in kernels))
     head = "<!doctype html><meta charset='utf-8'><meta name='color-scheme' content='light dark'>"
-    return (
-        head + title + page(*(Inspector(each._compiled).render(Detail.SAVED) for each in kernels))
-    )
+    views = [Inspector(each._compiled).render(Detail.SAVED) for each in kernels]
+    return head + title + page(*views)
 
 
 _TEXTS = {

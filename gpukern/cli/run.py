@@ -21,7 +21,7 @@ from gpukern.cli.values import Arguments, read_arguments
 from gpukern.diagnostics import Error
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.run import Run
-from gpukern.runtime.wrappers import array_of
+from gpukern.runtime.wrappers import arrays_of
 from gpukern.storage import is_same_file, make_folder, replace_file
 from gpukern.views.run import bound
 from gpukern.views.stalls import duration
@@ -30,11 +30,8 @@ from gpukern.views.stalls import duration
 def main(request: Namespace) -> Exit:
     kernel = _chosen_kernel(request)
     arguments = read_arguments(kernel._binary, request.values)
-    arrays = {
-        name: array
-        for name, value in arguments.values.items()
-        if name in kernel._binary.written and (array := array_of(value)) is not None
-    }
+    written = kernel._binary.written
+    arrays = {name: each for name, each in arrays_of(arguments.values).items() if name in written}
     paths = _output_paths(request, list(arrays), arguments) if request.out else {}
     with redirect_stdout(sys.stderr if request.json else sys.stdout):
         run = _launch(kernel, arguments, request)
@@ -44,9 +41,10 @@ def main(request: Namespace) -> Exit:
         replace_file(path, file.getvalue())
     findings = run.findings if request.check else []
     report(*findings)
-    print(
-        _as_json(kernel, run, paths, request.check) if request.json else _text(run, arrays, paths)
-    )
+    if request.json:
+        print(_as_json(kernel, run, paths, request.check))
+    else:
+        print(_text(run, arrays, paths))
     return Exit.FINDINGS if findings else Exit.OK
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from gpukern.diagnostics import Error
 from gpukern.exercises.blame import blaming
 from gpukern.images import Image
-from gpukern.runtime.arguments import LAUNCH_KEYWORDS
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.snapshot import Key, Snapshot
+from gpukern.runtime.matching import LAUNCH_KEYWORDS
+from gpukern.runtime.snapshot import Key, Snapshot, as_call
 from gpukern.runtime.wrappers import array_of
 
-KEYWORDS = (*LAUNCH_KEYWORDS, "ignore")
+_KEYWORDS = (*LAUNCH_KEYWORDS, "ignore")
 _SEED = 0
 _USAGE = "each is a gk.Case(x, y, global_size=x.size), written as the kernel's call would be"
 
@@ -28,7 +28,7 @@ class Case:
     """
 
     def __init__(self, /, *args: Any, **keywords: Any) -> None:
-        self._launch = {name: keywords.pop(name) for name in KEYWORDS if name in keywords}
+        self._launch = {name: keywords.pop(name) for name in _KEYWORDS if name in keywords}
         self._by_position, self._by_name = Snapshot(args), Snapshot(keywords)
         if (size := _usual_size(self._arguments())) is not None:
             self._launch.setdefault("global_size", size)
@@ -73,6 +73,5 @@ def _as_case(given: object) -> Case:
 
 
 def called(function: Callable[..., Any], arguments: Mapping[Key, object], **more: Any) -> Any:
-    by_position = [value for key, value in arguments.items() if isinstance(key, int)]
-    by_name = {key: value for key, value in arguments.items() if isinstance(key, str)}
+    by_position, by_name = as_call(arguments)
     return function(*by_position, **by_name, **more)

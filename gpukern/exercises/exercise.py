@@ -23,7 +23,7 @@ from gpukern.runtime.launch import checked_step_limit
 from gpukern.runtime.program import Program
 from gpukern.runtime.run import Run
 from gpukern.runtime.snapshot import Key
-from gpukern.runtime.wrappers import array_of
+from gpukern.runtime.wrappers import array_of, arrays_of
 from gpukern.timing import Profile
 from gpukern.views.markup import counted
 
@@ -71,7 +71,8 @@ class Exercise:
         self, kernel: Kernel | Program, *, global_size: object = None, local_size: object = None
     ) -> Grade:
         """A size replaces the cases' own. It may be a function of the kernel's arguments."""
-        kernel, given = _one_kernel(kernel), {"global_size": global_size, "local_size": local_size}
+        kernel = _one_kernel(kernel)
+        given = {"global_size": global_size, "local_size": local_size}
         sizes = {name: size for name, size in given.items() if size is not None}
         if self._target and kernel.target != self._target:
             return Grade(False, [f"Compile it for {self._target}, not for {kernel.target}."])
@@ -87,7 +88,7 @@ class Exercise:
     def _try(
         self, kernel: Kernel, case: Case, sizes: Mapping[str, object]
     ) -> tuple[list[str], list[Mistake]]:
-        wanted, before = self._expected(case), _arrays(case._arguments())
+        wanted, before = self._expected(case), arrays_of(case._arguments())
         keywords = _keywords(case, sizes)
         try:
             run, after = _checked_run(kernel, case, keywords)
@@ -102,10 +103,10 @@ class Exercise:
     def _expected(self, case: Case) -> Arrays:
         arguments = case._arguments()
         with blaming("the exercise's reference", _SAME_ARGUMENTS):
-            arrays, result = _arrays(arguments), called(self._reference, arguments)
-        results = () if result is None else result if isinstance(result, tuple) else (result,)
-        if any(result is each for each in arrays.values()):
+            arrays, result = arrays_of(arguments), called(self._reference, arguments)
+        if result is None or any(result is each for each in arrays.values()):
             return arrays
+        results = result if isinstance(result, tuple) else (result,)
         for key, value in zip(reversed(arrays), reversed(results), strict=False):
             if np.size(value) != arrays[key].size or len(results) > len(arrays):
                 message = f"the reference returns {describe(value)} for {describe(arrays[key])}"
@@ -136,10 +137,6 @@ def _one_kernel(given: object) -> Kernel:
     return given
 
 
-def _arrays(arguments: Mapping[Key, object]) -> Arrays:
-    return {key: each for key, value in arguments.items() if (each := array_of(value)) is not None}
-
-
 def _keywords(case: Case, sizes: Mapping[str, object]) -> dict[str, object]:
     chosen = {}
     for name, size in sizes.items():
@@ -160,7 +157,7 @@ def _checked_run(kernel: Kernel, case: Case, keywords: dict[str, object]) -> tup
         called(kernel, case._arguments(), **(limit | keywords))
         arguments = case._arguments()
         run = called(kernel, arguments, check=True, **keywords)
-    return run, _arrays(arguments)
+    return run, arrays_of(arguments)
 
 
 def _name(kernel: Kernel, key: Key) -> str:

@@ -46,12 +46,11 @@ class Limit:
             return False, f"This chip has no {self.name}: compile the kernel for a VLIW chip."
         holds, words = _RELATIONS[self.relation]
         fact = f"{self.name} is {_shown(value)}"
-        demand = (
-            "0" if (self.relation, self.bound) == ("<=", 0) else f"{words} {_shown(self.bound)}"
-        )
-        if holds(value, self.bound):
-            return True, f"{fact}, as required" + f" ({demand})" * (demand != "0") + "."
-        return False, f"{fact}, but must be {demand}."
+        must_be_zero = (self.relation, self.bound) == ("<=", 0)
+        demand = "0" if must_be_zero else f"{words} {_shown(self.bound)}"
+        if not holds(value, self.bound):
+            return False, f"{fact}, but must be {demand}."
+        return True, f"{fact}, as required." if must_be_zero else f"{fact}, as required ({demand})."
 
 
 def _shown(number: float) -> str:

@@ -35,7 +35,8 @@ def mistakes(
     for place in map(tuple, places[:_EXAMPLES].tolist()):
         element = f"{name}[{', '.join(map(str, place))}]"
         lines.append(f"  {element} is {got[place]!s}, not {wanted[place]!s}")
-    lines += filter(None, [_guess(got, wanted, before, is_wrong, tolerance)])
+    if guess := _guess(got, wanted, before, is_wrong, tolerance):
+        lines.append(guess)
     yield Mistake(name, is_wrong, "\n".join(lines))
 
 

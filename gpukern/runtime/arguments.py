@@ -18,17 +18,17 @@ from numpy.typing import NDArray
 
 from gpukern.binary import Binary
 from gpukern.chips import round_up
-from gpukern.diagnostics import LaunchError, did_you_mean
+from gpukern.diagnostics import LaunchError
 from gpukern.emulator import AddressSpace, Buffer, Region
 from gpukern.images import Image, Sampler
 from gpukern.runtime import images
 from gpukern.runtime.dtypes import constant_bytes, describe, dtype_of, matches, value_bytes
+from gpukern.runtime.matching import by_parameter
 from gpukern.runtime.messages import Mailbox
 from gpukern.runtime.wrappers import Local, Raw
 from gpukern.settings import whole_number
-from gpukern.signature import MESSAGE_BUFFER, Kind, Parameter, Signature
+from gpukern.signature import MESSAGE_BUFFER, Kind, Parameter
 
-LAUNCH_KEYWORDS = ("global_size", "local_size", "global_offset", "engine", "max_steps")
 _ELEMENT_BYTES = 16
 
 
@@ -73,44 +73,11 @@ class Bound:
 
 def bind(binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]) -> Bound:
     binder = _Binder(binary)
-    for number, value in _match(binary, args, kwargs).items():
+    for number, value in by_parameter(binary, args, kwargs).items():
         parameter = binary.signature.parameters[number]
-        method = _Binder.image2d if parameter.is_image else _BINDERS[parameter.kind]
+        method = _Binder.opencl_image if parameter.is_image else _BINDERS[parameter.kind]
         method(binder, number, parameter, value)
     return binder.finish()
-
-
-def usage(signature: Signature) -> str:
-    names = [each.name + "=..." * signature.plain for each in signature.explicit]
-    names += [] if any(p.kind is Kind.OUTPUT for p in signature.parameters) else ["global_size=..."]
-    return f"{signature.name}({', '.join(names)})"
-
-
-def _match(
-    binary: Binary, args: Sequence[object], kwargs: Mapping[str, object]
-) -> dict[int, object]:
-    signature = binary.signature
-    names = [each.name for each in signature.explicit]
-    call = f"call it as {usage(signature)}"
-    if args and signature.plain:
-        raise LaunchError(f"'{signature.name}' is plain IL, and takes arguments by name", hint=call)
-    if len(args) > len(names):
-        takes = f"{len(names)} argument{'s' * (len(names) != 1)}"
-        raise LaunchError(f"'{signature.name}' takes {takes}, but got {len(args)}", hint=call)
-    given = dict(zip(names, args, strict=False))
-    for name, value in kwargs.items():
-        if name not in names:
-            hint = did_you_mean(name, [*names, *LAUNCH_KEYWORDS], call)
-            raise LaunchError(f"'{signature.name}' has no argument '{name}'", hint=hint)
-        if name in given:
-            raise LaunchError(f"argument '{name}' is given twice", hint=call)
-        given[name] = value
-    required = binary.needed if signature.plain else names
-    if missing := [f"'{name}'" for name in required if name not in given]:
-        what = f"argument{'s' * (len(missing) > 1)} {', '.join(missing)}"
-        raise LaunchError(f"'{signature.name}' is missing {what}", hint=call)
-    numbered = enumerate(signature.parameters)
-    return {number: given[each.name] for number, each in numbered if each.name in given}
 
 
 class _Binder:
@@ -160,7 +127,7 @@ class _Binder:
         """Put these after its address."""
         self.values[parameter.offset + 4] = struct.pack(f"<{len(words)}I", *words)
 
-    def image2d(self, number: int, parameter: Parameter, value: object) -> None:
+    def opencl_image(self, number: int, parameter: Parameter, value: object) -> None:
         if not isinstance(value, Image):
             message = f"argument '{parameter.name}' is an image, but got {describe(value)}"
             raise LaunchError(message, hint="pass gk.Image(array)")
@@ -259,11 +226,12 @@ class _Binder:
         self.buffers[number] = Buffer(name, np.ascontiguousarray(array), max(1, unit), is_written)
 
     def _check_writable(self, name: str, array: NDArray[Any]) -> None:
-        is_written = name in self.binary.written
-        if is_written and not array.flags.writeable:
+        if name not in self.binary.written:
+            return
+        if not array.flags.writeable:
             message = f"the kernel writes argument '{name}', but the array is read-only"
             raise LaunchError(message, hint="pass a copy: array.copy()")
-        if is_written and not array.flags.c_contiguous:
+        if not array.flags.c_contiguous:
             message = f"the kernel writes argument '{name}', but the array is not C-contiguous"
             raise LaunchError(message, hint="pass np.ascontiguousarray(array), and read that back")
 
@@ -279,13 +247,9 @@ class _Binder:
             is_array = parameter.kind in (Kind.GLOBAL, Kind.CONSTANT, Kind.UAV, Kind.GLOBAL_BUFFER)
             if is_array and parameter.slot is None:
                 self.values[parameter.offset] = memory.address(number).to_bytes(4, "little")
-        end = max((offset + len(data) for offset, data in self.values.items()), default=0)
-        arguments = bytearray(round_up(end, _ELEMENT_BYTES))
-        for offset, data in self.values.items():
-            arguments[offset : offset + len(data)] = data
         return Bound(
             memory,
-            bytes(arguments),
+            self._argument_bytes(),
             self.local_regions,
             self.lds_bytes,
             self.warnings,
@@ -295,6 +259,13 @@ class _Binder:
             self.canvases,
             mailbox.delivering(memory) if mailbox else nullcontext(),
         )
+
+    def _argument_bytes(self) -> bytes:
+        end = max((offset + len(data) for offset, data in self.values.items()), default=0)
+        arguments = bytearray(round_up(end, _ELEMENT_BYTES))
+        for offset, data in self.values.items():
+            arguments[offset : offset + len(data)] = data
+        return bytes(arguments)
 
     def _add_implicit(self) -> Mailbox | None:
         mailbox = None
@@ -381,15 +352,11 @@ def _extents(parameter: Parameter, array: NDArray[Any]) -> tuple[int, ...]:
 def _check_promises(a: Parameter, b: Parameter, first: NDArray[Any], second: NDArray[Any]) -> None:
     """The compiler moved loads and stores on the strength of these."""
     for parameter in (a, b):
-        promise = (
-            "__constant" if parameter.kind is Kind.CONSTANT else "restrict" * parameter.restrict
-        )
-        if promise and np.may_share_memory(first, second):
-            message = (
-                f"arguments '{a.name}' and '{b.name}' overlap, but '{parameter.name}' is {promise}"
-            )
-            hint = (
-                f"pass a copy, or compile without {promise}"
-                + " and -fno-alias" * parameter.restrict
-            )
-            raise LaunchError(message, hint=hint)
+        is_constant = parameter.kind is Kind.CONSTANT
+        if (is_constant or parameter.restrict) and np.may_share_memory(first, second):
+            promise = "__constant" if is_constant else "restrict"
+            overlap = f"arguments '{a.name}' and '{b.name}' overlap"
+            hint = f"pass a copy, or compile without {promise}"
+            if parameter.restrict:
+                hint += " and -fno-alias"
+            raise LaunchError(f"{overlap}, but '{parameter.name}' is {promise}", hint=hint)

@@ -25,10 +25,8 @@ def is_checked(check: object, engine: object) -> bool:
 def checks_for(binary: Binary, ignore: object, unset: Mapping[int, Unset]) -> Checks:
     known = [each.name for each in binary.signature.explicit]
     known += [each.name for each in binary.variables] + [each.name for each in unset.values()]
-    is_list = isinstance(ignore, list | tuple | set | frozenset | range)
-    entries = ignore if is_list and isinstance(ignore, Collection) else [ignore]
     lines, names = set(), set()
-    for entry in () if ignore is None else entries:
+    for entry in _entries(ignore):
         if isinstance(entry, str):
             names.add(_known(entry, known, binary))
         elif (line := whole_number(entry)) is not None and line > 0:
@@ -36,6 +34,12 @@ def checks_for(binary: Binary, ignore: object, unset: Mapping[int, Unset]) -> Ch
         else:
             raise LaunchError(f"cannot ignore {entry!r}", hint=_USAGE)
     return Checks(frozenset(lines), frozenset(names), unset)
+
+
+def _entries(ignore: object) -> Collection[object]:
+    if isinstance(ignore, list | tuple | set | frozenset | range):
+        return ignore
+    return () if ignore is None else [ignore]
 
 
 def _known(name: str, known: list[str], binary: Binary) -> str:

@@ -90,8 +90,9 @@ def value_bytes(name: str, value: object, type_: DataType) -> bytes:
         number = _number(name, value, type_)
         widened = dtype if dtype.itemsize >= 4 or dtype.kind == "f" else np.dtype(np.int32)
         return np.array(number, widened).tobytes()
-    is_sequence = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-    items = value if isinstance(value, Sequence) and is_sequence else [value] * type_.lanes
+    items: Sequence[object] = [value] * type_.lanes
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        items = value
     if len(items) != type_.lanes:
         message = f"argument '{name}' is a {type_}, but got {len(items)} numbers"
         raise LaunchError(message, hint=f"pass {type_.lanes}")

@@ -13,10 +13,8 @@ from gpukern import emulator
 from gpukern.binary import Binary
 from gpukern.chips import divide_up
 from gpukern.diagnostics import LaunchError
-from gpukern.emulator import ENGINES
 from gpukern.runtime import geometry
 from gpukern.runtime.arguments import Bound, bind
-from gpukern.runtime.geometry import show
 from gpukern.runtime.progress import ProgressBar
 from gpukern.runtime.run import Run
 from gpukern.settings import config, whole_number
@@ -58,16 +56,8 @@ def launch(build: Build, request: Request, checks: emulator.Checks | None = None
     bound, grid = prepare(binary, request)
     usual = config.max_steps if checks is None else checked_step_limit()
     max_steps = step_limit(request.max_steps, usual)
-    if not isinstance(request.engine, str) or request.engine not in ENGINES:
-        hint = f"it is one of {', '.join(map(repr, ENGINES))}"
-        raise LaunchError(f"there is no engine {request.engine!r}", hint=hint)
-    if grid.is_guessed and bound.lds_bytes:
-        bound.warnings.append(
-            f"'{binary.signature.name}' uses local memory, but has no local_size; "
-            f"it runs in groups of {show(grid.local_size)}"
-        )
-    for message in bound.warnings:
-        _warn(message)
+    engine = _checked_engine(request.engine)
+    _warn_before(binary, bound, grid)
     name, started = binary.signature.name, time.perf_counter()
     with closing(ProgressBar(name, "groups")) as bar, bound.messages:
         outcome = emulator.run(
@@ -81,18 +71,44 @@ def launch(build: Build, request: Request, checks: emulator.Checks | None = None
             samplers=bound.samplers,
             max_steps=max_steps,
             progress=bar.show,
-            engine=request.engine,
+            engine=engine,
             threads=config.threads,
             checks=checks,
         )
     for message in bound.copy_back():
         _warn(message)
-    written = tuple(p.name for p in binary.signature.explicit if p.name in binary.written)
     seconds = time.perf_counter() - started
-    sizes, trace = (grid.global_size, grid.local_size), outcome.trace
-    previews = tuple(Preview.of(*each) for each in bound.arrays(written))
-    facts = (name, binary.chip.name, outcome.engine, *sizes, written, seconds)
-    return Run(*facts, build, trace, previews, outcome.findings)
+    written = tuple(p.name for p in binary.signature.explicit if p.name in binary.written)
+    return Run(
+        name=name,
+        target=binary.chip.name,
+        engine=outcome.engine,
+        global_size=grid.global_size,
+        local_size=grid.local_size,
+        written=written,
+        host_seconds=seconds,
+        _build=build,
+        _trace=outcome.trace,
+        _previews=tuple(Preview.of(*each) for each in bound.arrays(written)),
+        _findings=outcome.findings,
+    )
+
+
+def _checked_engine(given: object) -> str:
+    if not isinstance(given, str) or given not in emulator.ENGINES:
+        hint = f"it is one of {', '.join(map(repr, emulator.ENGINES))}"
+        raise LaunchError(f"there is no engine {given!r}", hint=hint)
+    return given
+
+
+def _warn_before(binary: Binary, bound: Bound, grid: geometry.Geometry) -> None:
+    for message in bound.warnings:
+        _warn(message)
+    if grid.is_guessed and bound.lds_bytes:
+        _warn(
+            f"'{binary.signature.name}' uses local memory, but has no local_size; "
+            f"it runs in groups of {geometry.show(grid.local_size)}"
+        )
 
 
 def _warn(message: str) -> None:

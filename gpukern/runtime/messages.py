@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import sys
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from gpukern import abi
 from gpukern.binary import Binary
 from gpukern.diagnostics import KernelFault
 from gpukern.emulator import AddressSpace
+from gpukern.runtime.printf import as_c_prints
 from gpukern.signature import C_CONVERSION, Message, Placeholder
 
 _WORD = 4
@@ -61,8 +61,10 @@ class Mailbox:
 
     def _failure(self, fault: KernelFault, number: int, memory: AddressSpace) -> KernelFault:
         item = fault.work_item or (0,)
-        blank = _Record((*item, 0, 0)[2::-1], self._messages[number - 1], b"")
-        record = next((each for each in self._records() if each[:2] == blank[:2]), blank)
+        x, y, z = (*item, 0, 0)[:3]
+        blank = _Record((z, y, x), self._messages[number - 1], b"")
+        own = (each for each in self._records() if each.place == blank.place)
+        record = next((each for each in own if each.message == blank.message), blank)
         who = item[0] if len(item) == 1 else item
         message = f"work-item {who} fails an assertion: {self._text(record, memory)}"
         return KernelFault(message, fault.diagnostics[0].location, work_item=fault.work_item)
@@ -96,7 +98,7 @@ class Mailbox:
         if style := _C_STYLE.fullmatch(placeholder.format):
             if style["letter"] == "s":
                 return placeholder.format % self._string(int(lanes[0]), memory)
-            return ",".join(_as_c_prints(style, lane) for lane in lanes.tolist())
+            return ",".join(as_c_prints(style, lane) for lane in lanes.tolist())
         spec = placeholder.format
         texts = [format(lane.item(), spec) if spec else str(lane) for lane in lanes]
         return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
@@ -112,52 +114,3 @@ class Mailbox:
 
 def _words(placeholder: Placeholder) -> int:
     return placeholder.lanes * max(1, np.dtype(placeholder.dtype).itemsize // _WORD)
-
-
-def _as_c_prints(style: re.Match[str], value: int | float) -> str:
-    """Python's `%` differs from C's in too many corners to be given more than the digits."""
-    flags, letter = style["flags"], style["letter"]
-    precision = None if style["precision"] is None else int(style["precision"] or 0)
-    if letter == "c":
-        prefix, digits, may_zero_fill = "", chr(int(value) % 256), False
-    elif isinstance(value, float):
-        prefix = "0x" * (letter in "aA" and math.isfinite(value))
-        digits = _float_digits(abs(value), letter.lower(), precision, "#" in flags)
-        may_zero_fill = math.isfinite(value)
-    else:
-        prefix = "0x" * (letter == "p" or (letter in "xX" and "#" in flags and value != 0))
-        digits = _integer_digits(abs(value), letter, precision, "#" in flags)
-        may_zero_fill = precision is None
-    if letter not in "ouxXpc":
-        positive = "+" if "+" in flags else " " * (" " in flags)
-        prefix = ("-" if math.copysign(1, value) < 0 else positive) + prefix
-    width = int(style["width"] or 0)
-    if "0" in flags and "-" not in flags and may_zero_fill:
-        digits = digits.rjust(width - len(prefix), "0")
-    text = (prefix + digits).upper() if letter.isupper() else prefix + digits
-    return text.ljust(width) if "-" in flags else text.rjust(width)
-
-
-def _integer_digits(value: int, letter: str, precision: int | None, is_alternate: bool) -> str:
-    base = {"o": "o", "x": "x", "X": "x", "p": "x"}.get(letter, "d")
-    digits = (format(value, base) if value else "").rjust(
-        1 if precision is None else precision, "0"
-    )
-    return "0" * (is_alternate and letter == "o" and not digits.startswith("0")) + digits
-
-
-def _float_digits(value: float, letter: str, precision: int | None, is_alternate: bool) -> str:
-    if letter != "a":
-        return format(
-            value, f"{'#' * is_alternate}.{6 if precision is None else precision}{letter}"
-        )
-    if not math.isfinite(value):
-        return str(value)
-    significand, exponent = value.hex().removeprefix("0x").split("p")
-    whole, fraction = significand.split(".")
-    if precision is not None and precision < len(fraction):
-        scaled = round(int(whole + fraction, 16) / 16 ** (len(fraction) - precision))
-        digits = format(scaled, f"0{precision + 1}x")
-        whole, fraction = digits[0], digits[1:]
-    fraction = fraction.rstrip("0").ljust(precision or 0, "0")
-    return f"{whole}{'.' * bool(fraction or is_alternate)}{fraction}p{exponent}"

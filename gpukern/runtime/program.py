@@ -22,15 +22,13 @@ from gpukern.files import saved
 from gpukern.files.contents import Contents, Recipe
 from gpukern.il.model import Module
 from gpukern.options import parse_options
+from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.dtypes import describe, dtype_of
-from gpukern.runtime.kernel import Compiled, Kernel
+from gpukern.runtime.errors import NotFound
+from gpukern.runtime.kernel import Kernel
 from gpukern.settings import config
 from gpukern.signature import DataType
 from gpukern.text import decode, read_source, source_from_text
-
-
-class NotFound(Error, KeyError, AttributeError):
-    """Both of Python's own errors for a missing name, so that `hasattr` and `except` work."""
 
 
 class Program:
@@ -77,15 +75,12 @@ class Program:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the kernels and their source to a file, which every later `gk.load` opens."""
         job, builds = self._job, [kernel._compiled for kernel in self._kernels.values()]
-        il = {
-            each.binary.signature.name: each.il for each in builds if each.module or each.saved_il
-        }
-        recipe = Recipe(
-            job.source, job.language, list(job.options.words), job.name, dict(job.headers)
-        )
-        saved.write(
-            Contents([each.binary for each in builds], il, self._structs, recipe), _path(path)
-        )
+        with_il = [each for each in builds if each.module or each.saved_il]
+        il = {each.binary.signature.name: each.il for each in with_il}
+        words, headers = list(job.options.words), dict(job.headers)
+        recipe = Recipe(job.source, job.language, words, job.name, headers)
+        contents = Contents([each.binary for each in builds], il, self._structs, recipe)
+        saved.write(contents, _path(path))
 
     def __getitem__(self, name: str) -> Kernel:
         if name in self._refused:

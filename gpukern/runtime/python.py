@@ -14,15 +14,16 @@ import numpy as np
 
 from gpukern.chips import Chip, find_chip
 from gpukern.compiler import Job
-from gpukern.diagnostics import CompileError, Diagnostic, LaunchError, did_you_mean
+from gpukern.diagnostics import CompileError, Diagnostic, LaunchError
 from gpukern.frontends.dsl import Specialization, forms, language
 from gpukern.frontends.dsl.captures import Captures
 from gpukern.frontends.dsl.forms import ArrayOf, Fixed, Form
 from gpukern.frontends.dsl.source import Definition, UnknownName, define
 from gpukern.options import parse_options
-from gpukern.runtime.arguments import LAUNCH_KEYWORDS
+from gpukern.runtime.compiled import Compiled, retargeted
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.kernel import Call, Compiled, Kernel, retargeted
+from gpukern.runtime.kernel import Call, Kernel
+from gpukern.runtime.matching import check_complete, check_known
 from gpukern.runtime.wrappers import Local, Raw
 from gpukern.settings import config, whole_number
 from gpukern.views.inspector import Inspector
@@ -110,10 +111,15 @@ class PythonKernel(Kernel):
         other._builds = dict(self._builds)
         return other
 
+    @property
+    def _is_settled(self) -> bool:
+        """Whether it is known which build to show."""
+        return self._shown is not None or not self._open_parameters(self._defaults)
+
     def _build_if_settled(self) -> None:
         """So that mistakes show at once. A name may still be defined before the first launch."""
         with suppress(UnknownName):
-            if self._shown is not None or not self._open_parameters(self._defaults):
+            if self._is_settled:
                 self._build(self._shown_forms())
 
     def _shown_forms(self) -> Forms:
@@ -149,9 +155,7 @@ class PythonKernel(Kernel):
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         given = self._defaults | self._bind(args, kwargs)
-        if missing := [f"'{name}'" for name in self._parameters if name not in given]:
-            what = f"argument{'s' * (len(missing) > 1)} {', '.join(missing)}"
-            raise LaunchError(f"'{self.name}' is missing {what}", hint=self._usage)
+        check_complete(self.name, self._parameters, given, self._usage)
         key = self._forms(given)
         compiled, self._shown = self._checked_build(key), key
         by_name = dict(zip(self._parameters, key, strict=True))
@@ -167,9 +171,7 @@ class PythonKernel(Kernel):
 
     def _bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, object]:
         for name in kwargs:
-            if name not in self._parameters:
-                hint = did_you_mean(name, [*self._parameters, *LAUNCH_KEYWORDS], self._usage)
-                raise LaunchError(f"'{self.name}' has no argument '{name}'", hint=hint)
+            check_known(self.name, name, self._parameters, self._usage)
         try:
             return self._definition.signature.bind_partial(*args, **kwargs).arguments
         except TypeError as error:
@@ -194,18 +196,16 @@ class PythonKernel(Kernel):
         raise LaunchError(f"argument '{name}' cannot be {describe(value)}", hint=_advice(value))
 
     @property
-    def _is_settled(self) -> bool:
-        return bool(self._builds) and (
-            self._shown is not None or not self._open_parameters(self._defaults)
-        )
+    def _is_built(self) -> bool:
+        return bool(self._builds) and self._is_settled
 
     def __repr__(self) -> str:
-        if self._is_settled:
+        if self._is_built:
             return super().__repr__()
         return f"<Kernel {self.name} for {self.target}: compiled when it gets its arguments>"
 
     def _view(self) -> Inspector | None:
-        return super()._view() if self._is_settled else None
+        return super()._view() if self._is_built else None
 
 
 def _declared_forms(definition: Definition) -> dict[str, Form]:
@@ -242,20 +242,20 @@ def _advice(value: object) -> str:
 
 
 def _overlapping(arguments: Mapping[str, object], written: frozenset[str]) -> set[str]:
-    unwrapped = (
-        (n, each.array if isinstance(each, Raw) else each) for n, each in arguments.items()
-    )
-    arrays = {name: each for name, each in unwrapped if isinstance(each, np.ndarray)}
+    """The names of the arrays that may share memory with another, where one of them is written."""
+    given = {
+        name: each.array if isinstance(each, Raw) else each for name, each in arguments.items()
+    }
+    arrays = {name: each for name, each in given.items() if isinstance(each, np.ndarray)}
     shared: set[str] = set()
-    for pair in itertools.permutations(arrays, 2):
-        target, other = (arrays[name] for name in pair)
-        if pair[0] not in written or not np.may_share_memory(target, other):
+    for target, other in itertools.permutations(arrays, 2):
+        if target not in written or not np.may_share_memory(arrays[target], arrays[other]):
             continue
-        if other.flags.c_contiguous:
-            shared.update(pair)
-        elif pair[1] not in written and np.shares_memory(target, other):
+        if arrays[other].flags.c_contiguous:
+            shared |= {target, other}
+        elif other not in written and np.shares_memory(arrays[target], arrays[other]):
             # The launch would read a packed copy, which does not see the writes.
-            message = f"'{pair[1]}' is not C-contiguous, and overlaps '{pair[0]}', which is written"
+            message = f"'{other}' is not C-contiguous, and overlaps '{target}', which is written"
             raise LaunchError(message, hint="pass its .copy(), or index the whole array instead")
     return shared
 

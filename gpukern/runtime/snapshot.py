@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpukern.diagnostics import Error
 from gpukern.images import Image
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.wrappers import Raw, array_of
+from gpukern.runtime.wrappers import Raw, arrays_of
 
 Key = int | str
 """An argument's position, or its keyword."""
@@ -41,7 +41,7 @@ class Snapshot:
         self._order = list(given)
         self._blocks: list[NDArray[np.uint8]] = []
         self._places: dict[Key, _Place] = {}
-        arrays = {key: each for key in given if (each := array_of(given[key])) is not None}
+        arrays = arrays_of(given)
         for group in _overlapping(arrays):
             self._add_block(group)
         self._wrappers = {k: type(given[k]) for k in arrays if isinstance(given[k], Raw | Image)}
@@ -69,6 +69,12 @@ class Snapshot:
             array = place.within(blocks)
             values[key] = self._wrappers[key](array) if key in self._wrappers else array
         return {key: values[key] for key in self._order}
+
+
+def as_call(arguments: Mapping[Key, object]) -> tuple[list[Any], dict[str, Any]]:
+    """Those that go by position, and those that go by name."""
+    by_position = [value for key, value in arguments.items() if isinstance(key, int)]
+    return by_position, {key: value for key, value in arguments.items() if isinstance(key, str)}
 
 
 def _keyed(args: object) -> dict[Key, Any]:

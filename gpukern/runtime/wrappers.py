@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpukern.images import Image
+
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,7 @@ def array_of(value: object) -> NDArray[Any] | None:
     """The array of numbers that an argument is, or wraps."""
     array = value.array if isinstance(value, Raw | Image) else value
     return array if isinstance(array, np.ndarray) and not array.dtype.hasobject else None
+
+
+def arrays_of(arguments: Mapping[_Key, object]) -> dict[_Key, NDArray[Any]]:
+    return {key: each for key, value in arguments.items() if (each := array_of(value)) is not None}

@@ -17,7 +17,7 @@ from gpukern.runtime.progress import ProgressBar
 from gpukern.settings import config
 from gpukern.sweeps import workers
 from gpukern.sweeps.agreement import Referee
-from gpukern.sweeps.plan import Plan
+from gpukern.sweeps.plan import Given, Plan, Swept
 from gpukern.sweeps.results import Sweep
 from gpukern.sweeps.trial import Outcome
 from gpukern.sweeps.variants import Variant
@@ -79,21 +79,8 @@ def sweep(
         raise Error(f"gk.sweep has no keyword '{name}'", hint=hint)
     if max_steps is None and not check:
         max_steps = config.max_steps  # A worker has a configuration of its own.
-    swept = {
-        "kernel": kernel,
-        "targets": targets,
-        "options": options,
-        "defines": defines,
-        "constants": constants,
-        "local_sizes": local_sizes,
-    }
-    given = {
-        "source": source,
-        "args": args,
-        "global_size": global_size,
-        "local_size": local_size,
-        "where": where,
-    }
+    swept = Swept(kernel, targets, options, defines, constants, local_sizes)
+    given = Given(source, args, global_size, local_size, where)
     launch = {
         "global_offset": global_offset,
         "engine": engine,

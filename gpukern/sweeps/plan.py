@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,23 +21,41 @@ from gpukern.sweeps.trial import Outcome, Trial
 from gpukern.sweeps.variants import Dependent, Variant, choices, combinations, named_choices
 
 
+class Swept(NamedTuple):
+    """The keywords that list values to try, unchecked."""
+
+    kernel: object
+    targets: object
+    options: object
+    defines: Mapping[str, object] | None
+    constants: Mapping[str, object] | None
+    local_sizes: object
+
+
+class Given(NamedTuple):
+    """The keywords that may be functions of those values, unchecked."""
+
+    source: object
+    args: object
+    global_size: object
+    local_size: object
+    where: object
+
+
 class Plan:
-    def __init__(
-        self, swept: Mapping[str, Any], given: Mapping[str, Any], launch: Mapping[str, Any]
-    ) -> None:
-        """`swept` are the keywords that list values, and `given` those that may be functions."""
-        self._defines = named_choices("defines", swept["defines"])
-        self._constants = named_choices("constants", swept["constants"])
+    def __init__(self, swept: Swept, given: Given, launch: Mapping[str, Any]) -> None:
+        self._defines = named_choices("defines", swept.defines)
+        self._constants = named_choices("constants", swept.constants)
         _check_choices(swept, given)
         names = ["kernel", "target", "options", *self._defines, *self._constants]
-        self._source = Dependent.of("source", given["source"], [*names, "local_size"])
-        self._local_size = Dependent.of("local_size", given["local_size"], names)
-        self._args, self._global_size, self._where = (
-            Dependent.of(keyword, given[keyword], [*names, "local_size"])
-            for keyword in ("args", "global_size", "where")
-        )
-        self._subject = subject_of(given["source"]) if self._source.reads is None else None
-        self._snapshot = Snapshot(given["args"]) if self._args.reads is None else None
+        with_size = [*names, "local_size"]
+        self._source = Dependent.of("source", given.source, with_size)
+        self._local_size = Dependent.of("local_size", given.local_size, names)
+        self._args = Dependent.of("args", given.args, with_size)
+        self._global_size = Dependent.of("global_size", given.global_size, with_size)
+        self._where = Dependent.of("where", given.where, with_size)
+        self._subject = subject_of(given.source) if self._source.reads is None else None
+        self._snapshot = Snapshot(given.args) if self._args.reads is None else None
         self._launch = launch
         self._check_language()
         self.axes = self._axes(swept)
@@ -48,16 +66,16 @@ class Plan:
             hint = "constants= sweeps a Python kernel's gk.Const parameters, or any argument"
             raise Error("only OpenCL C has macros for defines= to set", hint=hint)
 
-    def _axes(self, swept: Mapping[str, Any]) -> dict[str, list[Any]]:
+    def _axes(self, swept: Swept) -> dict[str, list[Any]]:
         own = self._subject.job.chip.name if self._subject else config.target
-        targets = choices("targets", own if swept["targets"] is None else swept["targets"])
+        targets = choices("targets", own if swept.targets is None else swept.targets)
         return {
-            "kernel": choices("kernel", swept["kernel"]),
+            "kernel": choices("kernel", swept.kernel),
             "target": list(map(_chip_name, targets)),
-            "options": list(map(_option_text, choices("options", swept["options"]))),
+            "options": list(map(_option_text, choices("options", swept.options))),
             **self._defines,
             **self._constants,
-            "local_size": choices("local_sizes", swept["local_sizes"]),
+            "local_size": choices("local_sizes", swept.local_sizes),
         }
 
     def variants(self) -> list[Variant]:
@@ -112,17 +130,17 @@ class Plan:
         )
 
 
-def _check_choices(swept: Mapping[str, Any], given: Mapping[str, Any]) -> None:
-    if both := [name for name in swept["defines"] or () if name in (swept["constants"] or ())]:
+def _check_choices(swept: Swept, given: Given) -> None:
+    if both := [name for name in swept.defines or () if name in (swept.constants or ())]:
         raise Error(f"'{both[0]}' is both a define and a constant", hint="rename one of them")
-    if given["local_size"] is not None and swept["local_sizes"] is not None:
+    if given.local_size is not None and swept.local_sizes is not None:
         raise Error("local_size and local_sizes are both given", hint="leave out one of them")
-    if isinstance(given["local_size"], list | range):
+    if isinstance(given.local_size, list | range):
         hint = "local_sizes=[...] tries several; one size is an int or a tuple"
         raise Error("local_size cannot be a list here", hint=hint)
-    if not (given["where"] is None or callable(given["where"])):
+    if not (given.where is None or callable(given.where)):
         raise Error("where must be a function", hint="write where=lambda TILE: TILE < 32, say")
-    if not all(isinstance(each, str | None) for each in choices("kernel", swept["kernel"])):
+    if not all(isinstance(each, str | None) for each in choices("kernel", swept.kernel)):
         hint = "a kernel itself goes first, in place of the source"
         raise Error("kernel= takes a name, or a list of names", hint=hint)
 

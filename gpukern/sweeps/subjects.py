@@ -13,8 +13,9 @@ from gpukern.compiler import Job, detect_language
 from gpukern.diagnostics import CompileError, Error, did_you_mean
 from gpukern.frontends.dsl.source import Definition
 from gpukern.options import Options, parse_options
+from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.kernel import Compiled, Kernel
+from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.program import Program, chip_for, source_file
 from gpukern.runtime.python import PythonKernel, group_size_of
 
@@ -55,7 +56,7 @@ class _Text:
             if job.only and not program.kernels:  # To say which kernels it does have.
                 program = Program(replace(job, only=""))
             self._last = job, program
-        return chosen_kernel(self._last[1].kernels, recipe.name or job.only)
+        return _chosen_kernel(self._last[1].kernels, recipe.name or job.only)
 
 
 @dataclass
@@ -67,7 +68,7 @@ class _MachineCode:
 
     def kernel(self, recipe: Recipe) -> Kernel:
         built = {name: Compiled(self.job, None, each) for name, each in self.binaries.items()}
-        kernel = chosen_kernel({name: Kernel(each) for name, each in built.items()}, recipe.name)
+        kernel = _chosen_kernel({name: Kernel(each) for name, each in built.items()}, recipe.name)
         if recipe.words or recipe.chip.name != kernel.target:
             return kernel.with_options(recipe.chip, recipe.words)
         return kernel
@@ -84,10 +85,10 @@ class _Function:
         size = self.group_size and (group_size_of(recipe.local_size) or self.group_size)
         job = _adjusted(self.job, recipe)
         kernel = PythonKernel(self.definition, job, size, self.defaults)
-        return chosen_kernel({kernel.name: kernel}, recipe.name)
+        return _chosen_kernel({kernel.name: kernel}, recipe.name)
 
 
-def chosen_kernel(kernels: Mapping[str, Kernel], name: str | None) -> Kernel:
+def _chosen_kernel(kernels: Mapping[str, Kernel], name: str | None) -> Kernel:
     if name and name in kernels:
         return kernels[name]
     if not name and len(kernels) == 1:

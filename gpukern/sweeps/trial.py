@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from gpukern.diagnostics import Error, LaunchError, did_you_mean
 from gpukern.isa.disassembly import Stats
 from gpukern.runtime.geometry import Sizes
-from gpukern.runtime.kernel import Kernel
-from gpukern.runtime.python import PythonKernel
-from gpukern.runtime.snapshot import Key, Snapshot
-from gpukern.runtime.wrappers import array_of
+from gpukern.runtime.snapshot import Key, Snapshot, as_call
+from gpukern.runtime.wrappers import arrays_of
 from gpukern.sweeps.subjects import Recipe, Subject
 from gpukern.timing import Profile
 
@@ -57,12 +55,9 @@ class Trial:
 
     def _fill(self, outcome: Outcome) -> None:
         kernel = self.subject.kernel(self.recipe)
-        outcome.kernel, names = kernel.name, _parameter_names(kernel)
+        outcome.kernel, names = kernel.name, kernel._parameter_names
         values = self.arguments.copy()
-        args = [value for key, value in values.items() if isinstance(key, int)]
-        named: dict[str, Any] = {
-            key: value for key, value in values.items() if isinstance(key, str)
-        }
+        args, named = as_call(values)
         for name, value in self._constants_for(kernel.name, names).items():
             if name in names[: len(args)]:  # It replaces what `args` has in its place.
                 args[names.index(name)] = value
@@ -73,10 +68,9 @@ class Trial:
         outcome.sizes, outcome.profile = (run.global_size, run.local_size), run.profile
         if self.launch["check"] and run.findings:
             outcome.error = str(run.findings[0])
-        for key, value in values.items():
-            if (array := array_of(value)) is not None:
-                name = names[key] if isinstance(key, int) else key
-                outcome.outputs[key] = Output(name, array, name in run.written)
+        for key, array in arrays_of(values).items():
+            name = names[key] if isinstance(key, int) else key
+            outcome.outputs[key] = Output(name, array, name in run.written)
 
     def _constants_for(self, kernel: str, names: list[str]) -> dict[str, object]:
         for name in self.constants:
@@ -85,9 +79,3 @@ class Trial:
                 hint = did_you_mean(name, names, advice)
                 raise LaunchError(f"'{kernel}' has no parameter '{name}'", hint=hint)
         return {name: value for name, value in self.constants.items() if name in names}
-
-
-def _parameter_names(kernel: Kernel) -> list[str]:
-    if isinstance(kernel, PythonKernel):
-        return list(kernel._parameters)
-    return [each.name for each in kernel._binary.signature.explicit]

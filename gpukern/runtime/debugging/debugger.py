@@ -290,15 +290,16 @@ def _last(locations: Iterable[Location | None]) -> Location | None:
 
 
 def _listed_order(name: str) -> tuple[int, int, int, str]:
+    """By file, number and channel. The special registers have no file, and come last."""
     file, number, _, _ = _REGISTER.findall(name)[0]
-    return "vRTs".find(file or "?") % 5, int(number or 0), ".xyzw".find(name[-1]), name
+    rank = ("v", "R", "T", "s", "").index(file)
+    return rank, int(number or 0), ".xyzw".find(name[-1]), name
 
 
 def _named(values: Mapping[str, _Held], name: str, complaint: str) -> _Held:
     if not isinstance(name, str) or name not in values:
-        hint = did_you_mean(
-            str(name), values, f"there are: {', '.join(list(values)[:20]) or 'none'}"
-        )
+        some = ", ".join(list(values)[:20]) or "none"
+        hint = did_you_mean(str(name), values, f"there are: {some}")
         raise Error(f"{complaint} {name!r}", hint=hint)
     return values[name]
 

@@ -21,24 +21,24 @@ class LineTable:
         self.starts: dict[int, set[Line]] = {}
         module, origins = build.module, build.binary.origins
         self._il = list(module.instructions()) if module else []
-        location, before = module.location if module else None, set[Line]()
+        location = module.location if module else None
+        before: set[Line] = set()
         for address, rows in _steps(build.disassembly.rows):
             known = (origins.get(row.address or 0, Origin()) for row in rows)
             located = sorted((each for each in known if each.location), key=_position)
             lines = {(each.location.file, each.location.line) for each in located if each.location}
             if lines - before and not self._closes_a_branch(located[0], location):
                 self.starts[address] = lines - before
-            location, before = located[0].location if located else location, lines or before
+            if located:
+                location, before = located[0].location, lines
             self.rows[address], self.locations[address] = rows, location
 
     def _closes_a_branch(self, origin: Origin, before: Location | None) -> bool:
         """The code between an `if`'s arms and after them has its line, but is no new visit."""
-        is_if = 0 <= origin.il_index < len(self._il)
-        is_if = is_if and self._il[origin.il_index].opcode.name.startswith("if")
-        return bool(is_if and before and origin.location and origin.location.line < before.line)
-
-    def addresses_of(self, line: Line) -> set[int]:
-        return {address for address, lines in self.starts.items() if line in lines}
+        if not (before and origin.location and 0 <= origin.il_index < len(self._il)):
+            return False
+        is_if = self._il[origin.il_index].opcode.name.startswith("if")
+        return is_if and origin.location.line < before.line
 
     def lines_in(self, file: SourceFile) -> set[int]:
         return {n for lines in self.starts.values() for each, n in lines if each == file}

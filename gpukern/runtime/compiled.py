@@ -1,0 +1,112 @@
+"""One build of a kernel, and the builds that derive from it: to check, to debug, or retargeted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gpukern.binary import Binary, Unset
+from gpukern.chips import find_chip
+from gpukern.compiler import Job, build
+from gpukern.diagnostics import CompileError, Error, SourceFile
+from gpukern.il.model import Module
+from gpukern.il.printer import print_module
+from gpukern.ir import model
+from gpukern.ir.construct.unset import Marks
+from gpukern.ir.printer import print_kernel
+from gpukern.isa.disassembly import Disassembly, disassemble
+from gpukern.options import Options, parse_options
+
+_SOURCE_LANGUAGES = ("opencl", "il", "python")
+_FOR_DEBUGGING = ("-O0", "--arrays", "scratch")
+
+
+@dataclass(frozen=True, eq=False)
+class Compiled:
+    """One build of one kernel. Cache here: a Python kernel moves from one build to another."""
+
+    job: Job
+    """Builds this kernel again, and no other."""
+    module: Module | None
+    binary: Binary
+    saved_il: str = ""
+    """For a kernel from a file, which has no `module`."""
+
+    @classmethod
+    def of(cls, job: Job) -> Compiled:
+        kernels = build(job).kernels
+        if not kernels:
+            hint = "does a macro hide it on this chip, or with these options?"
+            raise CompileError(f"{job.source.name} now has no kernel '{job.only}'", hint=hint)
+        return cls(job, *kernels[0])
+
+    def __deepcopy__(self, memo: object) -> Compiled:
+        return self  # It never changes.
+
+    @cached_property
+    def il(self) -> str:
+        if not (self.module or self.saved_il):
+            hint = "it was given as machine code; see its .isa"
+            raise Error(f"'{self.binary.signature.name}' has no IL", hint=hint)
+        return print_module(self.module) if self.module else self.saved_il
+
+    @cached_property
+    def disassembly(self) -> Disassembly:
+        return disassemble(self.binary)
+
+    @cached_property
+    def marked(self) -> tuple[Compiled | None, dict[int, Unset]]:
+        """The sanitizer's build, if its code differs, and the words that mark unset variables."""
+        if self.module is None or self.language not in _SOURCE_LANGUAGES:
+            return None, {}
+        marks = Marks(self.module)
+        other = Compiled.of(replace(self.job, marks=marks))
+        other = replace(other, job=self.job)
+        unset = {offset: each for each, offset in marks.offsets.items()}
+        return (None if other.binary.code == self.binary.code else other), unset
+
+    @cached_property
+    def for_debugging(self) -> Compiled:
+        """Machine code with no other source stays as it is."""
+        if not self.job.source.text or self.language not in _SOURCE_LANGUAGES:
+            return self
+        options = parse_options([*self.options.words, *_FOR_DEBUGGING])
+        options = replace(options, keeps_variables=True, max_gprs=None, warnings=False)
+        return Compiled.of(replace(self.job, options=options))
+
+    @property
+    def options(self) -> Options:
+        return self.job.options
+
+    @property
+    def language(self) -> str:
+        return self.job.language
+
+    def rebuilt(self, target: object, options: object) -> Compiled:
+        if not self.job.source.text and self.saved_il:  # One of Catalyst's binaries.
+            source = SourceFile(f"the IL of {self.job.source.name}", self.saved_il)
+            job = replace(self.job, source=source, language="il")
+            return Compiled.of(retargeted(job, target, options))
+        if not self.job.source.text:
+            hint = "gk.compile(kernel.isa, target=...) assembles it for another chip of its family"
+            raise CompileError(f"{self.job.source.name} has no source to compile", hint=hint)
+        return Compiled.of(retargeted(self.job, target, options))
+
+    def passes(self) -> list[tuple[str, str]]:
+        stages: list[tuple[str, str]] = []
+
+        def observe(name: str, kernel: model.Kernel) -> None:
+            text = print_kernel(kernel)
+            if not stages or text != stages[-1][1]:
+                stages.append((name, text))
+
+        if self.module:
+            build(replace(self.job, observe=observe))
+        return stages
+
+
+def retargeted(job: Job, target: object, options: object) -> Job:
+    """`None` changes nothing."""
+    chip = job.chip if target is None else find_chip(target)
+    parsed = job.options if options is None else parse_options(options)
+    return replace(job, chip=chip, options=parsed)
