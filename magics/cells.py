@@ -22,6 +22,7 @@ from gpukern.text import source_from_text
 from gpukern.views.view import View
 
 from .flags import Line, parse_line
+from .misplaced import refuse_opencl_as_listing
 
 _OWN_NAME = re.compile(r"(?:;ARGSTART:|;kernel:|\.kernel +)(?:__OpenCL_(\w+)_kernel|(\w+))")
 """Where IL or a listing names its kernel."""
@@ -37,7 +38,7 @@ class Notebook:
         try:
             line = parse_line(line_text)
             job = self._job(language, line, cell)
-            program = Program(job)
+            program = _compiled(job)
             other = None
             if "compare" in line.flags:
                 other = Program(self._job(language, line + parse_line(line.flags["compare"]), cell))
@@ -106,6 +107,15 @@ class Notebook:
             hint = "it is a Python call, in quotes, and its variables come from earlier cells"
             reason = error.msg if isinstance(error, SyntaxError) else error
             raise Error(f'cannot --run "{call}": {reason}', hint=hint) from None
+
+
+def _compiled(job: Job) -> Program:
+    try:
+        return Program(job)
+    except CompileError:
+        if job.language == "isa":
+            refuse_opencl_as_listing(job.source)
+        raise
 
 
 def _print(warnings: Iterable[Diagnostic]) -> None:

@@ -1,10 +1,11 @@
-"""Explains a kernel cell whose magic is missing or too low, which Python would call bad syntax."""
+"""Explains a kernel cell whose magic is missing, too low or the wrong one."""
 
 from __future__ import annotations
 
 import re
 
-from gpukern.diagnostics import Error
+from gpukern.compiler import detect_language
+from gpukern.diagnostics import CompileError, Error, Location, SourceFile
 
 _COMMENT = re.compile(r"\s*(#|//|$)")
 _MAGIC = re.compile(r"(%%?)(opencl|il|isa)(?:\s|$)")
@@ -34,3 +35,13 @@ class MisplacedMagic:
 
 
 refuse_misplaced_magic = MisplacedMagic()
+
+
+def refuse_opencl_as_listing(source: SourceFile) -> None:
+    """For a cell that did not assemble: the assembler's own complaint would not say why."""
+    if detect_language(source) != "opencl":
+        return
+    for number, line in enumerate(source.lines, start=1):
+        if _KERNEL.match(line.strip()):
+            at, hint = Location(source, number), "write %%opencl in place of %%isa"
+            raise CompileError("this cell is OpenCL C, not a listing", at, hint) from None

@@ -11,6 +11,7 @@ from gpukern.diagnostics import Error
 from gpukern.exercises.blame import blaming
 from gpukern.images import Image
 from gpukern.runtime.dtypes import describe
+from gpukern.runtime.errors import is_callable
 from gpukern.runtime.matching import LAUNCH_KEYWORDS
 from gpukern.runtime.snapshot import Key, Snapshot, as_call
 from gpukern.runtime.wrappers import array_of
@@ -52,7 +53,7 @@ Cases = Iterable[Any] | Callable[[np.random.Generator], Iterable[Any]]
 def listed(cases: Cases) -> list[Case]:
     """A function gets the same random numbers every time, so that grades repeat."""
     with blaming("the function for cases", "it takes a NumPy generator, as in cases(rng)"):
-        given = cases(np.random.default_rng(_SEED)) if callable(cases) else cases
+        given = cases(np.random.default_rng(_SEED)) if is_callable(cases) else cases
         given = list(given) if isinstance(given, Iterator) else given
     if not isinstance(given, Iterable) or isinstance(given, str | Mapping | np.ndarray):
         raise Error(f"cases cannot be {describe(given)}", hint=f"pass a list; {_USAGE}")

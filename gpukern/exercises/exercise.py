@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from gpukern.exercises.limits import parse_limits
 from gpukern.exercises.mistakes import Mistake, mistakes
 from gpukern.runtime.closeness import checked_tolerance
 from gpukern.runtime.dtypes import describe
+from gpukern.runtime.errors import Uncallable, WrongUse, is_callable
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.launch import checked_step_limit
 from gpukern.runtime.program import Program
@@ -34,7 +35,7 @@ _SAME_ARGUMENTS = "it takes the same arguments as the kernel"
 Arrays = dict[Key, NDArray[Any]]
 
 
-class Exercise:
+class Exercise(Uncallable):
     """Grades kernels.
 
     `reference` takes a case's arguments and changes the arrays as the kernel should. Or it returns
@@ -55,7 +56,7 @@ class Exercise:
         target: str | Chip | None = None,
         tolerance: float | None = None,
     ) -> None:
-        if not callable(reference):
+        if not is_callable(reference):
             hint = "it is a function that does with NumPy what the kernel should do"
             raise Error(f"the reference cannot be {describe(reference)}", hint=hint)
         self._reference, self._given_cases = reference, cases
@@ -84,6 +85,11 @@ class Exercise:
         verdicts = self._judge(kernel, sizes)
         right = f"Right on {counted(len(self._cases), 'case')}, and the sanitizer finds nothing."
         return Grade(all(is_met for is_met, _ in verdicts), [right, *(s for _, s in verdicts)])
+
+    def __call__(self, /, *args: object, **kwargs: object) -> NoReturn:
+        """Refuses: it is `check` that grades a kernel."""
+        hint = "pass the kernel to its check, as in exercise.check(kernel)"
+        raise WrongUse("an exercise cannot be called", hint=hint)
 
     def _try(
         self, kernel: Kernel, case: Case, sizes: Mapping[str, object]
@@ -141,7 +147,7 @@ def _keywords(case: Case, sizes: Mapping[str, object]) -> dict[str, object]:
     chosen = {}
     for name, size in sizes.items():
         with blaming(f"the function for {name}", _SAME_ARGUMENTS):
-            chosen[name] = called(size, case._arguments()) if callable(size) else size
+            chosen[name] = called(size, case._arguments()) if is_callable(size) else size
     return case._launch | chosen
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,6 +74,20 @@ def pixel_domain(global_size: object, outputs: Mapping[str, tuple[int, int]]) ->
             )
             raise LaunchError(message, hint="sizes are (width, height), and shapes (height, width)")
     return sizes[:2]
+
+
+def from_blocks(configuration: object) -> str:
+    """The keywords for Numba's `[blocks, threads]`, to put in a hint."""
+    if isinstance(configuration, tuple) and len(configuration) > 1:
+        with suppress(LaunchError):
+            blocks, threads = (_sizes("a size", each, least=1) for each in configuration[:2])
+            pairs = list(itertools.zip_longest(blocks, threads, fillvalue=1))
+            grid = tuple(count * size for count, size in pairs)
+            group = tuple(size for _, size in pairs)
+            if len(pairs) == 1:
+                return f"global_size={grid[0]}, local_size={group[0]}"
+            return f"global_size={grid}, local_size={group}"
+    return "global_size=blocks * threads, local_size=threads"
 
 
 def _sizes(name: str, value: object, least: int, dimensions: int | None = None) -> Sizes:

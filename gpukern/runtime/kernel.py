@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from gpukern.assembler import directives
 from gpukern.binary import Binary
@@ -15,8 +15,10 @@ from gpukern.runtime.checking import checks_for, is_checked
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.display import Displayed
+from gpukern.runtime.errors import WrongUse
+from gpukern.runtime.geometry import from_blocks
 from gpukern.runtime.launch import Request, launch
-from gpukern.runtime.matching import usage
+from gpukern.runtime.matching import ANY_SIZE, usage
 from gpukern.runtime.run import Run
 from gpukern.views.explanation import explain
 from gpukern.views.facts import summary
@@ -59,6 +61,9 @@ class Kernel(Displayed):
     @property
     def _parameter_names(self) -> list[str]:
         return [each.name for each in self._binary.signature.explicit]
+
+    def _usage(self, sizes: str = ANY_SIZE) -> str:
+        return f"call it as {usage(self._binary.signature, sizes)}"
 
     @property
     def name(self) -> str:
@@ -139,6 +144,14 @@ class Kernel(Displayed):
             return launch(compiled, request, checks)
         except KeyboardInterrupt as interrupt:
             raise interrupt.with_traceback(None) from None  # Where the emulator was is no help.
+
+    def __getitem__(self, configuration: object) -> NoReturn:
+        """Refuses Numba's `kernel[blocks, threads](...)`, and says how it is written here."""
+        hint = self._usage(from_blocks(configuration))
+        message = f"'{self.name}' takes its sizes as keywords, not in square brackets"
+        raise WrongUse(message, hint=f"{hint}; global_size counts work-items, not blocks")
+
+    __iter__ = None  # Or `__getitem__` would make it look like a sequence.
 
     def debug(
         self,

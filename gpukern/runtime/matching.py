@@ -9,12 +9,13 @@ from gpukern.diagnostics import LaunchError, did_you_mean
 from gpukern.signature import Kind, Signature
 
 LAUNCH_KEYWORDS = ("global_size", "local_size", "global_offset", "engine", "max_steps")
+ANY_SIZE = "global_size=..."
 
 
-def usage(signature: Signature) -> str:
+def usage(signature: Signature, sizes: str = ANY_SIZE) -> str:
     words = [f"{each.name}=..." if signature.plain else each.name for each in signature.explicit]
     if not any(each.kind is Kind.OUTPUT for each in signature.parameters):
-        words.append("global_size=...")
+        words.append(sizes)
     return f"{signature.name}({', '.join(words)})"
 
 

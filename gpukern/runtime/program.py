@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -24,14 +24,14 @@ from gpukern.il.model import Module
 from gpukern.options import parse_options
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.dtypes import describe, dtype_of
-from gpukern.runtime.errors import NotFound
+from gpukern.runtime.errors import NotFound, Uncallable, WrongUse
 from gpukern.runtime.kernel import Kernel
 from gpukern.settings import config
 from gpukern.signature import DataType
 from gpukern.text import decode, read_source, source_from_text
 
 
-class Program:
+class Program(Uncallable):
     """What one source compiled to. `program["saxpy"]` and `program.saxpy` give a kernel."""
 
     def __init__(self, job: Job) -> None:
@@ -94,6 +94,13 @@ class Program:
         if "_kernels" not in self.__dict__:  # While it is being copied or unpickled.
             raise AttributeError(name)
         return self[name]
+
+    def __call__(self, /, *args: object, **kwargs: object) -> NoReturn:
+        """Refuses: it is a kernel that is launched."""
+        hint = "it has no kernel"
+        if names := list(self._kernels):
+            hint = f'call one of them, as in program["{names[0]}"](...); it has {", ".join(names)}'
+        raise WrongUse("a program holds kernels, and cannot be launched itself", hint=hint)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._kernels)

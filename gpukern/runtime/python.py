@@ -22,8 +22,9 @@ from gpukern.frontends.dsl.source import Definition, UnknownName, define
 from gpukern.options import parse_options
 from gpukern.runtime.compiled import Compiled, retargeted
 from gpukern.runtime.dtypes import describe
+from gpukern.runtime.errors import Uncallable
 from gpukern.runtime.kernel import Call, Kernel
-from gpukern.runtime.matching import check_complete, check_known
+from gpukern.runtime.matching import ANY_SIZE, check_complete, check_known
 from gpukern.runtime.wrappers import Local, Raw
 from gpukern.settings import config, whole_number
 from gpukern.views.inspector import Inspector
@@ -155,7 +156,7 @@ class PythonKernel(Kernel):
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         given = self._defaults | self._bind(args, kwargs)
-        check_complete(self.name, self._parameters, given, self._usage)
+        check_complete(self.name, self._parameters, given, self._usage())
         key = self._forms(given)
         compiled, self._shown = self._checked_build(key), key
         by_name = dict(zip(self._parameters, key, strict=True))
@@ -165,17 +166,16 @@ class PythonKernel(Kernel):
             compiled = self._build(key).compiled
         return compiled, tuple(passed.values()), {}
 
-    @property
-    def _usage(self) -> str:
-        return f"call it as {self.name}({', '.join([*self._parameters, 'global_size=...'])})"
+    def _usage(self, sizes: str = ANY_SIZE) -> str:
+        return f"call it as {self.name}({', '.join([*self._parameters, sizes])})"
 
     def _bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, object]:
         for name in kwargs:
-            check_known(self.name, name, self._parameters, self._usage)
+            check_known(self.name, name, self._parameters, self._usage())
         try:
             return self._definition.signature.bind_partial(*args, **kwargs).arguments
         except TypeError as error:
-            raise LaunchError(f"'{self.name}' got {error}", hint=self._usage) from None
+            raise LaunchError(f"'{self.name}' got {error}", hint=self._usage()) from None
 
     def _open_parameters(self, given: Mapping[str, object]) -> list[str]:
         return [name for name in self._parameters if not (name in self._declared or name in given)]
@@ -190,8 +190,9 @@ class PythonKernel(Kernel):
         )
 
     def _infer(self, name: str, value: object) -> Form:
-        is_constant = self._definition.annotations.get(name) is language.Const
-        if form := Fixed.of(value) if is_constant else forms.inferred(value):
+        if self._definition.annotations.get(name) is language.Const:
+            return Fixed.of(value)
+        if not isinstance(value, Uncallable) and (form := forms.inferred(value)):
             return form
         raise LaunchError(f"argument '{name}' cannot be {describe(value)}", hint=_advice(value))
 

@@ -18,7 +18,14 @@ from gpukern.settings import config, whole_number
 from gpukern.sweeps.results import SweepRow
 from gpukern.sweeps.subjects import Recipe, subject_of
 from gpukern.sweeps.trial import Outcome, Trial
-from gpukern.sweeps.variants import Dependent, Variant, choices, combinations, named_choices
+from gpukern.sweeps.variants import (
+    Dependent,
+    Variant,
+    choices,
+    combinations,
+    is_function,
+    named_choices,
+)
 
 
 class Swept(NamedTuple):
@@ -138,7 +145,7 @@ def _check_choices(swept: Swept, given: Given) -> None:
     if isinstance(given.local_size, list | range):
         hint = "local_sizes=[...] tries several; one size is an int or a tuple"
         raise Error("local_size cannot be a list here", hint=hint)
-    if not (given.where is None or callable(given.where)):
+    if not (given.where is None or is_function(given.where)):
         raise Error("where must be a function", hint="write where=lambda TILE: TILE < 32, say")
     if not all(isinstance(each, str | None) for each in choices("kernel", swept.kernel)):
         hint = "a kernel itself goes first, in place of the source"

@@ -8,13 +8,15 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from gpukern.chips import Chip
 from gpukern.diagnostics import Error, did_you_mean
 from gpukern.runtime.dtypes import describe
+from gpukern.runtime.errors import is_callable
+from gpukern.runtime.kernel import Kernel
 
 MAX_VARIANTS = 100_000
 _RESERVED = ("kernel", "target", "options", "global_size", "local_size")
@@ -60,6 +62,11 @@ def combinations(axes: Mapping[str, list[Any]]) -> list[Variant]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
+def is_function(given: object) -> TypeGuard[Callable[..., Any]]:
+    """A kernel can be called too, but it is what a sweep launches."""
+    return is_callable(given) and not isinstance(given, Kernel | type)
+
+
 @dataclass(frozen=True)
 class Dependent:
     """A keyword's value, or a function that gets it from the values that its parameters name."""
@@ -71,8 +78,7 @@ class Dependent:
 
     @classmethod
     def of(cls, keyword: str, given: object, known: Iterable[str]) -> Dependent:
-        is_function = inspect.isroutine(given) or type(given).__name__ == "partial"
-        if not (is_function and callable(given)):
+        if not is_function(given):
             return cls(keyword, given, None)
         return cls(keyword, given, _names_read(keyword, given, list(known)))
 

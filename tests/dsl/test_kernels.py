@@ -99,6 +99,12 @@ def test_its_job_builds_it_again():
     assert (shift.name, shift.__doc__) == ("shift", "Copies, one element after another.")
 
 
+def test_a_program_is_not_taken_for_a_function_argument():
+    kernel = gk.kernel(define("def takes(x, step): x[0] = 1")["takes"])
+    with pytest.raises(gk.LaunchError, match="'step' cannot be a value of type Program"):
+        kernel(np.zeros(1, np.int32), gk.compile(""), global_size=1)
+
+
 def test_faults_and_machine_code_point_at_python_lines():
     line = line_of("target[i] = source[i] + step")
     with pytest.raises(gk.KernelFault, match=r"reads source\[2\], out of bounds") as caught:

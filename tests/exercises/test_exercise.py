@@ -92,6 +92,9 @@ def test_source_text_stays_text_in_a_notebook():
     "mistake, words",
     [
         (lambda: gk.Exercise(X, []), "reference cannot be"),
+        (lambda: gk.Exercise(exercise(), []), "reference cannot be"),
+        (lambda: gk.Exercise(gk.compile(""), []), "reference cannot be"),
+        (lambda: gk.Exercise(doubling, exercise()).check(kernel("")), "cases cannot be"),
         (lambda: gk.Exercise(doubling, []).check(kernel("")), "at least one case"),
         (lambda: gk.Exercise(doubling, [X]).check(kernel("")), "a case cannot be"),
         (lambda: gk.Exercise(lambda x, y: x[:3], [(X, X)]).check(kernel("")), "reference returns"),
@@ -136,3 +139,9 @@ def test_a_long_loop_is_checked_and_an_endless_one_is_not_waited_for(monkeypatch
     assert exercise().check(kernel(adding))
     assert "writes" in str(exercise().check(kernel(f"{adding}; y[0] = i")))
     assert "after 2,000 instructions" in str(exercise().check(kernel("while (x[i]) y[i]++")))
+
+
+def test_calling_an_exercise_points_to_its_check():
+    with pytest.raises(gk.Error, match=r"exercise\.check\(kernel\)") as caught:
+        exercise()(kernel("y[i] = 2 * x[i]"))
+    assert isinstance(caught.value, TypeError)

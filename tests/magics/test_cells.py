@@ -93,6 +93,15 @@ def test_a_named_cell_can_be_included_also_after_a_reload(shell):
     assert shell.user_ns["data"][0] == 42
 
 
+def test_opencl_in_an_isa_cell_is_sent_to_its_own_magic(shell):
+    result, output = run(shell, f"%%isa\n#define N 4\n{FILL}")
+    assert result.error_in_exec.line == 3
+    assert "hint: write %%opencl" in output.stdout
+    _, output = run(shell, "%%isa\n; __kernel void fill()\ns_endprogram")
+    assert "s_endprogram" in output.stdout
+    assert "%%opencl" not in output.stdout
+
+
 def test_a_mistake_in_run_is_explained(shell):
     _, output = run(shell, f'%%opencl -q --run "fill(nothing, global_size=1)"\n{FILL}')
     assert "cannot --run" in output.stdout

@@ -1,5 +1,6 @@
 import gc
 import pickle
+import re
 import signal
 import threading
 import weakref
@@ -261,3 +262,32 @@ def test_in_a_notebook_the_progress_bar_starts_and_ends_empty(monkeypatch):
         InteractiveShell.clear_instance()
     html = "<div>&lt;b&gt; <progress value='1' max='4000'></progress> 1 of 4,000 groups</div>"
     assert shown == [{}, {"text/html": html}, {}]
+
+
+@pytest.mark.parametrize(
+    ("configuration", "sizes"),
+    [
+        ((4, 8), "global_size=32, local_size=8"),
+        (((2, 3), 16, 0), "global_size=(32, 3), local_size=(16, 1)"),
+        ((2.5, 8), "global_size=blocks * threads, local_size=threads"),
+        (0, "global_size=blocks * threads, local_size=threads"),
+    ],
+)
+def test_numbas_brackets_are_translated_in_a_hint(program, configuration, sizes):
+    @gk.kernel
+    def ids(out):
+        out[gk.global_id(0)] = 0
+
+    for kernel in (program.ids, ids):
+        with pytest.raises(gk.Error, match=re.escape(f"call it as ids(out, {sizes})")) as caught:
+            kernel[configuration](floats())
+        assert isinstance(caught.value, TypeError)
+        assert not np.iterable(kernel)
+
+
+def test_calling_a_program_names_its_kernels(program):
+    with pytest.raises(gk.Error, match=r'program\["saxpy"\]\(...\); it has saxpy, val') as caught:
+        program(floats(), global_size=64)
+    assert isinstance(caught.value, TypeError)
+    with pytest.raises(gk.Error, match="it has no kernel"):
+        gk.compile("int one(void) { return 1; }")()

@@ -217,6 +217,18 @@ def test_a_mistake_in_the_call_is_an_error_with_a_hint(keywords, message):
         gk.sweep(**usual | keywords)
 
 
+def test_where_takes_any_callable_but_a_program_or_a_kernel():
+    class Odd:
+        def __call__(self, VALUE):
+            return VALUE % 2
+
+    assert [row["VALUE"] for row in fill([1, 2], where=Odd())] == [1]
+    program = gk.compile(SCALE, options="-DWORK=1")
+    for wrong in (program, program.scale):
+        with pytest.raises(gk.Error, match="where must be a function"):
+            fill([1], where=wrong)
+
+
 def test_it_converts_to_pandas(monkeypatch):
     pytest.importorskip("pandas")
     rows = fill(["oops", 1])
