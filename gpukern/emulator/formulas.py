@@ -28,8 +28,11 @@ def _conversion(type: Type) -> Callable[[Term], Term]:
     return lambda term: term.to(type)
 
 
+add, sub, mul = map(_operation, (Op.ADD, Op.SUB, Op.MUL))
 minimum, maximum = _operation(Op.MIN), _operation(Op.MAX)
 floor, ceil, trunc, rint = map(_operation, (Op.FLOOR, Op.CEIL, Op.TRUNC, Op.RINT))
+rounded = rint
+"""In the direction of the wave's mode, which is to nearest unless it has set another."""
 sqrt, mad, flush, ldexp = map(_operation, (Op.SQRT, Op.MAD, Op.FLUSH, Op.LDEXP))
 low, high, popcount, to_half = (
     _operation(op, Type.U32) for op in (Op.LOW, Op.HIGH, Op.POPCOUNT, Op.TO_HALF)
@@ -167,7 +170,7 @@ def four_sums(row: Term, word: Term, totals: Term, measure: Callable[[Term, Term
 
 def with_byte(word: Term, position: Term, number: Term) -> Term:
     shift = (position & 3) << 3
-    return word & ~(word.like(0xFF) << shift) | minimum(u32(rint(number)), 0xFF) << shift
+    return word & ~(word.like(0xFF) << shift) | minimum(u32(number), 0xFF) << shift
 
 
 def halves(lower: Term, upper: Term) -> Term:
@@ -216,6 +219,17 @@ def is_negative(term: Term) -> Term:
 
 def _exponent_field(term: Term) -> Term:
     return i32(field(bits(term), _FORMATS[term.type.width].exponent))
+
+
+def flush_any(term: Term) -> Term:
+    """As `flush`, but also for doubles."""
+    if term.type is Type.F32:
+        return flush(term)
+    return select(abs(term) < _FORMATS[term.type.width].smallest, term * 0, term)
+
+
+def reciprocal(term: Term) -> Term:
+    return 1 / term
 
 
 def fma(a: Term, b: Term, c: Term) -> Term:
@@ -316,8 +330,12 @@ def div_scale(operand: Term, denominator: Term, numerator: Term) -> tuple[Term, 
 
 
 def div_fmas(a: Term, b: Term, c: Term, was_scaled: Term) -> Term:
-    power = a.builder.constant(Type.I32, _FORMATS[a.type.width].division_scale)
-    return a.apply(Op.FMA, b, c, select(was_scaled, select(abs(c) >= 2, power, 0 - power), 0))
+    return a.apply(Op.FMA, b, c, undoing_power(c, was_scaled))
+
+
+def undoing_power(quotient: Term, was_scaled: Term) -> Term:
+    power = quotient.builder.constant(Type.I32, _FORMATS[quotient.type.width].division_scale)
+    return select(was_scaled, select(abs(quotient) >= 2, power, 0 - power), 0)
 
 
 def div_fixup(quotient: Term, denominator: Term, numerator: Term) -> Term:

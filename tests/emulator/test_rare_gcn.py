@@ -88,8 +88,6 @@ def test_the_mode_and_the_status_can_be_read_and_the_clock_counts_issue_cycles(e
 @pytest.mark.parametrize(
     ("body", "error", "words"),
     [
-        ("s_setreg_imm32_b32 hwreg(MODE, 0, 2), 3", gk.CompileError, "mode of rounding"),
-        ("s_setreg_b32 hwreg(MODE, 0, 8), s40", gk.KernelFault, "mode of rounding"),
         ("s_getreg_b32 s44, hwreg(HW_ID)", gk.CompileError, "register HW_ID"),
         ("ds_gws_barrier v0 gds", gk.CompileError, "ds_gws_barrier.*not emulated"),
         ("ds_add_u32 v0, v0 gds", gk.CompileError, "argument named .gds."),

@@ -9,8 +9,9 @@ from typing import Any
 
 from gpukern.emulator import approximations, formulas
 from gpukern.emulator.arrays import check_row
-from gpukern.emulator.formulas import clamp, flush
+from gpukern.emulator.gcn import state
 from gpukern.emulator.gcn.context import Context
+from gpukern.emulator.gcn.modes import Mode
 from gpukern.emulator.lanes import masks
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import Given, Op, Type
@@ -48,15 +49,19 @@ def lift_formula(context: Context, instruction: Instruction) -> None:
     code, context_words = _formula(opcode)
     mask = context.file.exec_lanes if opcode.obeys_exec else None
     names: dict[str, Any] = {w: _CONTEXT_WORDS[w](context, instruction) for w in context_words}
+    mode = state.float_mode(context).seen_by(opcode)
+    if opcode.obeys_exec and opcode.dsts and opcode.dsts[0].type in _TYPES:
+        names |= mode.words(_TYPES[opcode.dsts[0].type])
     for position in range(len(opcode.srcs)):
-        names["abc"[position]] = _source(context, instruction, position, mask)
+        names["abc"[position]] = _source(context, mode, instruction, position, mask)
     if opcode.reads_destination:
-        names["old"] = _typed(context.bits(instruction.dsts[0], mask), opcode.dsts[0].type)
+        old = context.bits(instruction.dsts[0], mask)
+        names["old"] = mode.source(old.view(_TYPES[opcode.dsts[0].type]))
 
     exec(code, _WORDS, names)  # Only ever our own table's text.
 
     results = [
-        (register, _result(context, instruction, slot.type, names[name]))
+        (register, _result(context, mode, instruction, slot.type, names[name]))
         for name, slot, register in zip("de", opcode.dsts, instruction.dsts, strict=False)
     ]
     if EXEC in opcode.implicit_writes:
@@ -69,17 +74,14 @@ def lift_formula(context: Context, instruction: Instruction) -> None:
         context.block.selector = names["taken"].value
 
 
-def _typed(bits: Term, type: gcn.Type) -> Term:
-    term = bits.view(_TYPES[type])
-    return flush(term) if term.type is Type.F32 else term
-
-
-def _source(context: Context, instruction: Instruction, position: int, mask: Term | None) -> Term:
+def _source(
+    context: Context, mode: Mode, instruction: Instruction, position: int, mask: Term | None
+) -> Term:
     type = instruction.opcode.srcs[position].type
     bits = context.bits(instruction.srcs[position], mask, type.words)
     if type is gcn.Type.MASK:
         return masks.lanes_under(context.file.read(EXEC), bits)
-    term = _typed(bits, type)
+    term = mode.source(bits.view(_TYPES[type]))
     if not instruction.abs | instruction.neg:
         return term
     number = term.view(term.type.of_kind("f"))  # The modifiers act on the top bit of any type.
@@ -90,18 +92,20 @@ def _source(context: Context, instruction: Instruction, position: int, mask: Ter
     return number.view(term.type)
 
 
-def _result(context: Context, instruction: Instruction, type: gcn.Type, term: Term | bool) -> Term:
+def _result(
+    context: Context, mode: Mode, instruction: Instruction, type: gcn.Type, term: Term | bool
+) -> Term:
     if not isinstance(term, Term):
         term = context.builder.constant(Type.BOOL, term)
     if type is gcn.Type.MASK:
         return term.apply(Op.BALLOT, type=Type.U64) & context.file.read(EXEC)
     assert term.type is _TYPES[type], f"the action of {instruction.opcode} gives {term.type}"
-    if term.type is Type.F32:
-        term = flush(term)
-        if instruction.omod:  # The hardware ignores it where denormals are kept, so for doubles.
-            term = flush(term * _OUTPUT_FACTORS[instruction.omod])
-    if instruction.clamp and type.is_float:
-        term = clamp(term, 0, 1)
+    if term.type.is_float:
+        term = mode.result(term)
+        if instruction.omod:
+            term = mode.scaled(term, _OUTPUT_FACTORS[instruction.omod])
+        if instruction.clamp:
+            term = mode.clamped(term)
     return term.view(Type.U64 if type.words == 2 else Type.U32)
 
 

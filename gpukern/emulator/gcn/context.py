@@ -32,6 +32,8 @@ class Context:
         self.file = RegisterFile(self.builder, registers)
         self.address = block.address
         """Of the instruction being lifted."""
+        self.known_mode: int | None = None
+        """The float mode at that instruction. See `modes.py`."""
         self.addresses: Mapping[gcn.Label, int] = {}
         self._traps: set[ir.Value] = set()
 

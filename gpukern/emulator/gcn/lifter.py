@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 
 from gpukern.binary import Binary
-from gpukern.emulator.gcn import accesses, alu, images, startup, state, typed
+from gpukern.emulator.gcn import accesses, alu, images, modes, startup, state, typed
 from gpukern.emulator.gcn.checks import checked_program
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.gcn.registers import RegisterSet
@@ -26,6 +26,7 @@ def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
     routines = {each.opcode.routine for each in program.instructions}
     blends_all = stepwise or "skip" in routines
     blends = range(len(program.instructions)) if blends_all else writes_to_blend(program)
+    known_modes = modes.known_modes(program)
     labels = {label: program.addresses[index] for label, index in program.labels.items()}
     sources = list(_one_by_one(program) if stepwise else program.blocks.values())
     starts = (*(source.start for source in sources), len(program.instructions))
@@ -42,7 +43,7 @@ def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
         context.addresses = labels
         for index, context.address in enumerate(addresses, source.start):
             instruction = program.instructions[index]
-            context.file.blends = index in blends
+            context.file.blends, context.known_mode = index in blends, known_modes[index]
             mask = context.file.read(EXEC).value if instruction.opcode.obeys_exec else None
             block.executed.append((context.address, mask))
             block.starts[len(block.statements)] = context.address

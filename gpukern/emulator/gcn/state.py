@@ -9,28 +9,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpukern.emulator.formulas import field, high, low, pack, popcount, select, u32
+from gpukern.emulator.gcn import modes
 from gpukern.emulator.gcn.context import Context
 from gpukern.emulator.lanes.builder import Term
 from gpukern.emulator.lanes.ir import Exit, Given, Type
 from gpukern.emulator.places import gds_parameter
 from gpukern.isa.bitfields import Bits
 from gpukern.isa.gcn import EXEC, SCC, VCC, Instruction, Register, Unit, sgpr
-from gpukern.isa.gcn.formats import HARDWARE_FIELD, HARDWARE_REGISTERS
 
 _MODE, _SKIPPING, _CLOCK = Register(108), Register(109), Register(110, 2)
 GDS_ADDRESS = Register(112)
-_FIRST_MODE = 0x1C0
-"""Round to nearest, keep the denormals of doubles only, and clamp NaN to zero."""
-_FIXED_MODE = Bits(0, 8)
-_FLOAT_DENORMALS = (4, 2)
-"""The first bit and the width of that part of the mode."""
 _FORKS = Bits(29, 31)
 _STATUS_BITS = {"scc": 0, "execz": 9, "vccz": 10, "valid": 16}
 _ENTRY_WORDS = 4
 
 
 def start(context: Context) -> None:
-    context.file.write(_MODE, context.word(_FIRST_MODE))
+    context.file.write(_MODE, context.word(modes.FIRST))
     context.file.write(_SKIPPING, context.word(0))
     context.file.write(_CLOCK, context.builder.constant(Type.U64, 0))
     if (number := gds_parameter(context.binary)) is not None:
@@ -41,13 +36,12 @@ def start(context: Context) -> None:
 
 
 def _named_field(context: Context, instruction: Instruction, *known: str) -> tuple[str, Bits]:
-    fields = HARDWARE_FIELD.unpack(instruction.immediate)
-    name = HARDWARE_REGISTERS.get(fields["register"], str(fields["register"]))
+    name, place = modes.named_field(instruction)
     if name not in known:
         verb = "reads" if instruction.dsts else "sets"
         reason = f"{verb} the hardware register {name}, which is not emulated"
         raise context.refusal(instruction, reason)
-    return name, Bits(fields["low"], min(31, fields["low"] + fields["last"]))
+    return name, place
 
 
 def lift_get_register(context: Context, instruction: Instruction) -> None:
@@ -65,15 +59,12 @@ def _status(context: Context) -> Term:
 
 def lift_set_register(context: Context, instruction: Instruction) -> None:
     _, place = _named_field(context, instruction, "MODE")
-    if (place.low, place.width) == _FLOAT_DENORMALS:
-        return  # Clang lets floats be denormal within a division. Here they stay flushed.
-    value = context.bits(instruction.srcs[0]) << place.low & place.put(-1)
-    differs = (value ^ _FIRST_MODE) & place.put(-1) & _FIXED_MODE.put(-1) != 0
-    reason = "sets a mode of rounding, denormals or clamping that is not emulated"
-    if differs.value.number:
-        raise context.refusal(instruction, reason)
-    context.trap(differs, reason)
-    _set_mode(context, place, value)
+    _set_mode(context, place, context.bits(instruction.srcs[0]) << place.low & place.put(-1))
+
+
+def float_mode(context: Context) -> modes.Mode:
+    known = context.known_mode
+    return modes.Mode(context.file.read(_MODE) if known is None else context.word(known))
 
 
 def _set_mode(context: Context, place: Bits, shifted: Term) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from types import CodeType
@@ -26,7 +25,6 @@ _WORDS = {
     **vars(formulas),
     **vars(approximations),
     **vars(words),
-    "mul": operator.mul,
     "min": formulas.minimum,
     "max": formulas.maximum,
 }
