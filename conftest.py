@@ -10,7 +10,6 @@ With --round-trip, the listing of each build must assemble to the same kernel.
 import dataclasses
 import gc
 import os
-import shutil
 import signal
 import zlib
 
@@ -21,6 +20,7 @@ from gpukern import Kernel, cache, compiler, targets
 from gpukern.emulator.engines.choice import Engines
 from gpukern.ir.verifier import verify
 from gpukern.settings import config
+from tests import judges
 from tests.both_engines import run_on_both
 from tests.listings import assert_listing_assembles_alike
 from tests.llvm import assert_llvm_agrees
@@ -118,7 +118,7 @@ def _llvm_assembles_every_kernel_alike():
     codes = sorted(_unjudged)
     _unjudged.clear()
     # Where it is missing, the encoding tests say so by skipping.
-    if codes and (shutil.which("llvm-mc-15") or shutil.which("llvm-mc")):
+    if codes and judges.of_llvm("llvm-mc"):
         assert_llvm_agrees(codes)
 
 
