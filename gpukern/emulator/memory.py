@@ -63,22 +63,12 @@ class AddressSpace:
     def __init__(self, buffers: Mapping[int, Buffer]) -> None:
         self.buffers = buffers
         self.regions: dict[int, Region] = {}
-        host_end = shift = 0
         free = _FIRST_BUFFER
-        for start, number in sorted((_host_address(b.array), n) for n, b in buffers.items()):
-            buffer = buffers[number]
-            data = _bytes_of(buffer)
-            if start >= host_end:
-                shift = free - start
-            host_end = max(host_end, start + data.size)
-            free = round_up(host_end + shift, _GAP) + _GAP
-            if free > _END:
-                message = f"'{buffer.name}' does not fit: the arrays must total less than 4 GiB"
-                raise LaunchError(message, hint="pointers have 32 bits; launch on slices")
-            writable = buffer.writable and data.flags.writeable
-            self.regions[number] = Region(
-                buffer.name, start + shift, data.size, buffer.element_size, writable, data
-            )
+        # In the parameters' order, so that a launch has the same pointers wherever its arrays lie.
+        for cluster in sorted(_overlapping(buffers), key=min):
+            for number, offset in cluster.items():
+                self.regions[number] = _region(buffers[number], free + offset)
+            free = round_up(max(self.regions[number].end for number in cluster), _GAP) + _GAP
 
     def detach(self) -> None:
         """Works on copies of the arrays from here on. Those that overlap still do."""
@@ -95,6 +85,28 @@ class AddressSpace:
 
     def size(self, parameter: int) -> int:
         return self.regions[parameter].size if parameter in self.regions else 0
+
+
+def _overlapping(buffers: Mapping[int, Buffer]) -> list[dict[int, int]]:
+    """Clusters of buffers that share host memory. Each has its offset in its cluster."""
+    clusters: list[dict[int, int]] = []
+    first = end = 0
+    for start, number in sorted((_host_address(b.array), n) for n, b in buffers.items()):
+        if start >= end:
+            first = start
+            clusters.append({})
+        clusters[-1][number] = start - first
+        end = max(end, start + buffers[number].array.nbytes)
+    return clusters
+
+
+def _region(buffer: Buffer, address: int) -> Region:
+    data = _bytes_of(buffer)
+    if address + data.size > _END - _GAP:
+        message = f"'{buffer.name}' does not fit: the arrays must total less than 4 GiB"
+        raise LaunchError(message, hint="pointers have 32 bits; launch on slices")
+    writable = buffer.writable and data.flags.writeable
+    return Region(buffer.name, address, data.size, buffer.element_size, writable, data)
 
 
 def _host_address(array: NDArray[Any]) -> int:

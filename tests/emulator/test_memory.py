@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+import gpukern as gk
 from gpukern import abi, emulator
 from gpukern.binary import Space, Variable
 from gpukern.diagnostics import KernelFault, LaunchError
@@ -282,3 +283,15 @@ def test_a_fault_leaves_the_executable_usable():
         launch(binary, {"x": words(3), "y": y}, 64)
     launch(binary, {"x": words(64), "y": y}, 64)
     assert (y == words(64)).all()
+
+
+def test_pointers_do_not_depend_on_where_the_arrays_lie_on_the_host():
+    source = """__kernel void k(__global uint* a, __global uint* b, __global uint* c) {
+        a[0] = (uint)a; a[1] = (uint)b; a[2] = (uint)c;
+    }"""
+    kernel, (low, high) = gk.compile(source).k, np.zeros((2, 8), np.uint32)
+    kernel(low, high[2:], high, global_size=1)
+    kernel(high, low[2:], low, global_size=1)
+    a, b, c = low[:3]
+    assert high[:3].tolist() == [a, b, c]
+    assert a < c == b - 8
