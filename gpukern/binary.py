@@ -135,6 +135,8 @@ class Binary:
     """The parameters whose arrays the kernel may write."""
     needed: Mapping[str, int] = field(default_factory=dict)
     """For plain IL: the resources that must be bound, each with the least bytes it must have."""
+    language: str = "isa"
+    """Of its source, so that a fault's advice is written in it."""
     is_64_bit: bool = True
     """Whether any IL instruction works on 64-bit values."""
     sees_groups: bool = True

@@ -93,7 +93,8 @@ def _build(job: Job) -> Build:
         job.observe("construct", kernel)
         _check_fit(kernel, job.chip, module.location)
         binary = generate(kernel, job.chip, job.options, job.observe)
-        result.kernels.append((module, replace(binary, is_64_bit=_has_64_bit_operation(module))))
+        binary = replace(binary, language=job.language, is_64_bit=_has_64_bit_operation(module))
+        result.kernels.append((module, binary))
     return result
 
 

@@ -13,11 +13,11 @@ WorkItem = tuple[int, ...]
 _ADDRESSES = 1 << 32
 _NEARBY = 1 << 19
 _BOUNDS_HINTS = {
-    Space.GLOBAL: "check the index, or guard it as in `if (i < n)`; does the global size fit the "
-    "array?",
+    Space.GLOBAL: "check the index, or guard it {guard}; does the global size fit the array?",
     Space.LOCAL: "check the index; is the local array large enough for the work-group size?",
     Space.PRIVATE: "check the index against the array's declared length",
 }
+_GUARDS = {"opencl": "as in `if (i < n)`", "python": "as in `if 0 <= i < len(x):`"}
 
 
 def location_of(binary: Binary, instruction: int) -> Location | None:
@@ -72,10 +72,12 @@ def _explain(launch: Launch, access: Access, writes: bool, address: int) -> tupl
             return f"through a null pointer (address {address:#x})", "was None passed for it?"
         if _distance(region, address) > _NEARBY:
             return f"address {address:#x}, which is in no array", "check the pointer and its index"
-    return _explain_in(region, access, writes, _offset(region, address))
+    return _explain_in(region, access, writes, _offset(region, address), launch.binary.language)
 
 
-def _explain_in(region: Region, access: Access, writes: bool, offset: int) -> tuple[str, str]:
+def _explain_in(
+    region: Region, access: Access, writes: bool, offset: int, language: str
+) -> tuple[str, str]:
     size = access.element.size * access.count
     unit = max(1, region.element_size)
     length = region.size // unit
@@ -87,7 +89,8 @@ def _explain_in(region: Region, access: Access, writes: bool, offset: int) -> tu
     if not 0 <= offset <= region.size - size:
         if 0 <= offset < length * unit:
             place = f"{size} bytes from {place} on"
-        return f"{place}, out of bounds: {name} has {extent}", _BOUNDS_HINTS[access.space]
+        hint = _BOUNDS_HINTS[access.space].format(guard=_GUARDS.get(language, "with a test"))
+        return f"{place}, out of bounds: {name} has {extent}", hint
     if writes and not region.writable:
         return f"{place}, but {name} is read-only", "write through a pointer to a writable array"
     step = access.element.size

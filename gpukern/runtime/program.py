@@ -154,7 +154,8 @@ def load(path: str | os.PathLike[str]) -> Program:
     options = parse_options(recipe.options)
     job = Job(recipe.source, recipe.language, chip, options, recipe.name, recipe.headers)
     program = Program.__new__(Program)
-    builds = [(None, each, contents.il.get(each.signature.name, "")) for each in contents.binaries]
+    binaries = (replace(each, language=recipe.language) for each in contents.binaries)
+    builds = [(None, each, contents.il.get(each.signature.name, "")) for each in binaries]
     program._hold(job, builds, contents.structs)
     program._refused = contents.refused
     problems = (error.diagnostics[0] for error in contents.refused.values())

@@ -46,6 +46,7 @@ def assert_whole(program, capsys):
     with pytest.raises(gk.KernelFault, match=r"reads in\[1\]") as caught:
         program.rows(row, np.int32([1]), out, global_size=2)
     assert caught.value.line == 9
+    assert "`if (i < n)`" in str(caught.value)
     assert program.dtype("Unused").itemsize == 16
     assert "'pick'" in program.rows.explain()
     assert "row.w[" in program.rows._repr_html_()
