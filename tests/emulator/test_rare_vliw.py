@@ -156,6 +156,112 @@ def test_narrow_and_typed_stores_count_their_elements(chip, action, stride, type
     assert (data == (LANES * 0x01010101).astype(type)).all()
 
 
+ROWS = np.random.default_rng(4).integers(2**32, size=(64, 4), dtype=np.uint32)
+
+
+@pytest.mark.parametrize("number", ["INT", "SCALED", "NORM"])
+@pytest.mark.parametrize("sign", ["UNSIGNED", "SIGNED"])
+@pytest.mark.parametrize(
+    ("format", "widths"), [("5_6_5", [5, 6, 5]), ("2_10_10_10", [10, 10, 10, 2])]
+)
+def test_packed_channels_count_from_the_lowest_bit(format, widths, sign, number):
+    body = f"TEX:; VFETCH R2, R0.x, fc0 FORMAT({format}) NUM_FORMAT({number}) FORMAT_COMP({sign})"
+    found, rest = run(body, *ROWS.T), ROWS[:, 0].astype(int)
+    for channel, width in zip(found, widths, strict=False):
+        rest, expected = np.divmod(rest, 2**width)
+        largest = 2**width - 1 if sign == "UNSIGNED" else 2 ** (width - 1) - 1
+        expected[expected > largest] -= 2**width
+        if number == "NORM":
+            expected = np.maximum(expected / largest, -1).astype("f4")
+        assert (channel.view("i4" if number == "INT" else "f4") == expected).all()
+
+
+def test_small_floats_have_five_bits_of_exponent_and_no_sign(engine):
+    one, denormal, infinity = 15 << 6, 3, 31 << 5
+    word = np.uint32((one + 32) | denormal << 11 | infinity << 22)
+    found = run("TEX:; VFETCH R2, R0.x, fc0 FORMAT(10_11_11_FLOAT)", word, engine=engine)
+    assert found[:, 0].view("f4").tolist() == [1.5, 3 / 64 * 2**-14, np.inf, 1]
+
+
+@pytest.mark.parametrize(
+    ("format", "type", "swap"),
+    [("8_8_8_8", "i1", 2), ("16_16_16_16", "i2", 1), ("32_32_32_32", "i4", 2), ("32_32", "i4", 3)],
+)
+def test_an_endian_swap_reverses_runs_of_bytes(engine, format, type, swap):
+    body = f"TEX:; VFETCH R2, R0.x, fc0 FORMAT({format}) FORMAT_COMP(SIGNED) ENDIAN_SWAP({swap})"
+    count, swapped = format.count("_") + 1, ROWS.view(f"u{2**swap}").byteswap().view(type)
+    assert (run(body, *ROWS.T, engine=engine)[:count].view("i4") == swapped.T[:count]).all()
+
+
+def test_a_swap_must_fit_its_format():
+    with pytest.raises(gk.CompileError, match="cannot swap runs of 4 bytes in the format 8_8"):
+        run("TEX:; VFETCH R2, R0.x, fc0 FORMAT(8_8) ENDIAN_SWAP(2)")
+
+
+def test_a_buffer_is_measured_in_its_elements(engine):
+    body = """.argument data global uint; .bind fetch 2 resource data stride=12
+        TEX:; GET_BUFFER_RESINFO R2.x___, R0.x, fc2"""
+    assert (run(body, data=np.zeros(3 * 7, "u4"), engine=engine)[0] == 7).all()
+
+
+PAIR = """.argument first global uint; .argument second global uint
+    .bind fetch 2 resource first stride=4 uncached; .bind fetch 3 resource second stride=4 uncached
+    .bind rat 1 resource first stride=4; .bind rat 2 resource second stride=4
+    .bind constants 2 resource first; .bind constants 3 resource second;"""
+SET_INDEX = {
+    "cypress": "ALU:; x: MOVA_INT ____, R2.x; x: SET_CF_IDX1;",
+    "cayman": "ALU:; x: MOVA_INT ____, R2.x MOVA_DST(3);",
+}
+INDEXED_FETCH = "TEX:; VFETCH R2._x__, R0.x, fc2 FORMAT(32) BUFFER_INDEX_MODE(2);"
+INDEXED_STORE = "MEM_RAT_STORE_TYPED: RAT(1)[R0], R1, MARK RAT_INDEX_MODE(2);"
+
+
+def run_indexed(body, index, chip="cypress", engine="numpy"):
+    arrays = np.arange(256, dtype="u4").reshape(2, 128)
+    pair = dict(zip(("first", "second"), arrays, strict=True))
+    listing = PAIR + SET_INDEX[chip] + body
+    return run(listing, np.uint32(index), chip=chip, engine=engine, size=128, **pair), arrays
+
+
+@pytest.mark.parametrize("chip", SET_INDEX)
+def test_each_wave_chooses_its_resources_by_an_index(chip, engine):
+    body = f"""{INDEXED_FETCH} ALU_EXTENDED: BANK_INDEX_MODES(2)
+        ALU: KCACHE0(CB2:0-15) KCACHE1(CB3:0-15); z: MOV R2.z, KC0[0].y; w: MOV R2.w, KC1[0].y"""
+    items = np.arange(128)
+    index = 1 - items // 64
+    (_, fetched, indexed, plain), _ = run_indexed(body, index, chip, engine)
+    assert (fetched == 128 * index + items).all()
+    assert (indexed == 128 * index + 1).all() and (plain == 129).all()
+    _, arrays = run_indexed(INDEXED_STORE, index, chip, engine)
+    assert (arrays[index, items] == 4 * items).all()
+    assert (arrays[1 - index, items] == 128 * (1 - index) + items).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "index", "words"),
+    [
+        (INDEXED_FETCH, 2, "CF_IDX1 leads to no resource"),
+        (INDEXED_FETCH, np.arange(128) % 2, "different resource indices"),
+        (INDEXED_STORE + INDEXED_FETCH, 1, "no WAIT_ACK"),
+    ],
+)
+def test_an_index_gets_round_no_check(engine, body, index, words):
+    with pytest.raises(gk.KernelFault, match=words):
+        run_indexed(body, index, engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("chip", "body"),
+    [
+        ("cypress", "ALU:; x: SET_CF_IDX0"),
+        ("cayman", SET_INDEX["cayman"] + "x: MOV R2.x, R1[A0.x].x"),
+    ],
+)
+def test_the_address_register_is_not_an_index_register(chip, body):
+    with pytest.raises(gk.CompileError, match="no MOVA_INT of its clause"):
+        run(body, chip=chip)
+
+
 IMAGES = """.argument image image float4 image; .argument canvas global float4 image
     .argument sampler sampler void; .bind texture 0 resource image; .bind rat 1 resource canvas
     .bind sampler 0 resource sampler;"""
@@ -176,6 +282,15 @@ def test_images_are_gathered_measured_and_stored_to(engine, chip, rows, columns)
     assert (canvas[0] == image[rows, columns, 2]).all()
 
 
+def test_an_index_chooses_among_images(engine):
+    images = np.random.default_rng(5).random((2, 1, 64, 4), np.float32)
+    body = f""".argument a image float4 image; .argument b image float4 image
+        .bind texture 0 resource a; .bind texture 1 resource b; {SET_INDEX["cypress"]}
+        TEX:; LD R2, R0.xy00, t0, s0 RESOURCE_INDEX_MODE(2)"""
+    found = run(body, np.uint32(1), a=gk.Image(images[0]), b=gk.Image(images[1]), engine=engine)
+    assert (found.T.view("f4") == images[1, 0]).all()
+
+
 @pytest.mark.parametrize(
     ("body", "words"),
     [
@@ -185,8 +300,12 @@ def test_images_are_gathered_measured_and_stored_to(engine, chip, rows, columns)
         ("LOOP_START ADDR(done); again:; LOOP_END ADDR(again); done:", "LOOP_START at"),
         ("JUMP ADDR(done) COND(1); done:", "has COND"),
         ("MEM_RAT_STORE_RAW_FDENORM: RAT(0)[R1], R2", "does STORE_RAW_FDENORM"),
-        ("TEX:; VFETCH R2, R0.x, fc0 FORMAT(5_6_5)", "packed format 5_6_5"),
-        ("TEX:; VFETCH R2, R0.x, fc0 FORMAT(32) ENDIAN_SWAP(2)", "has ENDIAN_SWAP"),
+        ("TEX:; VFETCH R2, R0.x, fc0 FORMAT(32) BUFFER_INDEX_MODE(3)", "has BUFFER_INDEX_MODE"),
+        (
+            """ALU_EXTENDED: BANK_INDEX_MODES(1); ALU: KCACHE0(CB1:0-15) KCACHE1(CB1:0-15)
+            x: MOV R2.x, KC1[0].x""",
+            "locked with two indices",
+        ),
     ],
 )
 def test_what_is_not_emulated_is_named(body, words):

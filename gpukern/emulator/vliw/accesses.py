@@ -10,19 +10,19 @@ from gpukern.abi import Binding, Preload, Table
 from gpukern.binary import Space
 from gpukern.chips import Generation
 from gpukern.emulator import pixels
-from gpukern.emulator.formulas import f32, from_half, maximum, select
+from gpukern.emulator.formulas import f64, select, u32
 from gpukern.emulator.images import Image, runs
 from gpukern.emulator.lanes import masks
 from gpukern.emulator.lanes.builder import Term, args_of
 from gpukern.emulator.lanes.ir import AtomicOp, Given, Op, Type
 from gpukern.emulator.places import NO_GDS, Place, gds_parameter
-from gpukern.emulator.vliw import shares
+from gpukern.emulator.vliw import fetched, indexing, shares
 from gpukern.emulator.vliw.acks import Watch
 from gpukern.emulator.vliw.context import Context
 from gpukern.emulator.vliw.specials import WAVE_IDS, flat_local_id
 from gpukern.images import Sampler
 from gpukern.isa import vliw
-from gpukern.isa.vliw import Gpr, Number, Special, W, X, Y, Z
+from gpukern.isa.vliw import Gpr, Special, W, X, Y, Z
 
 _FLOAT_ONE = 0x3F80_0000
 _WAVES_PER_ENGINE = 256
@@ -39,8 +39,17 @@ class Accesses:
     watch: Watch
 
     def lift(self, instruction: vliw.Instruction) -> None:
-        self.context.instruction = instruction
-        _ROUTINES[instruction.opcode.routine](self, instruction)
+        context, routine = self.context, _ROUTINES[instruction.opcode.routine]
+        context.instruction = instruction
+        reaches = indexing.reaches(context.binary, instruction).values()
+        if not reaches:
+            routine(self, instruction)
+            return
+        for reach in reaches:
+            indexing.check_index(context, reach)
+        for choices, access in indexing.alternatives(context.binary, instruction):
+            with indexing.only_if(context, choices):
+                routine(self, access)
 
     # Buffers and private memory.
 
@@ -57,6 +66,14 @@ class Accesses:
         # A binding has no format of its own: its elements are plain words.
         format = fetch.format or "_".join(["32"] * min(4, max(1, binding.stride // 4))) + "_FLOAT"
         self._load(fetch, replace(place, coherent=not binding.cached), format)
+
+    def length(self, fetch: vliw.VertexFetch) -> None:
+        """In elements of the binding's stride (Mesa's `evergreen_fill_buffer_resource_words`)."""
+        context = self.context
+        binding = context.binding(Table.FETCH, fetch.buffer)
+        if binding.what is not Preload.RESOURCE:
+            raise context.refusal(f"measures {binding.what.value}, which is no argument's array")
+        _deliver(context, fetch, [u32(f64(context.size_of(binding)) / binding.stride)])
 
     def read(self, fetch: vliw.MemoryRead) -> None:
         place = self._in_memory(fetch, fetch.index)
@@ -86,21 +103,14 @@ class Accesses:
         offset = _scaled(index, size, must_align and binding.what is Preload.MEMORY)
         return context.place(Space.GLOBAL, context.base_of(binding), offset, binding)
 
-    def _load(self, fetch: vliw.VertexFetch | vliw.MemoryRead, place: Place, format: str) -> None:
-        widths = [int(part) for part in format.split("_") if part.isdigit()]
-        if any(width % 8 for width in widths):
-            raise self.context.refusal(f"has the packed format {format}, which is not emulated")
-        is_float = format.endswith("FLOAT")
-        is_signed = fetch.signed and not is_float
-        element = Type[f"{'I' if is_signed and widths[0] < 32 else 'U'}{widths[0]}"]
-        values = place.load(element, len(widths))
-        self.watch.on_load(self.context, place, element.size * len(widths))
-        if is_float and element is Type.U16:
-            values = [from_half(value).view(Type.U32) for value in values]
-        elif not is_float and fetch.number is not Number.INT:
-            values = [_as_float(value, widths[0], is_signed, fetch.number) for value in values]
-        is_integer = not is_float and fetch.number is Number.INT
-        _deliver(self.context, fetch, values, 1 if is_integer else _FLOAT_ONE)
+    def _load(self, fetch: vliw.VertexFetch | vliw.MemoryRead, place: Place, name: str) -> None:
+        swap = dict(fetch.extras).get("ENDIAN_SWAP", 0)
+        format = fetched.Format(name, fetch.number, fetch.signed, swap)
+        if format.size % 2**swap:
+            raise self.context.refusal(f"cannot swap runs of {2**swap} bytes in the format {name}")
+        values = format.load(place)
+        self.watch.on_load(self.context, place, format.size)
+        _deliver(self.context, fetch, values, 1 if format.gives_integers else _FLOAT_ONE)
 
     def _store(self, store: vliw.Store, place: Place) -> None:
         for start, values in runs(self.context.swizzled(store.data, store.mask)):
@@ -284,6 +294,7 @@ class Accesses:
 
 _ROUTINES: dict[str, Callable[[Accesses, Any], None]] = {
     "vertex": Accesses.vertex,
+    "length": Accesses.length,
     "read": Accesses.read,
     "write": Accesses.write,
     "rat": Accesses.rat,
@@ -321,13 +332,6 @@ def _scaled(index: Term, step: int, keeps_low_bits: bool = False) -> Term:
             whole = Term(index.builder, address).view(Type.U32)
             return whole if keeps_low_bits else whole & -step
     return index if step == 1 else index * step
-
-
-def _as_float(value: Term, width: int, is_signed: bool, number: Number) -> Term:
-    result = f32(value.view(Type.I32) if is_signed else value)
-    if number is Number.NORM:
-        result = maximum(result / (2 ** (width - is_signed) - 1), -1)
-    return result.view(Type.U32)
 
 
 def _check_return_index(context: Context, index: Term) -> None:

@@ -28,7 +28,7 @@ from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Given, Type
 from gpukern.emulator.memory import SHADOW_ADDRESS, Region
 from gpukern.emulator.places import Place, trap_if_any
-from gpukern.emulator.vliw import checks
+from gpukern.emulator.vliw import checks, indexing
 from gpukern.emulator.vliw.context import Context, intent_of
 from gpukern.isa import vliw
 from gpukern.isa.bitfields import Bits
@@ -83,12 +83,14 @@ class Watch:
         self._unacknowledged = 0
         for index, node in enumerate(nodes):
             if isinstance(store := node.control, vliw.Store) and node.routine >= 0:
-                self._by_target[self._target_of_store(store)] |= 1 << index
+                for _, each in indexing.alternatives(binary, store):
+                    self._by_target[self._target_of_store(each)] |= 1 << index
                 self._unacknowledged |= (not (store.ack or store.mark)) << index
         for index, outstanding in self._outstanding().items():
             if outstanding and isinstance(clause := nodes[index].control, vliw.FetchClause):
                 for fetch in clause.fetches:
-                    self._consider(fetch, outstanding)
+                    for _, read in indexing.alternatives(binary, fetch):
+                        self._consider(read, outstanding)
 
     def _outstanding(self) -> dict[int, int]:
         """The stores that may be unfinished as each node starts."""
@@ -134,7 +136,7 @@ class Watch:
     def _consider(self, fetch: vliw.Fetch, outstanding: int) -> None:
         if isinstance(fetch, vliw.MemoryRead) and fetch.uncached:
             target = self._target_in_memory(fetch, fetch.format.count("32") or 2)
-        elif isinstance(fetch, vliw.VertexFetch):
+        elif isinstance(fetch, vliw.VertexFetch) and fetch.opcode.routine == "vertex":
             binding = checks.binding_of(self.binary, fetch, Table.FETCH, fetch.buffer)
             if binding.what is Preload.RETURN_BUFFER:
                 self._check_return(fetch, binding.index, outstanding)
@@ -151,10 +153,10 @@ class Watch:
     def _check_return(self, fetch: vliw.Fetch, rat: int, outstanding: int) -> None:
         for index, node in enumerate(self.nodes):
             atomic = node.control
-            returns = (
-                isinstance(atomic, vliw.RatWrite) and atomic.rat == rat and atomic.action.results
-            )
-            if returns and outstanding >> index & 1:
+            if not (isinstance(atomic, vliw.RatWrite) and outstanding >> index & 1):
+                continue
+            rats = (each.rat for _, each in indexing.alternatives(self.binary, atomic))
+            if atomic.action.results and rat in rats:
                 reason = f"reads the return buffer before {checks.name_of(atomic)} has filled it"
                 hint = "mark the atomic, and put WAIT_ACK after it"
                 raise checks.refusal(self.binary, fetch, reason, hint)

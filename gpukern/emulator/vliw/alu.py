@@ -10,12 +10,12 @@ from typing import Any
 from gpukern.abi import Binding, Preload, Table
 from gpukern.binary import Space
 from gpukern.emulator import approximations, formulas
-from gpukern.emulator.formulas import clamp, flush, high, low, pack
+from gpukern.emulator.formulas import clamp, flush, high, low, pack, select
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Builder, Term
 from gpukern.emulator.lanes.ir import Given, Type
 from gpukern.emulator.places import Place, launch_words
-from gpukern.emulator.vliw import shares, specials, words
+from gpukern.emulator.vliw import indexing, shares, specials, words
 from gpukern.emulator.vliw.context import ADDRESS, FIXED_ADDRESSES, Context
 from gpukern.isa import vliw
 from gpukern.isa.bitfields import bit
@@ -52,13 +52,16 @@ class _Outcome:
 
     slots: dict[int, Term] = field(default_factory=dict)
     registers: dict[ir.Register, Term] = field(default_factory=dict)
+    indices: dict[int, Term] = field(default_factory=dict)
 
 
 class ClauseLifter:
     """A barrier may end the block within a clause, so all that lasts is kept in IR registers."""
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, clause: vliw.AluClause, bank_modes: int) -> None:
+        self.context, self.locks = context, clause.locks
+        self.bank_modes = bank_modes
+        """The `BANK_INDEX_MODES` of the clause's ALU_EXTENDED."""
         self.heads = [0, 0]
         """How many values each LDS queue has given, and how many it has taken."""
         self.tails = [0, 0]
@@ -72,6 +75,8 @@ class ClauseLifter:
                 self._lds(first)
             elif first.opcode.routine in ("", "set_address"):
                 self._compute(group, outcome)
+            elif first.opcode.routine == "set_index":
+                outcome.indices[int(first.opcode.argument)] = context[ADDRESS]
         for operation in bundle:
             if operation.dst and operation.slot in outcome.slots:
                 context.instruction = operation
@@ -80,6 +85,8 @@ class ClauseLifter:
             context[_PREVIOUS[slot]] = term
         for register, term in outcome.registers.items():
             context[register] = term
+        for index, term in outcome.indices.items():
+            indexing.set_index(context, index, term)
         for queue in rules.popped_queues(bundle):
             self.heads[queue] += 1
 
@@ -101,7 +108,10 @@ class ClauseLifter:
         exec(code, _WORDS, names)  # Only ever our own table's text.
 
         if opcode.routine == "set_address":
-            outcome.registers[ADDRESS] = names["d"]
+            if (index := rules.index_set_by(first)) is None:
+                outcome.registers[ADDRESS] = names["d"]
+            else:
+                outcome.indices[index] = names["d"]
             return
         for operation, word in zip(group, form.gives, strict=False):
             outcome.slots[operation.slot] = (
@@ -153,10 +163,24 @@ class ClauseLifter:
             case vliw.Literal(bits=bits):
                 return context.word(bits)
             case vliw.Constant():
-                return _constant(context, source)
+                return self._in_bank(source) if self.bank_modes else _constant(context, source)
             case Special(queue=int(queue)):
                 return context[self._queued(queue, self.heads[queue])]
         return specials.value_of(context, source)
+
+    def _in_bank(self, constant: vliw.Constant) -> Term:
+        """The bank that it names, or one that an index register counts from there."""
+        context = self.context
+        if not (mode := indexing.bank_mode(context, self.locks, self.bank_modes, constant)):
+            return _constant(context, constant)
+        user, word = context.instruction, context.word(0)
+        reach = indexing.reach(context.binary, user, mode, Table.CONSTANTS, constant.bank)
+        indexing.check_index(context, reach)
+        for choice in reach.choices:
+            with indexing.only_if(context, [choice]):
+                found = _constant(context, replace(constant, bank=constant.bank + choice.value))
+            word = select(indexing.is_chosen(context, choice), found, word)
+        return word
 
     def _queued(self, queue: int, number: int) -> ir.Register:
         return self.context.register(f"Q{'AB'[queue]}{number}")
@@ -208,10 +232,8 @@ def _constant(context: Context, constant: vliw.Constant) -> Term:
     offset, at = 4 * (4 * constant.element + constant.channel), context.instruction.address
     name = f"cb{constant.bank}[{constant.element}].{vliw.CHANNELS[constant.channel]}"
     if binding.what is Preload.RESOURCE:
-        size = context.from_start(
-            f"size{binding.index}", lambda b: b.given(Given.SIZE, binding.index)
-        )
-        context.require(size >= offset + 4, f"reads {name}, beyond the end of its array")
+        fits = context.size_of(binding) >= offset + 4
+        context.require(fits, f"reads {name}, beyond the end of its array")
         return context.from_start(name, partial(_array_word, binding, offset, at))
     context.base_of(binding)  # It refuses what has no address.
     address = FIXED_ADDRESSES[binding.what] + offset

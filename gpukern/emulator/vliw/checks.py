@@ -9,6 +9,7 @@ from gpukern.emulator.faults import location_of
 from gpukern.isa import vliw
 from gpukern.isa.vliw import flow
 from gpukern.isa.vliw.flow import Node
+from gpukern.isa.vliw.formats import BANK_INDEX_MODES, INDEX_MODES, MOVA_DESTINATIONS
 
 _HARMLESS = ("CF_CONST", "LOD_BIAS", "COALESCED_READ")
 """Rare fields that change no result here. Only a condition or a counted loop reads the first."""
@@ -59,10 +60,24 @@ def _unsupported(instruction: vliw.Instruction) -> str | None:
     if isinstance(instruction, vliw.RatWrite) and instruction.burst > 1:
         return "is a burst, which is not emulated"
     for name, value in instruction.extras:
-        is_channel = (instruction.opcode.routine, name) == ("gather", "INST_MOD")
-        if not (name in _HARMLESS or is_channel or (name, value) in flow.CAYMANS_EXITS):
+        if not _is_emulated(instruction.opcode, name, value):
             return f"has {name}({value}), which is not emulated"
     return None
+
+
+def _is_emulated(opcode: vliw.Opcode, rare_field: str, value: int) -> bool:
+    match rare_field:
+        case "INST_MOD":
+            return opcode.routine == "gather"
+        case "MOVA_DST":
+            return value in MOVA_DESTINATIONS
+        case "BUFFER_INDEX_MODE" | "RAT_INDEX_MODE" | "RESOURCE_INDEX_MODE" | "SAMPLER_INDEX_MODE":
+            return value in INDEX_MODES
+        case "BANK_INDEX_MODES":
+            return all(place.get(value) in (0, *INDEX_MODES) for place in BANK_INDEX_MODES)
+        case "ENDIAN_SWAP":
+            return True
+    return rare_field in _HARMLESS or (rare_field, value) in flow.CAYMANS_EXITS
 
 
 def _unallocated(binary: Binary, instruction: vliw.Instruction) -> str | None:

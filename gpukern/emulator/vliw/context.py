@@ -64,7 +64,7 @@ class Context:
         self.builder = Builder(self.block.statements)
         self._held: dict[ir.Register, Term] = {}
         self._changed: dict[ir.Register, None] = {}
-        self._required: set[ir.Value] = set()
+        self._required: set[tuple[ir.Value, ir.Value]] = set()
         return self.block
 
     def end(self, exit: ir.Exit, selector: Term | None = None) -> ir.Block:
@@ -175,6 +175,11 @@ class Context:
             raise self.refusal(f"cannot use {binding.what.value} as a {binding.table.value}")
         return self.word(FIXED_ADDRESSES[binding.what])
 
+    def size_of(self, binding: Binding) -> Term:
+        """Of a parameter's array, in bytes."""
+        name = f"size{binding.index}"
+        return self.from_start(name, lambda first: first.given(Given.SIZE, binding.index))
+
     def descriptor(self, parameter: int) -> list[Term]:
         """An image's entry in the resource table."""
         words = cache(partial(descriptor_of, parameter=parameter))
@@ -201,8 +206,8 @@ class Context:
 
     def require(self, condition: Term, message: str) -> None:
         """The reverse, for a condition that the whole wave shares. A block tests each once."""
-        if condition.value not in self._required:
-            self._required.add(condition.value)
+        if (key := (condition.value, self[EXEC].value)) not in self._required:
+            self._required.add(key)
             trap_if_any(~condition & (self[EXEC] != 0), message, self.instruction.address)
 
     def refusal(self, reason: str) -> CompileError:

@@ -152,7 +152,8 @@ class _Lifter:
             raise context.refusal("switches its caller's lanes off: use ALU_PUSH_BEFORE")
         if node.effect == "push":
             self._push(node)
-        lifter = ClauseLifter(context)
+        before = self.nodes[self.index - 1].control.extras if self.index else ()
+        lifter = ClauseLifter(context, clause, dict(before).get("BANK_INDEX_MODES", 0))
         for bundle in clause.bundles:
             self._step(bundle[0].address)
             for operation in bundle:

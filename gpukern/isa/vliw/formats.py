@@ -19,6 +19,14 @@ FETCH_NUMBER, MEMORY_OPERATION = Bits(0, 4), Bits(8, 10)
 MEMORY_FETCH_NUMBER, GDS_MEMORY_OPERATION, GDS_OPERATION = 2, 4, Bits(41, 46)
 SELECTORS = "xyzw01?_"
 
+# Mesa's eg_sq.h.
+INDEX_MODES = {1: 0, 2: 1}
+"""The index register that each value of a resource's `*_INDEX_MODE` adds to its slot."""
+BANK_INDEX_MODES = [Bits(2 * lock, 2 * lock + 1) for lock in range(4)]
+"""In the field of that name, the mode of each of a clause's locks."""
+MOVA_DESTINATIONS = {2: 0, 3: 1}
+"""The index register that each `MOVA_DST` sets on Cayman."""
+
 # Mesa's r600_formats.h.
 DATA_FORMATS = {
     1: "8",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from gpukern.chips import Chip, Generation
 from gpukern.isa.vliw import model, ports
+from gpukern.isa.vliw.formats import MOVA_DESTINATIONS
 from gpukern.isa.vliw.forms import SLOT_NAMES, T, Word
 from gpukern.isa.vliw.model import AluClause, Bundle, IllegalCode, Operation
 from gpukern.isa.vliw.opcodes import Format
@@ -151,7 +152,8 @@ class _ClauseState:
                 case Special(queue=int(queue)) if not self.queued[queue]:
                     yield "reads an empty LDS queue"
         registers = (each for each in (operation.dst, *operation.srcs) if isinstance(each, Gpr))
-        if not self.has_address and any(each.relative for each in registers):
+        is_relative = any(each.relative for each in registers)
+        if not self.has_address and (is_relative or operation.opcode.routine == "set_index"):
             yield "uses A0.x, which no MOVA_INT of its clause has set"
         if operation.predicated and not self.has_predicate:
             yield "uses a predicate that its clause has not set"
@@ -169,8 +171,13 @@ class _ClauseState:
                 self.previous.add(operation.slot)
             if operation.dst:
                 self.temporaries.add(operation.dst)
-            self.has_address |= opcode.routine == "set_address"
+            self.has_address |= opcode.routine == "set_address" and index_set_by(operation) is None
             self.has_predicate |= operation.update_predicate
+
+
+def index_set_by(mova: Operation) -> int | None:
+    """The index register that it sets in place of A0.x, as only Cayman's can."""
+    return MOVA_DESTINATIONS.get(dict(mova.extras).get("MOVA_DST", 0))
 
 
 def popped_queues(bundle: Bundle) -> set[int]:
