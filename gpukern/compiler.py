@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import math
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -28,8 +27,6 @@ from gpukern.ir.model import Kernel
 from gpukern.ir.pipeline import Observer
 from gpukern.options import Options
 from gpukern.signature import DataType
-
-LANGUAGES = ("opencl", "il", "isa")
 
 
 @dataclass(frozen=True)
@@ -134,21 +131,6 @@ def _check_fit(kernel: Kernel, chip: Chip, location: Location | None) -> None:
 def _has_64_bit_operation(module: Module) -> bool:
     opcodes = {instruction.opcode for instruction in module.instructions()}
     return any(kind and kind.is_pair for each in opcodes for kind in (each.result, *each.sources))
-
-
-_COMMENT = re.compile(r"^\s*(;|//).*$|/\*[\s\S]*?(\*/|\Z)", re.MULTILINE)
-_IL_START = re.compile(r"il_[a-z]s|dcl_|mdef\(|def |[\w()]+ +r\d+(\.\w+)?, *[a-z]+\d*[.\[]")
-_ISA_START = re.compile(
-    r"\.[a-z]|\d+ +[a-z]|alu\w*:|(s|v|ds|t?buffer)_\w+( +[sv][\d\[]|\s*$)|\w+:\s"
-)
-
-
-def detect_language(source: SourceFile) -> str:
-    start = _COMMENT.sub("", source.text[:100_000]).lstrip()[:80].lower()
-    if _ISA_START.match(start) or source.name.lower().endswith(".isa"):
-        return "isa"
-    is_il = _IL_START.match(start) or source.name.lower().endswith(".il")
-    return "il" if is_il else "opencl"
 
 
 @contextmanager

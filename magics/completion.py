@@ -14,7 +14,7 @@ from gpukern.chips import Chip, find_chip, targets
 from gpukern.diagnostics import Error, SourceFile
 from gpukern.frontends.opencl import vocabulary
 from gpukern.frontends.opencl.library import LIBRARY
-from gpukern.frontends.opencl.preprocessor import predefined_macros
+from gpukern.frontends.opencl.predefined import predefined_macros
 from gpukern.il import declarations, model, opcodes
 from gpukern.isa.gcn import opcodes as gcn
 from gpukern.isa.vliw import opcodes as vliw

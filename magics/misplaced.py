@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from gpukern.compiler import detect_language
 from gpukern.diagnostics import CompileError, Error, Location, SourceFile
+from gpukern.languages import detect_language
 
 _COMMENT = re.compile(r"\s*(#|//|$)")
 _MAGIC = re.compile(r"(%%?)(opencl|il|isa)(?:\s|$)")

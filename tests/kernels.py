@@ -4,6 +4,7 @@ import gpukern as gk
 from gpukern import compiler
 from gpukern.diagnostics import SourceFile
 from gpukern.ir.printer import print_kernel
+from gpukern.languages import detect_language
 from gpukern.options import parse_options
 
 FAMILIES = ("rv770", "cypress", "cayman", "tahiti")
@@ -28,7 +29,7 @@ def stages(source, options="", target="tahiti"):
     file = SourceFile("<test>", source)
     job = compiler.Job(
         file,
-        compiler.detect_language(file),
+        detect_language(file),
         gk.targets[target],
         parse_options(options),
         observe=lambda name, kernel: seen.append((name, kernel)),

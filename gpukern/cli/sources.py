@@ -9,8 +9,9 @@ from pathlib import Path
 
 from gpukern.chips import find_chip
 from gpukern.cli.reporting import report
-from gpukern.compiler import Job, detect_language
+from gpukern.compiler import Job
 from gpukern.diagnostics import CompileError, SourceFile, did_you_mean
+from gpukern.languages import detect_language
 from gpukern.options import parse_options
 from gpukern.runtime.program import Program, chip_for, load
 from gpukern.text import MAX_SOURCE_BYTES, decode, read_source, source_from_text

@@ -16,11 +16,12 @@ from gpukern import files
 from gpukern.assembler import own_chip
 from gpukern.binary import Binary
 from gpukern.chips import Chip, find_chip
-from gpukern.compiler import LANGUAGES, Job, build, detect_language
+from gpukern.compiler import Job, build
 from gpukern.diagnostics import CompileError, Diagnostic, Error, SourceFile, did_you_mean, warning
 from gpukern.files import saved
 from gpukern.files.contents import Contents, Recipe
 from gpukern.il.model import Module
+from gpukern.languages import LANGUAGES, detect_language
 from gpukern.options import parse_options
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.dtypes import describe, dtype_of

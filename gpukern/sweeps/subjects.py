@@ -9,9 +9,10 @@ from typing import Protocol
 
 from gpukern.binary import Binary
 from gpukern.chips import Chip
-from gpukern.compiler import Job, detect_language
+from gpukern.compiler import Job
 from gpukern.diagnostics import CompileError, Error, did_you_mean
 from gpukern.frontends.dsl.source import Definition
+from gpukern.languages import detect_language
 from gpukern.options import Options, parse_options
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.dtypes import describe

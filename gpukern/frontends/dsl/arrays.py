@@ -1,4 +1,4 @@
-"""Arrays: finding an element, making local and private ones, constant tables, and atomics."""
+"""Arrays: finding an element, making local and private ones, and constant tables."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from gpukern.frontends.dsl.values import (
 )
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
-from gpukern.frontends.typed.types import FLOAT, INT, UINT, AddressSpace, Array, Number, Qualifiers
+from gpukern.frontends.typed.types import INT, AddressSpace, Array, Number, Qualifiers
 
 MAX_TABLE = 1 << 16
 _MAX_BYTES = 1 << 24
@@ -188,34 +188,3 @@ def element_to_write(cx: Context, array: Value, index: Value) -> View:
     if found.shape:
         raise cx.error("this is a whole row", "give an index for every dimension, as in a[i, j]")
     return found
-
-
-def _atomic(name: str, cx: Context, array: Value, index: Value, *values: Value) -> Value:
-    found = element_to_write(cx, array, index)
-    type, pointer = found.element, found.address.expression
-    if found.pointer.space is AddressSpace.PRIVATE:
-        raise cx.error("a private array has no atomics", "nobody else sees it: use += and the like")
-    takes_floats = name in ("add", "sub", "min", "max", "xchg")
-    if type not in (INT, UINT) and not (type is FLOAT and takes_floats):
-        hint = f"it takes arrays of {'f32, ' * takes_floats}i32 and u32"
-        raise cx.error(f"this atomic cannot work on {type_name(type)}", hint)
-    operands = [numbers.convert(cx, each, type) for each in values]
-    if type is FLOAT and name != "xchg":
-        value = build.unary("-", operands[0], cx.at) if name == "sub" else operands[0]
-        operation = build.constant({"min": -1, "max": 1}.get(name, 0), INT, cx.at)
-        return Live(cx.copy(cx.library("__atomic_float", pointer, value, operation)))
-    return Live(cx.copy(cx.library(f"atomic_{name}", pointer, *operands)))
-
-
-def _update(name: str, cx: Context, array: Value, index: Value, value: Value) -> Value:
-    return _atomic(name, cx, array, index, value)
-
-
-for _name in ("add", "sub", "min", "max", "and", "or", "xor"):
-    compiles(getattr(language, f"atomic_{_name}"))(partial(_update, _name))
-compiles(language.atomic_exchange)(partial(_update, "xchg"))
-
-
-@compiles(language.atomic_compare_exchange)
-def _swap(cx: Context, array: Value, index: Value, expected: Value, value: Value) -> Value:
-    return _atomic("cmpxchg", cx, array, index, expected, value)

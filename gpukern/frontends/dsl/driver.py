@@ -5,8 +5,8 @@ from __future__ import annotations
 from gpukern.chips import Chip
 from gpukern.diagnostics import CompileError
 
-# Importing `intrinsics` and `mathematics` enters their functions in the registry.
-from gpukern.frontends.dsl import Specialization, functions, intrinsics, mathematics  # noqa: F401
+# Importing `atomics`, `bits`, `intrinsics` and `mathematics` fills the registry.
+from gpukern.frontends.dsl import Specialization, atomics, bits, functions, intrinsics, mathematics  # noqa: F401
 from gpukern.frontends.dsl.context import Context, Unit
 from gpukern.frontends.dsl.forms import ArrayOf, Fixed, Form, Single
 from gpukern.frontends.dsl.values import Known, Live, Value, View

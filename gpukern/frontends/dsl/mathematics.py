@@ -11,9 +11,9 @@ import numpy as np
 from gpukern.frontends.dsl import expressions, language, numbers, operators, sequences
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import Known, Live, Value, describe, tuple_of
+from gpukern.frontends.dsl.values import Known, Live, Value, tuple_of
 from gpukern.frontends.typed import build, folding
-from gpukern.frontends.typed.types import DOUBLE, FLOAT, INT, UINT
+from gpukern.frontends.typed.types import DOUBLE, FLOAT, INT
 
 _pure = partial(compiles, folds=True)
 
@@ -273,49 +273,3 @@ def _dot(cx: Context, a: Value, b: Value, /) -> Value:
         raise cx.error("np.dot takes two vectors in a kernel", "for arrays, write the loop")
     products = sequences.items(cx, operators.binary(cx, "*", a, b))
     return operators.accumulate(cx, "+", products)
-
-
-# Bits
-
-
-def _bits(cx: Context, x: Value) -> Live:
-    """A Python int is a u32."""
-    number = numbers.lift(cx, x)
-    if numbers.rank(number.number) != 1:
-        raise cx.error(
-            f"this takes an integer, not {describe(x)}", "gk.bitcast gives a float's bits"
-        )
-    return Live(numbers.cast(cx, x, UINT)) if number.is_weak else number
-
-
-@compiles(language.rotate)
-def _rotate(cx: Context, x: Value, count: Value) -> Value:
-    bits = _bits(cx, x)
-    turn = numbers.cast(cx, _bits(cx, count), bits.number)
-    return Live(cx.library("rotate", bits.expression, turn))
-
-
-@compiles(language.bitalign)
-def _bitalign(cx: Context, high: Value, low: Value, count: Value) -> Value:
-    operands = [_bits(cx, each) for each in (high, low, count)]
-    type = UINT.with_lanes(numbers.common(cx, operands).type.lanes)
-    return Live(cx.library("amd_bitalign", *(numbers.cast(cx, each, type) for each in operands)))
-
-
-@compiles(language.popcount)
-def _popcount(cx: Context, x: Value) -> Value:
-    count = Live(cx.library("popcount", _bits(cx, x).expression))
-    return count if count.type.lanes > 1 else Live(numbers.cast(cx, count, INT), True, True)
-
-
-@compiles(language.bitcast)
-def _bitcast(cx: Context, x: Value, dtype: Value) -> Value:
-    number, type = numbers.lift(cx, x), numbers.type_of(cx, dtype)
-    if number.is_weak:
-        number = Live(numbers.cast(cx, x, FLOAT)) if number.number.is_float else _bits(cx, x)
-    if type.lanes == 1 and type.bits == number.number.bits:
-        type = type.with_lanes(number.type.lanes)
-    if type.size != number.type.size or numbers.is_bool(type):
-        message = f"the bits of {describe(number)} cannot be {describe(Live(cx.variable(type)))}"
-        raise cx.error(message, "choose a type of the same size, or convert it first")
-    return Live(build.reinterpret(number.expression, type, cx.at))

@@ -10,7 +10,8 @@ from typing import Any
 from gpukern.diagnostics import Location
 from gpukern.frontends.lowering import arithmetic, assembly, images, launch, messages, purity
 from gpukern.frontends.lowering.emitter import Value, interleave, lanes_of
-from gpukern.frontends.lowering.memory import Address, image
+from gpukern.frontends.lowering.layout import initial_bytes
+from gpukern.frontends.lowering.memory import Address
 from gpukern.frontends.lowering.storage import Held, Slot, Storage, Stored, word_count
 from gpukern.frontends.typed import build, folding, tree
 from gpukern.frontends.typed.tree import Expression
@@ -88,7 +89,7 @@ class Expressions:
         for entry in computed:
             size = entry.value.type.size
             covered[entry.offset : entry.offset + size] = b"\1" * size
-        data = bytes(image(variable.type, entries))
+        data = bytes(initial_bytes(variable.type, entries))
         memory.fill(address, data, skip=lambda start, end: all(covered[start:end]))
         for entry in computed:
             type, value, target = entry.value.type, entry.value, address.moved(entry.offset)

@@ -11,7 +11,7 @@ from gpukern.frontends.lowering.memory import LDS_ID
 from gpukern.frontends.lowering.statements import Statements
 from gpukern.frontends.lowering.storage import Storage
 from gpukern.frontends.typed import tree
-from gpukern.frontends.typed.types import UINT, Handle, as_number
+from gpukern.frontends.typed.types import Handle, as_number
 from gpukern.il import model as il
 from gpukern.options import Options
 from gpukern.signature import Kind, Parameter, Signature
@@ -63,10 +63,7 @@ def _receive(storage: Storage, variable: tree.Variable, parameter: Parameter) ->
         storage.bind(extent, launch.argument_word(parameter, word))
     value = launch.buffer_words(abi.ARGUMENT_BUFFER, parameter.offset, divide_up(type.size, 4))
     if type.is_aggregate:
-        address = storage.layout.address_of(variable)
-        for start in range(0, len(value), 4):
-            words = value[start : start + 4]
-            storage.memory.store(address.moved(4 * start), words, UINT.with_lanes(len(words)))
+        storage.memory.store_words(storage.layout.address_of(variable), value)
         return
     if type.lanes > 1:
         value = arithmetic.unpack(storage.out, value, as_number(type))

@@ -1,36 +1,26 @@
-"""Lays variables out in memory, and loads, stores and copies what lies there."""
+"""Loads, stores and copies what lies in memory, in the widest accesses that alignment allows."""
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from gpukern import abi, binary
-from gpukern.chips import Chip, round_up
-from gpukern.diagnostics import CompileError
+from gpukern.chips import divide_up, round_up
 from gpukern.frontends.lowering import arithmetic
-from gpukern.frontends.lowering.emitter import Component, Emitter, Value
-from gpukern.frontends.typed import build, folding, tree
+from gpukern.frontends.lowering.emitter import Emitter, Value
+from gpukern.frontends.typed import folding
 from gpukern.frontends.typed.types import (
     UCHAR,
     UINT,
     USHORT,
     AddressSpace,
-    Array,
     Number,
-    Pointer,
-    Record,
-    Type,
-    as_number,
-    innermost,
 )
 from gpukern.il import model as il
 from gpukern.il.opcodes import OPCODES
 
 LDS_ID = 1
-MAX_PRIVATE_BYTES = 1 << 20
 _LONGEST_UNROLLED_COPY = 32
 """In accesses. Anything longer is a loop."""
 
@@ -49,6 +39,9 @@ class Address:
         align = min(self.align, distance & -distance) if distance else self.align
         offset = self.offset + distance
         return Address(self.base, self.space, align, offset, self.volatile, self.uav)
+
+
+_Mover = Callable[[Address], Address]
 
 
 class _Access(NamedTuple):
@@ -72,113 +65,6 @@ _LDS_ACCESS = {
 _UNITS = {1: UCHAR, 2: USHORT, 4: UINT}
 
 
-@dataclass
-class _Segment:
-    space: binary.Space
-    start: int
-    limit: int
-    hint: str
-    used: int = 0
-
-
-class Layout:
-    """Gives each variable a static address when the kernel first uses it."""
-
-    def __init__(self, out: Emitter, chip: Chip) -> None:
-        self._out = out
-        self._addresses: dict[tree.Variable, Component] = {}
-        self.private = _Segment(
-            binary.Space.PRIVATE, 0, MAX_PRIVATE_BYTES, "keep large arrays in a __global buffer"
-        )
-        self.local = _Segment(
-            binary.Space.LOCAL, 0, chip.lds_per_group, f"that is all a group has on {chip.name}"
-        )
-        constants = _Segment(
-            binary.Space.GLOBAL,
-            abi.CONSTANT_DATA_ADDRESS,
-            abi.MAX_CONSTANT_DATA,
-            "pass large tables as arguments",
-        )
-        self._segments = {
-            AddressSpace.PRIVATE: self.private,
-            AddressSpace.LOCAL: self.local,
-            AddressSpace.CONSTANT: constants,
-        }
-
-    def address_of(self, variable: tree.Variable) -> Address:
-        qualifiers = variable.qualifiers
-        base = (self._literal_of(variable),)
-        return Address(base, qualifiers.space, _alignment(variable), 0, qualifiers.volatile)
-
-    def homes(self) -> dict[tree.Variable, binary.Variable]:
-        placed = self._out.module.variables
-        return {each: placed[word.register.number] for each, word in self._addresses.items()}
-
-    def _literal_of(self, variable: tree.Variable) -> Component:
-        if variable not in self._addresses:
-            self._place(variable)
-        return self._addresses[variable]
-
-    def _place(self, variable: tree.Variable) -> None:
-        space, type = variable.qualifiers.space, variable.type
-        segment = self._segments[space]
-        address = round_up(segment.start + segment.used, _alignment(variable))
-        segment.used = round_up(address + type.size, 4) - segment.start
-        if segment.used > segment.limit:
-            message = (
-                f"'{variable.name}' brings {space.value} memory to {segment.used:,} bytes; "
-                f"the limit is {segment.limit:,}"
-            )
-            raise CompileError(message, variable.location, segment.hint)
-        register = self._out.new_literal((address, address, address, address))
-        self._addresses[variable] = Component(register, 0)
-        data = self._contents(variable) if space is AddressSpace.CONSTANT else b""
-        element_size = max(1, innermost(type).size)
-        self._out.module.variables[register.number] = binary.Variable(
-            variable.name, segment.space, address, type.size, element_size, data
-        )
-
-    def _contents(self, variable: tree.Variable) -> bytes:
-        if variable.contents is None:
-            raise CompileError(f"'{variable.name}' is used but never defined", variable.location)
-        data = image(variable.type, variable.contents)
-        for entry in variable.contents:
-            if address := build.static_address(entry.value):
-                target, distance = address
-                start = self._out.module.literals[self._literal_of(target).register.number][0]
-                struct.pack_into("<I", data, entry.offset, (start + distance) % (1 << 32))
-        return bytes(data)
-
-
-def _alignment(variable: tree.Variable) -> int:
-    return max(4, variable.align, variable.type.align)
-
-
-def image(type: Type, entries: Iterable[tree.Entry]) -> bytearray:
-    """The bytes of an initialiser's constants, with zero and null everywhere else."""
-    data = bytearray(type.size)
-    for offset, pointer in _pointers(type):
-        struct.pack_into("<I", data, offset, pointer.space.null)
-    for entry in entries:
-        if isinstance(entry.value, tree.Constant):
-            piece = folding.to_bytes(entry.value.values, as_number(entry.value.type))
-            data[entry.offset : entry.offset + len(piece)] = piece
-    return data
-
-
-def _pointers(type: Type) -> Iterator[tuple[int, Pointer]]:
-    if not type.size:
-        return
-    if isinstance(type, Pointer):
-        yield 0, type
-    elif isinstance(type, Record):
-        for field in type.fields[:1] if type.is_union else type.fields:
-            yield from ((field.offset + at, each) for at, each in _pointers(field.type))
-    elif isinstance(type, Array):
-        for at, each in _pointers(type.element):
-            yield from ((start + at, each) for start in range(0, type.size, type.element.size))
-
-
 class Memory:
     def __init__(self, out: Emitter) -> None:
         self._out = out
@@ -191,7 +77,7 @@ class Memory:
     def load(self, address: Address, type: Number) -> Value:
         out, lane_size = self._out, type.bits // 8
         unit = _unit(address, type)
-        count = -(-type.lanes * lane_size // unit)
+        count = divide_up(type.lanes * lane_size, unit)
         signed = type.is_signed and unit == lane_size
         pieces: Value = ()
         for start, length in _runs(count, unit):
@@ -204,14 +90,20 @@ class Memory:
         out, lane_size = self._out, type.bits // 8
         unit = _unit(address, type)
         if unit != lane_size:
-            pieces = _UNITS[unit].with_lanes(-(-type.lanes * lane_size // unit))
+            pieces = _UNITS[unit].with_lanes(divide_up(type.lanes * lane_size, unit))
             value = arithmetic.unpack(out, arithmetic.pack(out, value, type.bits), pieces)
         for start, length in _runs(len(value), unit):
             self._store(address.moved(start * unit), unit, value[start : start + length])
 
+    def store_words(self, address: Address, value: Value) -> None:
+        """Any number of them, four at a time."""
+        for start, length in _runs(len(value), UINT.size):
+            words = value[start : start + length]
+            self.store(address.moved(UINT.size * start), words, UINT.with_lanes(length))
+
     def copy(self, target: Address, source: Address, size: int) -> None:
-        def move(distance: Callable[[Address], Address], type: Number) -> None:
-            self.store(distance(target), self.load(distance(source), type), type)
+        def move(to_piece: _Mover, type: Number) -> None:
+            self.store(to_piece(target), self.load(to_piece(source), type), type)
 
         self._sweep(size, min(target.align, source.align), move)
 
@@ -226,14 +118,12 @@ class Memory:
                 values = folding.from_bytes(data[start : start + 16], type)
                 self.store(target.moved(start), arithmetic.constant(values, type), type)
 
-        def clear(distance: Callable[[Address], Address], type: Number) -> None:
-            self.store(distance(target.moved(written)), (0,) * type.lanes, type)
+        def clear(to_piece: _Mover, type: Number) -> None:
+            self.store(to_piece(target.moved(written)), (0,) * type.lanes, type)
 
         self._sweep(len(data) - written, 4, clear)
 
-    def _sweep(
-        self, size: int, align: int, visit: Callable[[Callable[[Address], Address], Number], None]
-    ) -> None:
+    def _sweep(self, size: int, align: int, visit: Callable[[_Mover, Number], None]) -> None:
         """Visit `size` bytes in the widest pieces, giving a way to move an address to each."""
         out = self._out
         widest = UINT.with_lanes(4) if align >= 4 else _UNITS[align]
@@ -295,7 +185,7 @@ class Memory:
         return {"id": str(address.uav)}
 
 
-def _mover(distance: int) -> Callable[[Address], Address]:
+def _mover(distance: int) -> _Mover:
     return lambda address: address.moved(distance)
 
 

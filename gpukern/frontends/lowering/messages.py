@@ -39,9 +39,7 @@ def _append(storage: Storage, counter: Address, length: Value, record: Value) ->
     out.statement("if_logicalnz", fits)
     pointer = out.op("iadd", counter.base, out.op("imul", used, _WORD))
     place = Address(pointer, counter.space, _WORD, _WORD * abi.FIRST_RECORD, uav=counter.uav)
-    for start in range(0, len(record), 4):
-        words = record[start : start + 4]
-        memory.store(place.moved(_WORD * start), words, UINT.with_lanes(len(words)))
+    memory.store_words(place, record)
     out.statement("else")
     memory.atomic("umin", counter, [length], used=False)  # So that the count never wraps.
     out.statement("endif")

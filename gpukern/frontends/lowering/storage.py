@@ -8,7 +8,8 @@ from gpukern.binary import Unset
 from gpukern.chips import Chip
 from gpukern.frontends.lowering.emitter import Component, Emitter, Registers, Value, lanes_of
 from gpukern.frontends.lowering.interface import Interface, data_type, shape_of
-from gpukern.frontends.lowering.memory import Address, Layout, Memory
+from gpukern.frontends.lowering.layout import Layout
+from gpukern.frontends.lowering.memory import Address, Memory
 from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.types import Handle, Number, Pointer, Type, as_number
 from gpukern.il import model as il

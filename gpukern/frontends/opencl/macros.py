@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpukern.diagnostics import CompileError, Location
-from gpukern.frontends.opencl.tokens import Expansion, Kind, Token, kind_of, spell
+from gpukern.frontends.opencl.tokens import Expansion, Kind, Token, kind_of, quoted, spell
 
 MAX_EXPANSION = 2_000_000
 """Tokens that macros may make or take as arguments in one build."""
@@ -231,9 +231,9 @@ def _spaced(tokens: list[Token], spaced: bool) -> list[Token]:
 
 
 def _stringify(argument: list[Token], sign: Token) -> Token:
-    text = spell(argument).replace("\\", "\\\\").replace('"', '\\"')
+    text = quoted(spell(argument))
     _check_length(text, sign)
-    return Token(Kind.STRING, f'"{text}"', sign.location, sign.spaced)
+    return Token(Kind.STRING, text, sign.location, sign.spaced)
 
 
 def _paste(left: Token, right: list[Token], is_rest: bool) -> list[Token]:

@@ -5,17 +5,16 @@ from __future__ import annotations
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from importlib import resources
 from pathlib import Path
 
-from gpukern.chips import Chip, Generation
+from gpukern.chips import Chip
 from gpukern.diagnostics import CompileError, Diagnostic, SourceFile, did_you_mean, warning
 from gpukern.frontends.opencl import conditions, literals
-from gpukern.frontends.opencl.macros import Expander, Macro, parse_definition
-from gpukern.frontends.opencl.tokens import Kind, Token, spell, tokenize
+from gpukern.frontends.opencl.macros import Expander, parse_definition
+from gpukern.frontends.opencl.predefined import extensions, option_macros, predefined_macros
+from gpukern.frontends.opencl.tokens import Kind, Token, all_tokens, quoted, spell, tokenize
 from gpukern.frontends.opencl.vocabulary import header_hint
 from gpukern.options import Options
 from gpukern.text import read_source
@@ -24,40 +23,7 @@ MAX_INCLUDE_DEPTH = 64
 MAX_TOKENS = 1_000_000
 MAX_TOKENS_READ = 2_000_000
 """Larger, since a portable program skips much of its text with #if."""
-_PREDEFINED = "predefined.h"
 _LOOPS = ("for", "while", "do")
-
-
-@cache
-def predefined_macros() -> Mapping[str, Macro]:
-    text = resources.files(__package__).joinpath(_PREDEFINED).read_text(encoding="utf-8")
-    lines = tokenize(SourceFile(_PREDEFINED, text))
-    return {line[2].text: parse_definition(line[2:], line[0].location) for line in lines}
-
-
-def _extensions(chip: Chip) -> Iterator[str]:
-    if chip.double_rate:
-        yield from ("cl_khr_fp64", "cl_amd_fp64")
-    kinds = ("base", "extended")
-    if chip.generation is not Generation.R700:
-        yield "cl_khr_byte_addressable_store"
-        yield from (f"cl_khr_{s}_int32_{k}_atomics" for s in ("global", "local") for k in kinds)
-    if not chip.generation.is_vliw:
-        yield from (f"cl_khr_int64_{kind}_atomics" for kind in kinds)
-
-
-def _option_macros(options: Options, chip: Chip) -> Iterator[Macro]:
-    version = options.standard.removeprefix("CL").replace(".", "")
-    defines = [f"__OPENCL_C_VERSION__={version}0", f"__{chip.name.capitalize()}__"]
-    if options.fast_relaxed_math:
-        defines.append("__FAST_RELAXED_MATH__")
-    for define in (*defines, *_extensions(chip), *options.defines):
-        name, equals, text = define.partition("=")
-        lines = tokenize(SourceFile("-D", f"{name} {text if equals else 1}"))
-        tokens = [token for line in lines for token in line]
-        if not tokens:
-            raise CompileError(f"-D {define} names no macro", hint="write -D NAME=TEXT")
-        yield parse_definition(tokens, tokens[0].location)
 
 
 @dataclass
@@ -96,7 +62,7 @@ class Preprocessor:
         self._headers = headers
         self._diagnostics = diagnostics
         self.macros = dict(predefined_macros())
-        self.macros.update((macro.name.text, macro) for macro in _option_macros(options, chip))
+        self.macros.update((macro.name.text, macro) for macro in option_macros(options, chip))
         counter = itertools.count()
         self._computed: dict[str, Callable[[Token], Token]] = {
             "__LINE__": lambda use: _number(use.location.line + self._file.line_shift, use),
@@ -192,9 +158,8 @@ class Preprocessor:
         if conditional.has_else:
             raise CompileError(f"#{word.text} after #else", word.location, "#else comes last")
         conditional.has_else = word.text == "else"
-        conditional.active = not conditional.settled and (
-            conditional.has_else or self._holds(word, rest)
-        )
+        is_open = not conditional.settled
+        conditional.active = is_open and (conditional.has_else or self._holds(word, rest))
         conditional.settled |= conditional.active
 
     def _endif(self, word: Token, rest: list[Token]) -> None:
@@ -233,7 +198,7 @@ class Preprocessor:
         macro = parse_definition(rest, word.location)
         name = macro.name.text
         earlier = self.macros.get(name)
-        is_ours = earlier is predefined_macros().get(name) or name in _extensions(self._chip)
+        is_ours = earlier is predefined_macros().get(name) or name in extensions(self._chip)
         if earlier and not is_ours and earlier.meaning != macro.meaning:
             hint = f"it was defined at {earlier.name.location}; #undef it first"
             self._diagnostics.append(warning(f"'{name}' is redefined", macro.name.location, hint))
@@ -299,14 +264,13 @@ class Preprocessor:
         if name not in ("unroll", "nounroll"):
             return []
         count = [_number(1, word)] if name == "nounroll" else rest[1:]
-        start, end = (
-            Token(Kind.STRAY, "#unroll", word.location),
-            Token(Kind.STRAY, "#end", word.location),
-        )
+        # No source can spell these two, so `_apply_pragmas` finds them once macros are expanded.
+        start = Token(Kind.STRAY, "#unroll", word.location)
+        end = Token(Kind.STRAY, "#end", word.location)
         return [start, *count, end]
 
     def _check_extension(self, pragma: list[Token]) -> None:
-        known = (*predefined_macros(), *_extensions(self._chip), "all")
+        known = (*predefined_macros(), *extensions(self._chip), "all")
         match [token.text for token in pragma]:
             case [_, "EXTENSION", name, ":", "enable"] if name not in known:
                 message = f"the extension '{name}' is not supported on {self._chip.name}"
@@ -338,8 +302,8 @@ class Preprocessor:
         if len(operand) < 3 or operand[1].kind is not Kind.STRING or operand[0].text != "(":
             raise CompileError("_Pragma needs a string", word.location, 'write _Pragma("unroll")')
         text = literals.string(operand[1]).decode(errors="replace")
-        lines = tokenize(SourceFile("_Pragma", text))
-        rest = [Token(each.kind, each.text, word.location) for line in lines for each in line]
+        tokens = all_tokens(SourceFile("_Pragma", text))
+        rest = [Token(each.kind, each.text, word.location) for each in tokens]
         return Expander(self.macros, {}).expand(self._pragma(word, rest))
 
 
@@ -383,8 +347,7 @@ def _number(value: int, use: Token) -> Token:
 
 
 def _string(text: str, use: Token) -> Token:
-    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    return Token(Kind.STRING, f'"{escaped}"', use.location, use.spaced)
+    return Token(Kind.STRING, quoted(text), use.location, use.spaced)
 
 
 def _is_file(path: Path) -> bool:

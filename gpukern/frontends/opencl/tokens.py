@@ -109,6 +109,11 @@ def tokenize(file: SourceFile) -> list[list[Token]]:
     return lines if lines[-1] else lines[:-1]
 
 
+def all_tokens(file: SourceFile) -> list[Token]:
+    """For text that holds no directive, so that its lines do not matter."""
+    return [token for line in tokenize(file) for token in line]
+
+
 def kind_of(text: str) -> Kind | None:
     """The kind of token that `text` is, if it is exactly one."""
     match = _TOKEN.match(text)
@@ -117,6 +122,12 @@ def kind_of(text: str) -> Kind | None:
 
 def spell(tokens: list[Token]) -> str:
     return "".join(" " * token.spaced + token.text for token in tokens).strip()
+
+
+def quoted(text: str) -> str:
+    """As a string literal."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"'
 
 
 def just_after(token: Token) -> Location:

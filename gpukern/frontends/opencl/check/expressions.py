@@ -18,7 +18,7 @@ from gpukern.frontends.opencl.check import (
     vectors,
 )
 from gpukern.frontends.opencl.check.context import Context, Overloads
-from gpukern.frontends.opencl.preprocessor import predefined_macros
+from gpukern.frontends.opencl.predefined import predefined_macros
 from gpukern.frontends.opencl.tokens import Kind
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.folding import COMPARISONS

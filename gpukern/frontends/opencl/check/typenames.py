@@ -1,4 +1,4 @@
-"""Turns specifiers and declarators into types, and defines structs, unions and enums."""
+"""Turns specifiers and declarators into types. `tags` defines structs, unions and enums."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from gpukern.diagnostics import CompileError, Location
 from gpukern.frontends.opencl import syntax
-from gpukern.frontends.opencl.check import attributes, expressions, handles
-from gpukern.frontends.opencl.check.context import AlreadyReported, Context, Qualified
+from gpukern.frontends.opencl.check import attributes, expressions, handles, tags
+from gpukern.frontends.opencl.check.context import Context, Qualified
 from gpukern.frontends.opencl.tokens import Token
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import (
@@ -16,20 +16,16 @@ from gpukern.frontends.typed.types import (
     INT,
     LONG,
     NUMBERS,
-    UINT,
-    ULONG,
     VOID,
     AddressSpace,
     Array,
     Image,
     Number,
     Pointer,
-    Record,
     Type,
 )
 
 MAX_OBJECT_BYTES = 1 << 24
-MAX_FIELDS = 4096
 _SPACES = {space.name.lower(): space for space in AddressSpace}
 
 _BASIC_TYPES: dict[str, Type] = {
@@ -64,9 +60,9 @@ def specified(cx: Context, specifiers: syntax.Specifiers) -> Qualified:
                 )
             base = symbol
         case syntax.Record():
-            base = Qualified(_record(cx, named))
+            base = Qualified(tags.record_type(cx, named))
         case syntax.Enum():
-            base = Qualified(_enum(cx, named))
+            base = Qualified(tags.enum_type(cx, named))
         case syntax.TypeOf():
             base = type_of(cx, named.operand)
         case _:
@@ -181,75 +177,3 @@ def parameters(cx: Context, nodes: Sequence[syntax.TypeName]) -> list[tree.Varia
         expressions.check_usable(given.type, at)
         result.append(tree.Variable(declarator.name, given.type, at, given.qualifiers))
     return result
-
-
-def _record(cx: Context, node: syntax.Record) -> Record:
-    defines = node.members is not None
-    record = (cx.tags.maps[0] if defines else cx.tags).get(node.tag)
-    if record is None:
-        record = Record(node.tag, node.is_union)
-        if node.tag:
-            cx.tags[node.tag] = record
-    if not isinstance(record, Record) or record.is_union != node.is_union:
-        raise CompileError(f"'{node.tag}' is another kind of tag", node.location, "rename one")
-    if node.members is None:
-        return record
-    if record.defined:
-        raise CompileError(f"'{record}' is defined twice", node.location, "rename one")
-    given, errors = attributes.read(cx, node.attributes), cx.errors
-    for declaration in node.members:
-        with cx.recovering():
-            _add_fields(cx, record, declaration, given.packed)
-    record.alignment, record.defined = max(record.alignment, given.align), True
-    if cx.errors > errors:
-        raise AlreadyReported
-    return record
-
-
-def _add_fields(cx: Context, record: Record, node: syntax.Declaration, packed: bool) -> None:
-    base, named = specified(cx, node.specifiers), node.specifiers.named
-    if not node.declarators and isinstance(named, syntax.Record) and not named.tag:
-        record.add("", base.type, base.qualifiers, 1 if packed else base.type.align)
-    for declarator in node.declarators:
-        field, at = declared(cx, base, node.specifiers, declarator), declarator.location
-        handles.refuse(field.type, "a field", at)
-        if not field.type.is_complete:
-            hint = "give an array its length; reach a struct from itself through a pointer"
-            raise CompileError(f"the size of '{field.type}' is not known", at, hint)
-        if record.find(declarator.name):
-            raise CompileError(f"'{record}' has two fields '{declarator.name}'", at, "rename one")
-        if declarator.initializer or field.space:
-            message = "a field can have no initialiser and no address space of its own"
-            raise CompileError(message, at, "give them to the variable")
-        own = (*node.specifiers.attributes, *declarator.attributes)
-        is_packed = packed or any(attribute.name == "packed" for attribute in own)
-        align = max(field.align, 1 if is_packed else field.type.align)
-        record.add(declarator.name, field.type, field.qualifiers, align)
-        check_size(record.size, at)
-        if record.parts > MAX_FIELDS:
-            message = f"'{record}' has more than {MAX_FIELDS:,} fields, with those of its fields"
-            raise CompileError(message, at, "use arrays")
-
-
-def _enum(cx: Context, node: syntax.Enum) -> Type:
-    if node.enumerators is None:
-        if not isinstance(cx.tags.get(node.tag), Number):
-            raise CompileError(f"unknown enum '{node.tag}'", node.location, "define it before this")
-        return cx.tags[node.tag]
-    values = [-1]
-    for each in node.enumerators:
-        value = (
-            expressions.integer(cx, each.value, "an enumerator") if each.value else values[-1] + 1
-        )
-        values.append(value)
-        type = _holding([value], (INT, UINT, LONG, ULONG))
-        cx.declare(each.name, build.constant(value, type, each.location), each.location)
-    type = _holding(values[1:], (UINT, INT, ULONG, LONG))  # As clang and GCC choose.
-    if node.tag:
-        cx.tags[node.tag] = type
-    return type
-
-
-def _holding(values: Sequence[int], types: Sequence[Number]) -> Number:
-    fitting = (each for each in types if each.minimum <= min(values) <= max(values) <= each.maximum)
-    return next(fitting, types[-1])

@@ -15,8 +15,8 @@ from gpukern.frontends.opencl.library.request import Request, make
 from gpukern.frontends.opencl.library.templates import Template
 from gpukern.frontends.opencl.macros import Expander
 from gpukern.frontends.opencl.parser import parse
-from gpukern.frontends.opencl.preprocessor import predefined_macros
-from gpukern.frontends.opencl.tokens import tokenize
+from gpukern.frontends.opencl.predefined import predefined_macros
+from gpukern.frontends.opencl.tokens import all_tokens
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
 from gpukern.frontends.typed.types import (
@@ -184,6 +184,6 @@ def _constants(type: Number, result: Number, at: Location) -> dict[str, Symbol]:
 
 @cache
 def _parse(text: str, file: str) -> list[syntax.Declaration | syntax.Function]:
-    tokens = [token for line in tokenize(SourceFile(file, text)) for token in line]
+    tokens = all_tokens(SourceFile(file, text))
     expanded = Expander(predefined_macros(), {}).expand(tokens)
     return parse(expanded, [], templates.types_for(INT))

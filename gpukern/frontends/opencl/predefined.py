@@ -1,0 +1,46 @@
+"""The macros that a program starts with: `predefined.h`, the chip's and the options'."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import resources
+
+from gpukern.chips import Chip, Generation
+from gpukern.diagnostics import CompileError, SourceFile
+from gpukern.frontends.opencl.macros import Macro, parse_definition
+from gpukern.frontends.opencl.tokens import all_tokens, tokenize
+from gpukern.options import Options
+
+_PREDEFINED = "predefined.h"
+
+
+@cache
+def predefined_macros() -> Mapping[str, Macro]:
+    text = resources.files(__package__).joinpath(_PREDEFINED).read_text(encoding="utf-8")
+    lines = tokenize(SourceFile(_PREDEFINED, text))
+    return {line[2].text: parse_definition(line[2:], line[0].location) for line in lines}
+
+
+def extensions(chip: Chip) -> Iterator[str]:
+    if chip.double_rate:
+        yield from ("cl_khr_fp64", "cl_amd_fp64")
+    kinds = ("base", "extended")
+    if chip.generation is not Generation.R700:
+        yield "cl_khr_byte_addressable_store"
+        yield from (f"cl_khr_{s}_int32_{k}_atomics" for s in ("global", "local") for k in kinds)
+    if not chip.generation.is_vliw:
+        yield from (f"cl_khr_int64_{kind}_atomics" for kind in kinds)
+
+
+def option_macros(options: Options, chip: Chip) -> Iterator[Macro]:
+    version = options.standard.removeprefix("CL").replace(".", "")
+    defines = [f"__OPENCL_C_VERSION__={version}0", f"__{chip.name.capitalize()}__"]
+    if options.fast_relaxed_math:
+        defines.append("__FAST_RELAXED_MATH__")
+    for define in (*defines, *extensions(chip), *options.defines):
+        name, equals, text = define.partition("=")
+        tokens = all_tokens(SourceFile("-D", f"{name} {text if equals else 1}"))
+        if not tokens:
+            raise CompileError(f"-D {define} names no macro", hint="write -D NAME=TEXT")
+        yield parse_definition(tokens, tokens[0].location)
