@@ -80,7 +80,7 @@ def build(job: Job) -> Build:
 
 def _build(job: Job) -> Build:
     if job.language == "isa":
-        return Build([(None, _assembled(job))])
+        return _assembled(job)
     result = Build()
     for module in _front_end(job, result):
         checked = validate(module)
@@ -95,10 +95,11 @@ def _build(job: Job) -> Build:
     return result
 
 
-def _assembled(job: Job) -> Binary:
-    binary = assembler.assemble(job.source, job.chip, job.name)
+def _assembled(job: Job) -> Build:
+    warnings: list[Diagnostic] = []
+    binary = assembler.assemble(job.source, job.chip, job.name, warnings.append)
     emulator.load(binary)  # It refuses what the hardware would run wrongly.
-    return binary
+    return Build([(None, binary)], warnings)
 
 
 def _front_end(job: Job, result: Build) -> list[Module]:

@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from gpukern.assembler import directives, gcn, vliw
-from gpukern.assembler.lines import Line, split
+from gpukern.assembler.lines import Line, Warn, split
 from gpukern.binary import Binary
 from gpukern.chips import Chip, find_chip
 from gpukern.diagnostics import CompileError, Location, SourceFile
 
+
+class _Family(NamedTuple):
+    name: str
+    example: str
+    pattern: re.Pattern[str]
+    """Of a line that only its listings have."""
+
+
+_GCN = _Family("GCN", "tahiti", re.compile(r"(\S+:\s*)?(s|v|ds|t?buffer|image)_", re.IGNORECASE))
+_VLIW = _Family("VLIW", "cypress", re.compile(r"(\d+\s+)?([xyzwt]:\s*[A-Z]|ALU|TEX|VTX|MEM_|EXP_)"))
+_FOR_LINKER = re.compile(
+    r"\.(text|section|p2align|globl|protected|hidden|weak|type|size|ident|addrsig|amdgcn_target)\b"
+)
 _TARGET = re.compile(r"^[ \t]*(?:;[ \t]*target:|\.target\b)[ \t]*([^;\n]+)", re.MULTILINE)
 
 
@@ -24,11 +38,37 @@ def own_chip(source: SourceFile) -> Chip | None:
         raise CompileError(problem.message, Location(source, line), problem.hint) from None
 
 
-def assemble(source: SourceFile, chip: Chip, name: str = "") -> Binary:
+def assemble(
+    source: SourceFile, chip: Chip, name: str = "", warn: Warn = lambda warning: None
+) -> Binary:
     lines = split(source)
-    code: list[Line] = [line for line in lines if not line.text.startswith(".")]
+    code = [line for line in lines if not line.is_directive]
     if not code:
         hint = "a program for GCN can be as short as s_endpgm"
         raise CompileError("there is no instruction here", Location(source, 1), hint)
-    header = directives.read([line for line in lines if line.text.startswith(".")], chip, name)
-    return (vliw.assemble if chip.generation.is_vliw else gcn.assemble)(code, header)
+    _check_family(code, chip)
+    header = directives.read(_own_directives(lines), chip, name)
+    if chip.generation.is_vliw:
+        return vliw.assemble(code, header)
+    return gcn.assemble(code, header, warn)
+
+
+def _check_family(code: list[Line], chip: Chip) -> None:
+    """One error says more than one on every line."""
+    own, other = (_VLIW, _GCN) if chip.generation.is_vliw else (_GCN, _VLIW)
+    if any(own.pattern.match(line.text) for line in code):
+        return
+    for line in code:
+        if other.pattern.match(line.text):
+            hint = f"choose a {other.name} chip, such as {other.example}"
+            raise line.error(f"this is {other.name} code, but {chip.name} is {own.name}", hint)
+
+
+def _own_directives(lines: list[Line]) -> list[Line]:
+    """Without those that LLVM writes for a linker."""
+    found = [line for line in lines if line.is_directive]
+    for line in found:
+        if line.text.startswith(".amdhsa_"):
+            hint = "build it with clang -c, open that with gk.load, and edit its kernel's .isa"
+            raise line.error("the assembler does not read clang's kernel descriptors", hint)
+    return [line for line in found if not _FOR_LINKER.match(line.text)]

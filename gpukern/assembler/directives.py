@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
@@ -33,6 +33,7 @@ _SLOT_BYTES, _DATA_PER_LINE, _LARGEST = 16, 32, 1 << 24
 _KINDS = {kind.name.lower(): kind for kind in Kind}
 _WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER, Kind.OUTPUT)
 _FLAGS = {"const": "const", "restrict": "restrict", "normalized": "normalized", "image": "is_image"}
+_MARKS = ("plain", "pixel_shader", "any_groups")
 _NUMBERS = ("dimensions", "own_bytes")
 _MOST = {"dimensions": 3, "slot": 127}
 _TABLES = {table.name.lower(): table for table in Table}
@@ -42,43 +43,62 @@ _SIZES = {"lds": "lds_bytes", "scratch": "scratch_bytes", "gprs": "gprs", "sgprs
 
 
 def write(binary: Binary) -> Iterator[str]:
+    yield from _kernel(binary)
+    yield from _arguments(binary.signature)
+    yield from _uses(binary)
+    yield from map(_message, binary.signature.messages)
+    yield from _resources(binary)
+    for variable in binary.variables:
+        if variable.space is Space.GLOBAL:
+            yield from _constant(variable)
+
+
+def _kernel(binary: Binary) -> Iterator[str]:
     signature = binary.signature
-    marks = ["plain"] * signature.plain + ["pixel_shader"] * signature.is_pixel_shader
-    yield _line("kernel", signature.name, *marks, *["any_groups"] * (not binary.sees_groups))
-    yield from [_line("group_size", *signature.group_size)] if signature.group_size else []
-    yield from _arguments(signature)
+    marks = zip(
+        _MARKS, (signature.plain, signature.is_pixel_shader, not binary.sees_groups), strict=True
+    )
+    yield _line("kernel", signature.name, *(mark for mark, applies in marks if applies))
+    if signature.group_size:
+        yield _line("group_size", *signature.group_size)
+
+
+def _uses(binary: Binary) -> Iterator[str]:
+    """What the code does with its arguments."""
+    signature = binary.signature
     if binary.written != _usually_written(signature):
-        yield _line(
-            "written", *(each.name for each in signature.parameters if each.name in binary.written)
-        )
+        names = (each.name for each in signature.parameters)
+        yield _line("written", *(name for name in names if name in binary.written))
     if signature.plain:
-        yield _line(
-            "needed", *(f"{name}={size}" if size else name for name, size in binary.needed.items())
-        )
+        needs = (f"{name}={size}" if size else name for name, size in binary.needed.items())
+        yield _line("needed", *needs)
     if binary.hidden_arguments is not None:
         yield _line("hidden_arguments", binary.hidden_arguments, *["rocm"] * binary.is_for_rocm)
-    for message in signature.messages:
-        pieces = [each if isinstance(each, str) else astuple(each) for each in message.pieces]
-        yield _line("message", "assert" if message.is_failure else "print", json.dumps(pieces))
-    yield from (
-        _line(name, getattr(binary, field))
-        for name, field in _SIZES.items()
-        if getattr(binary, field)
-    )
+
+
+def _message(message: Message) -> str:
+    pieces = [each if isinstance(each, str) else astuple(each) for each in message.pieces]
+    return _line("message", "assert" if message.is_failure else "print", json.dumps(pieces))
+
+
+def _resources(binary: Binary) -> Iterator[str]:
+    for name, field in _SIZES.items():
+        if size := getattr(binary, field):
+            yield _line(name, size)
     for each in binary.preloads:
-        yield _line("preload", f"s{each.register}", *_source(signature, each.what, each.index))
+        source = _source(binary.signature, each.what, each.index)
+        yield _line("preload", f"s{each.register}", *source)
     for binding in binary.bindings:
-        extras = [f"stride={binding.stride}"] * (binding.stride != 1) + ["uncached"] * (
-            not binding.cached
-        )
-        source = _source(signature, binding.what, binding.index)
-        yield _line("bind", binding.table.name.lower(), binding.slot, *source, *extras)
-    for variable in (each for each in binary.variables if each.space is Space.GLOBAL):
-        yield _line(
-            "constant", variable.name, hex(variable.address), variable.size, variable.element_size
-        )
-        for start in range(0, len(variable.data), _DATA_PER_LINE):
-            yield _line("data", variable.data[start : start + _DATA_PER_LINE].hex())
+        words = _source(binary.signature, binding.what, binding.index)
+        words += [f"stride={binding.stride}"] if binding.stride != 1 else []
+        words += [] if binding.cached else ["uncached"]
+        yield _line("bind", binding.table.name.lower(), binding.slot, *words)
+
+
+def _constant(table: Variable) -> Iterator[str]:
+    yield _line("constant", table.name, hex(table.address), table.size, table.element_size)
+    for start in range(0, len(table.data), _DATA_PER_LINE):
+        yield _line("data", table.data[start : start + _DATA_PER_LINE].hex())
 
 
 def _line(name: str, *words: object) -> str:
@@ -112,9 +132,8 @@ def _arguments(signature: Signature) -> Iterator[str]:
         words += [f"slot={each.slot}"] if each.slot is not None else []
         if each.offset != _next_offset(signature.parameters[:number]):
             words.append(f"offset={each.offset}")
-        yield _line(
-            "argument", each.name, each.kind.name.lower(), structs.get(each.type, each.type), *words
-        )
+        type_ = structs.get(each.type, each.type)
+        yield _line("argument", each.name, each.kind.name.lower(), type_, *words)
 
 
 def _struct(type_: DataType, names: dict[DataType, str]) -> Iterator[str]:
@@ -126,9 +145,8 @@ def _struct(type_: DataType, names: dict[DataType, str]) -> Iterator[str]:
     names[type_] = type_.name + "+" * namesakes
     yield _line("struct", names[type_], type_.size)
     for field in type_.fields:
-        yield _line(
-            "field", field.name, names.get(field.type, field.type), field.offset, *field.shape
-        )
+        inner = names.get(field.type, field.type)
+        yield _line("field", field.name, inner, field.offset, *field.shape)
 
 
 def read(lines: list[Line], chip: Chip, name: str = "") -> Binary:
@@ -138,16 +156,21 @@ def read(lines: list[Line], chip: Chip, name: str = "") -> Binary:
     return reader.binary()
 
 
+def _name_of(line: Line) -> str:
+    return line.text.split()[0].removeprefix(".")
+
+
 class _Reader:
     def __init__(self, chip: Chip, name: str) -> None:
         self.chip, self.signature = chip, Signature(name)
         self.fields: dict[str, Any] = {"gprs": 0, "preloads": (), "bindings": ()}
         self.structs: dict[str, DataType] = {}
         self.constants: list[tuple[Variable, bytearray]] = []
+        self.is_named = False
         self.line: Line
 
     def read(self, line: Line) -> None:
-        self.line, name = line, line.text[1:].split()[0] if line.text[1:].strip() else ""
+        self.line, name = line, _name_of(line)
         if name not in DIRECTIVES:
             hint = did_you_mean(name, DIRECTIVES, f"the directives are {', '.join(DIRECTIVES)}")
             raise line.error(f"unknown directive '.{name}'", hint)
@@ -155,9 +178,8 @@ class _Reader:
         try:
             method(self, *shlex.split(line.text)[1:])
         except (ValueError, TypeError, LookupError):
-            raise line.error(
-                "cannot read this directive", f"it should read .{name} {form}"
-            ) from None
+            hint = f"it should read .{name} {form}"
+            raise line.error("cannot read this directive", hint) from None
 
     def binary(self) -> Binary:
         names = [
@@ -173,44 +195,45 @@ class _Reader:
     def _number(self, text: str, least: int = 0) -> int:
         return self.line.integer(text, least, _LARGEST)
 
-    def _choice(self, word: str, choices: dict[str, _Choice]) -> _Choice:
+    def _choice(self, what: str, word: str, choices: dict[str, _Choice]) -> _Choice:
         if word not in choices:
-            hint = did_you_mean(
-                word, choices, f"it is one of: {', '.join(choices) or 'none so far'}"
-            )
-            raise self.line.error(f"'{word}' is unknown here", hint)
+            hint = f"it is one of: {', '.join(choices) or 'none so far'}"
+            raise self.line.error(f"unknown {what} '{word}'", did_you_mean(word, choices, hint))
         return choices[word]
+
+    def _word(self, what: str, word: str, words: Iterable[str]) -> str:
+        return self._choice(what, word, {each: each for each in words})
 
     def _type(self, name: str) -> DataType:
         known = {each: DataType.of(each) for each in SCALAR_SIZES} | self.structs
-        return self.structs.get(name) or DataType.named(name) or self._choice(name, known)
+        return self.structs.get(name) or DataType.named(name) or self._choice("type", name, known)
 
     def _parameter(self, name: str) -> int:
-        return self._choice(
-            name, {each.name: n for n, each in enumerate(self.signature.parameters)}
-        )
+        numbers = {each.name: n for n, each in enumerate(self.signature.parameters)}
+        return self._choice("argument", name, numbers)
 
     def _source(self, what: str, index: str = "0") -> tuple[Preload, int]:
-        source = self._choice(what, _PRELOADS)
+        source = self._choice("source", what, _PRELOADS)
         if source in _OF_PARAMETERS:
             return source, self._parameter(index)
         return source, self.line.integer(index, 0, 2 if source is Preload.GROUP_ID else 15)
 
     def kernel(self, name: str, *marks: str) -> None:
+        if self.is_named:
+            raise self.line.error("a listing holds one kernel", "give each a cell or a file")
+        self.is_named = True
         for mark in marks:
-            self._choice(mark, dict.fromkeys(("plain", "pixel_shader", "any_groups")))
-        is_pixel_shader = "pixel_shader" in marks
-        self.signature = replace(
-            self.signature, name=name, plain="plain" in marks, is_pixel_shader=is_pixel_shader
-        )
-        self.fields["sees_groups"] = "any_groups" not in marks
+            self._word("mark", mark, _MARKS)
+        plain, is_pixel_shader, any_groups = (mark in marks for mark in _MARKS)
+        named = replace(self.signature, name=name)
+        self.signature = replace(named, plain=plain, is_pixel_shader=is_pixel_shader)
+        self.fields["sees_groups"] = not any_groups
 
     def group_size(self, x: str, y: str = "1", z: str = "1") -> None:
         width, height, depth = (self._number(each.rstrip(","), 1) for each in (x, y, z))
         if width * height * depth > self.chip.max_group_size:
-            raise self.line.error(
-                "this group is too large", f"the limit is {self.chip.max_group_size}"
-            )
+            hint = f"the limit is {self.chip.max_group_size}"
+            raise self.line.error("this group is too large", hint)
         self.signature = replace(self.signature, group_size=(width, height, depth))
 
     def argument(self, name: str, kind: str, type_: str, *words: str) -> None:
@@ -222,13 +245,13 @@ class _Reader:
             if key == "sampler":
                 fields[key] = Sampler.of_code(self._number(value))
             elif key == "shape":
-                fields["image_kind"] = self._choice(value, {each: each for each in IMAGE_AXES})
+                fields["image_kind"] = self._word("shape", value, IMAGE_AXES)
             elif value:
-                self._choice(key, dict.fromkeys(("offset", "slot", *_NUMBERS)))
+                self._word("setting", key, ("offset", "slot", *_NUMBERS))
                 fields[key] = self.line.integer(value, 0, _MOST.get(key, 1 << 16))
             else:
-                fields[self._choice(key, _FLAGS)] = True
-        parameter = Parameter(name, self._choice(kind, _KINDS), self._type(type_), **fields)
+                fields[self._choice("flag", key, _FLAGS)] = True
+        parameter = Parameter(name, self._choice("kind", kind, _KINDS), self._type(type_), **fields)
         self.signature = replace(self.signature, parameters=(*others, parameter))
 
     def struct(self, name: str, size: str) -> None:
@@ -237,9 +260,8 @@ class _Reader:
 
     def field(self, name: str, type_: str, offset: str, *shape: str) -> None:
         owner, struct = list(self.structs.items())[-1]
-        field = Field(
-            name, self._type(type_), self._number(offset), tuple(map(self._number, shape))
-        )
+        lengths = tuple(map(self._number, shape))
+        field = Field(name, self._type(type_), self._number(offset), lengths)
         if field.offset + field.size > struct.size or name in (each.name for each in struct.fields):
             raise ValueError(name)
         self.structs[owner] = replace(struct, fields=(*struct.fields, field))
@@ -256,15 +278,16 @@ class _Reader:
         self.fields["needed"] = {name: self._number(size) for name, size in sizes.items()}
 
     def hidden_arguments(self, offset: str, library: str = "libclc") -> None:
-        self.fields["is_for_rocm"] = self._choice(library, {"libclc": False, "rocm": True})
+        self.fields["is_for_rocm"] = self._word("library", library, ("libclc", "rocm")) == "rocm"
         self.fields["hidden_arguments"] = self.line.integer(offset, 0, 1 << 16)
 
     def message(self, kind: str, text: str) -> None:
-        message = Message.of_json(text, self._choice(kind, {"print": False, "assert": True}))
+        is_failure = self._word("kind", kind, ("print", "assert")) == "assert"
+        message = Message.of_json(text, is_failure)
         self.signature = replace(self.signature, messages=(*self.signature.messages, message))
 
     def size(self, number: str) -> None:
-        name, chip = self.line.text[1:].split()[0], self.chip
+        name, chip = _name_of(self.line), self.chip
         most = {
             "lds": chip.lds_per_group,
             "scratch": 1 << 20,
@@ -274,21 +297,27 @@ class _Reader:
         self.fields[_SIZES[name]] = self.line.integer(number, 0, most[name])
 
     def preload(self, register: str, *source: str) -> None:
+        if self.chip.generation.is_vliw:
+            raise self.line.error(f"{self.chip.name} has no registers to preload", "use .bind")
         first = re.fullmatch(r"s\[?(\d+)(?::\d+\])?", register)
         what, index = self._source(*source)
         if not first or what is Preload.RETURN_BUFFER:
             raise ValueError(register)
-        number = self.line.integer(first[1], 0, self.chip.max_sgprs - what.words)
-        self.fields["preloads"] += (Preloaded(what, number, index),)
+        start = self.line.integer(first[1], 0, self.chip.max_sgprs - what.words)
+        for other in self.fields["preloads"]:
+            end = other.register + other.what.words
+            if start < end and other.register < start + what.words:
+                taken = max(start, other.register)
+                hint = f"the first register after that is s{end}"
+                raise self.line.error(f"s{taken} is filled by '{other.what.value}' already", hint)
+        self.fields["preloads"] += (Preloaded(what, start, index),)
 
     def bind(self, table: str, slot: str, *words: str) -> None:
-        strides = [word.removeprefix("stride=") for word in words if word.startswith("stride=")]
-        source = self._source(
-            *(w for w in words if w != "uncached" and not w.startswith("stride="))
-        )
-        stride, cached = self._number(strides[0], 1) if strides else 1, "uncached" not in words
-        binding = Binding(self._choice(table, _TABLES), self._number(slot), *source, stride, cached)
-        self.fields["bindings"] += (binding,)
+        strides = [word for word in words if word.startswith("stride=")]
+        source = self._source(*(word for word in words if word not in ("uncached", *strides)))
+        stride = self._number(strides[0].removeprefix("stride="), 1) if strides else 1
+        place = self._choice("table", table, _TABLES), self._number(slot)
+        self.fields["bindings"] += (Binding(*place, *source, stride, "uncached" not in words),)
 
     def constant(self, name: str, address: str, size: str, element: str = "1") -> None:
         end = CONSTANT_DATA_ADDRESS + MAX_CONSTANT_DATA

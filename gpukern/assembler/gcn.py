@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 from gpukern.assembler.labels import Labels
-from gpukern.assembler.lines import Line, as_integer, read_each
+from gpukern.assembler.lines import LABEL, Line, Warn, as_integer, read_each, split_operands
 from gpukern.binary import Binary, Origin
-from gpukern.diagnostics import did_you_mean
+from gpukern.diagnostics import CompileError, did_you_mean, warning
 from gpukern.isa import gcn, liveness
 from gpukern.isa.gcn import (
     OFF,
@@ -33,16 +34,16 @@ from gpukern.isa.gcn.formats import (
     NULL_TARGET,
     NUMBER_FORMATS,
     WAIT_COUNTS,
+    Encoding,
 )
 from gpukern.isa.gcn.opcodes import Opcode, Slot
-from gpukern.isa.gcn.operands import SGPR_COUNT, SPECIAL_NAMES, literal_bits
+from gpukern.isa.gcn.operands import SGPR_COUNT, SPECIAL_NAMES, Type, literal_bits
 
-_LABEL = re.compile(r"([A-Za-z_.$][\w.$]*):\s*")
 _REGISTER = re.compile(r"([sv])(?:(\d{1,3})|\[(\d{1,3})(?::(\d{1,3}))?\])")
 _SPECIAL = {name: register for register, name in SPECIAL_NAMES.items()}
 _SPECIAL["src_lds_direct"] = _SPECIAL["lds_direct"]
 _FLAGS = "offen|idxen|addr64|unorm|da|r128|lwe|glc|slc|lds|tfe|gds|clamp|done|vm"
-_MODIFIER = re.compile(rf"(?<![\w\[])(?:({_FLAGS})\b|([a-z]+[01]?):(\[[^\]]*\]|\w+),?)")
+_MODIFIER = re.compile(rf"(?<![\w\[(.$])(?:({_FLAGS})\b|([a-z]+[01]?):\s*(\[[^\]]*\]|\w+),?)")
 _NUMBERED = {"offset": "offset", "offset0": "offset", "offset1": "offset1"} | {
     name: name for name in ("dmask", "dfmt", "nfmt")
 }
@@ -55,44 +56,44 @@ _AMDS_NAMES = (
 _HARDWARE_FIELD = re.compile(r"hwreg\(\s*(\w+)\s*(?:,\s*(\w+)\s*,\s*(\w+)\s*)?\)")
 _COUNTER = re.compile(r"(\w+)\((\d{1,2})\)")
 _HEX = re.compile(r"// \w+:((?: [0-9A-F]{8}){1,2})\s*$")
+_BUFFER_ENCODINGS = (Encoding.MUBUF, Encoding.MTBUF)
+_BRANCH_REACH = 128 << 10
 _FAR = Constant(0x7FFF_FFFF)
 """Stands for a distance until it is known. It takes as much room as any."""
 
 
-def assemble(lines: list[Line], header: Binary) -> Binary:
-    reader = _Reader()
+def assemble(lines: list[Line], header: Binary, warn: Warn) -> Binary:
+    reader = _Reader(warn)
     read_each(lines, reader.read)
     program = reader.linked()
-    code = reader.encoded(program)
     places = zip(program.addresses, program.instructions, strict=False)
-    origins = {address: Origin(each.tag.location) for address, each in places}
-    used = [
-        each
-        for one in program.instructions
-        for each in (*one.dsts, *one.srcs)
-        if isinstance(each, Register)
-    ]
-    used += (gcn.sgpr(each.register, each.what.words) for each in header.preloads)
-    gprs = max((each.index + each.count for each in used if each.is_vector), default=1)
-    sgprs = max((each.code + each.count for each in used if each.code < SGPR_COUNT), default=0)
-    return replace(
+    binary = replace(
         header,
-        code=code,
-        gprs=max(gprs, header.gprs),
-        sgprs=max(sgprs + VCC.count, header.sgprs),
-        origins=origins,
+        code=_encoded(program),
+        origins={address: Origin(each.tag.location) for address, each in places},
         live_ranges=liveness.of_gcn(program),
     )
+    return _with_register_counts(binary, program)
+
+
+def _with_register_counts(binary: Binary, program: Program) -> Binary:
+    operands = (operand for each in program.instructions for operand in (*each.dsts, *each.srcs))
+    used = [each for each in operands if isinstance(each, Register)]
+    used += (gcn.sgpr(each.register, each.what.words) for each in binary.preloads)
+    gprs = max((each.index + each.count for each in used if each.is_vector), default=1)
+    sgprs = max((each.code + each.count for each in used if each.code < SGPR_COUNT), default=0)
+    return replace(binary, gprs=max(gprs, binary.gprs), sgprs=max(sgprs + VCC.count, binary.sgprs))
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, warn: Warn) -> None:
         self.items: list[Instruction | Label] = []
         self.labels = Labels(Label)
+        self.warn = warn
 
     def read(self, line: Line) -> None:
         text = line.text
-        while match := _LABEL.match(text):
+        while match := LABEL.match(text):
             self.items.append(self.labels.place(line, match[1], "rename one of them"))
             text = text[match.end() :]
         if text:
@@ -100,43 +101,36 @@ class _Reader:
 
     def _instruction(self, line: Line, text: str) -> Instruction:
         mnemonic, rest = (*text.split(None, 1), "")[:2]
-        opcode = _opcode(line, mnemonic.lower().removesuffix("_e32").removesuffix("_e64"))
-        made = Instruction(opcode, tag=line, **_modifiers(line, rest))
-        rest = _MODIFIER.sub("", rest).strip()
+        mnemonic = mnemonic.lower()
+        opcode = _opcode(line, mnemonic.removesuffix("_e32").removesuffix("_e64"))
+        made = Instruction(opcode, tag=line)
+        if not opcode.is_branch:  # Its label may well be called `done`.
+            made = replace(made, **_modifiers(line, rest))
+            rest = _MODIFIER.sub("", rest).strip()
         if opcode.name == "s_waitcnt":
             made.immediate = _wait_counts(line, rest)
         else:
             self._fill(line, made, _without_target(line, made, rest))
-        is_long = mnemonic.lower().endswith("_e64")
-        made = (
-            replace(made, long=is_long)
-            if is_long or mnemonic.endswith("_e32")
-            else gcn.shortest(made)
-        )
+        if mnemonic.endswith(("_e32", "_e64")):
+            made = replace(made, long=mnemonic.endswith("_e64"))
+        else:
+            made = gcn.shortest(made)
         if problem := rules.problem(made):
-            raise line.error(f"the chip cannot run this {opcode.name}: {problem}", _form(opcode))
+            raise line.error(f"the chip cannot run this {opcode.name}: {problem}", _hint(opcode))
         return made
 
     def _fill(self, line: Line, made: Instruction, text: str) -> None:
-        opcode, words = (
-            made.opcode,
-            [word.strip() for word in re.split(r",(?![^(]*\))", text) if word.strip()],
-        )
-        slots = (*opcode.dsts, *opcode.srcs)
-        if len(words) != len(slots) + opcode.has_immediate:
-            count = len(slots) + opcode.has_immediate
-            raise line.error(
-                f"{opcode.name} takes {count} operands, not {len(words)}", _form(opcode)
-            )
+        opcode, words = made.opcode, list(filter(None, split_operands(text)))
+        count = len(opcode.dsts) + len(opcode.srcs) + opcode.has_immediate
+        if len(words) != count:
+            operands = f"{count} operand{'s' * (count != 1)}"
+            raise line.error(f"{opcode.name} takes {operands}, not {len(words)}", _hint(opcode))
         if opcode.is_branch:
             made.target = self.labels.use(line, words.pop())
         elif opcode.has_immediate:
-            made.immediate = _immediate(
-                line, words.pop(0 if opcode.name.startswith("s_setreg") else -1)
-            )
-        destinations = [_register(line, word) for word in words[: len(opcode.dsts)]]
+            made.immediate = _immediate(line, words.pop(0 if _leads_with_number(opcode) else -1))
+        made.dsts = tuple(_register(line, word) for word in words[: len(opcode.dsts)])
         sources = enumerate(zip(words[len(opcode.dsts) :], opcode.srcs, strict=True))
-        made.dsts = tuple(destinations)
         made.srcs = tuple(self._source(line, made, n, word, slot) for n, (word, slot) in sources)
         if opcode.unit is Unit.EXPORT:
             made.dmask = sum((source != OFF) << n for n, source in enumerate(made.srcs))
@@ -156,8 +150,16 @@ class _Reader:
         register = _register(line, word)
         if slot.field == "coordinates":  # Only the first is encoded: the image tells how many.
             return register.part(0, rules.operand_words(made, slot))
-        # AMD's listings name a register there even when the instruction takes none.
-        return OFF if slot.field == "vaddr" and not rules.operand_words(made, slot) else register
+        if slot.field == "vaddr" and register != OFF and not rules.operand_words(made, slot):
+            self._warn_of_unused_address(line, word)
+            return OFF
+        return register
+
+    def _warn_of_unused_address(self, line: Line, word: str) -> None:
+        """AMD's listings name a register there even when the instruction takes none."""
+        if not _hex_in_comment(line):
+            hint = "add offen for a byte offset or idxen for an index, or write off in its place"
+            self.warn(warning(f"the address {word} is not used", line.location, hint))
 
     def linked(self) -> Program:
         """Fills in each `rel(label)`. A short distance needs no literal, which shortens others."""
@@ -169,24 +171,26 @@ class _Reader:
             size, program = program.addresses[-1], _with_distances(program)
         return program
 
-    def encoded(self, program: Program) -> bytes:
-        for index, each in enumerate(program.instructions):
-            distance = (
-                program.addresses[program.labels[each.target]] - program.addresses[index + 1]
-                if each.target
-                else 0
-            )
-            if each.opcode.is_branch and not -(1 << 17) <= distance < 1 << 17:
+
+def _encoded(program: Program) -> bytes:
+    spans = list(zip(program.instructions, pairwise(program.addresses), strict=True))
+    for each, (_, end) in spans:
+        if each.target and each.opcode.is_branch:
+            distance = program.addresses[program.labels[each.target]] - end
+            if not -_BRANCH_REACH <= distance < _BRANCH_REACH:
                 raise each.tag.error("this branch is too far", "it reaches 128 KiB either way")
-        code = program.encode()
-        spans = zip(program.instructions, pairwise(program.addresses), strict=True)
-        return b"".join(_with_spare_bits(each.tag, code[start:end]) for each, (start, end) in spans)
+    code = program.encode()
+    return b"".join(_with_spare_bits(each.tag, code[start:end]) for each, (start, end) in spans)
+
+
+def _hex_in_comment(line: Line) -> bytes:
+    comment = _HEX.search(line.location.file.line(line.location.line))
+    return b"".join(bytes.fromhex(word)[::-1] for word in comment[1].split()) if comment else b""
 
 
 def _with_spare_bits(line: Line, code: bytes) -> bytes:
     """Other compilers set bits that mean nothing. The hex in a line's comment still has them."""
-    comment = _HEX.search(line.location.file.line(line.location.line))
-    shown = b"".join(bytes.fromhex(word)[::-1] for word in comment[1].split()) if comment else b""
+    shown = _hex_in_comment(line)
     if shown == code or len(shown) != len(code):
         return code
     with suppress(gcn.IllegalCode):
@@ -216,20 +220,42 @@ def _opcode(line: Line, name: str) -> Opcode:
     if name.startswith("v_interp_"):
         raise line.error(f"{name} interpolates between vertices", "only compute code is supported")
     if name not in OPCODES:
-        is_vliw = re.match(r"\d+\s|[xyzwt]:|[A-Z]", line.text)
-        hint = (
-            "this looks like VLIW code; choose such a chip"
-            if is_vliw
-            else did_you_mean(name, OPCODES)
-        )
-        raise line.error(f"GCN has no instruction '{name}'", hint)
+        raise line.error(f"GCN has no instruction '{name}'", did_you_mean(name, OPCODES))
     return OPCODES[name]
 
 
-def _form(opcode: Opcode) -> str:
-    types = [slot.type.label for slot in (*opcode.dsts, *opcode.srcs)]
-    types += ["label" if opcode.is_branch else "number"] * opcode.has_immediate
-    return f"write {opcode.name} {', '.join(types)}".rstrip()
+def _leads_with_number(opcode: Opcode) -> bool:
+    return opcode.name.startswith("s_setreg")
+
+
+def _hint(opcode: Opcode) -> str:
+    return f"it reads like '{example(opcode)}'"
+
+
+def example(opcode: Opcode) -> str:
+    """A legal line with this instruction."""
+    plain = Instruction(opcode, offen=opcode.encoding in _BUFFER_ENCODINGS)
+    words = list(_example_operands(plain))
+    if opcode.has_immediate:
+        place = 0 if _leads_with_number(opcode) else len(words)
+        words.insert(place, "again" if opcode.is_branch else "0")
+    target = " null" * (opcode.unit is Unit.EXPORT)
+    return f"{opcode.name}{target} {', '.join(words)}{' offen' * plain.offen}".rstrip()
+
+
+def _example_operands(instruction: Instruction) -> Iterator[str]:
+    vgpr = 0
+    for slot in (*instruction.opcode.dsts, *instruction.opcode.srcs):
+        words = rules.operand_words(instruction, slot)
+        if slot.field == "literal":
+            yield "0x40400000"
+        elif slot.type is Type.MASK:
+            yield "vcc"
+        elif slot.scalar:
+            yield str(gcn.sgpr(0, words))
+        else:
+            yield str(gcn.vgpr(vgpr, words)) if words else "off"
+            vgpr += words
 
 
 def _modifiers(line: Line, text: str) -> dict[str, Any]:
@@ -244,7 +270,8 @@ def _modifiers(line: Line, text: str) -> dict[str, Any]:
         elif f"{name}:{value}" in _OUTPUT_MODIFIERS:
             fields["omod"] = _OUTPUT_MODIFIERS[f"{name}:{value}"]
         else:
-            raise line.error(f"unknown modifier '{name}:{value}'", did_you_mean(name, _NUMBERED))
+            hint = did_you_mean(name, _NUMBERED, "a result is scaled by mul:2, mul:4 or div:2")
+            raise line.error(f"unknown modifier '{name}:{value}'", hint)
     return fields
 
 
@@ -303,9 +330,20 @@ def _register(line: Line, word: str) -> Register:
     first = int(match[2] or match[3]) if match else 0
     count = int(match[4]) - first + 1 if match and match[4] else 1
     if not match or count < 1 or first + count > (SGPR_COUNT if match[1] == "s" else 256):
-        hint = "registers read like v0, s[4:7], vcc, exec or m0, up to v255 and s103"
-        raise line.error(f"there is no register '{word}'", hint)
+        raise _unreadable(line, word)
     return (gcn.sgpr if match[1] == "s" else gcn.vgpr)(first, count)
+
+
+def _unreadable(line: Line, word: str) -> CompileError:
+    """The error for an operand that is neither a register nor a number."""
+    first, *others = word.split() or [""]
+    if others and others[0].isidentifier() and not _REGISTER.fullmatch(others[0]):
+        hint = did_you_mean(others[0], _FLAGS.split("|"), f"is a comma missing after {first}?")
+        return line.error(f"unknown modifier '{others[0]}'", hint)
+    if _REGISTER.fullmatch(word.lower()):
+        return line.error(f"there is no register '{word}'", "they go up to v255 and s103")
+    hint = "operands read like v0, s[4:7], vcc, exec, m0, 7 or 0.5; a comment starts with ;"
+    return line.error(f"cannot read the operand '{word}'", hint)
 
 
 def _constant(line: Line, word: str, slot: Slot) -> Constant | None:

@@ -9,6 +9,7 @@ from gpukern.assembler.lines import Line
 from gpukern.diagnostics import did_you_mean
 
 Label = TypeVar("Label")
+_HOW_TO_PLACE = "a jump names its target, which a line such as 'again:' marks"
 
 
 class Labels(Generic[Label]):
@@ -33,4 +34,5 @@ class Labels(Generic[Label]):
         """That all that are used have been placed."""
         for name, line in self._first_uses.items():
             if name not in self._placed:
-                raise line.error(f"there is no label '{name}'", did_you_mean(name, self._placed))
+                hint = did_you_mean(name, self._placed, _HOW_TO_PLACE)
+                raise line.error(f"there is no label '{name}'", hint)

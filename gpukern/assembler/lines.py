@@ -12,10 +12,15 @@ from gpukern.diagnostics import CompileError, Diagnostic, Location, SourceFile
 _MAX_ERRORS = 20
 _LONGEST_LINE = 10_000
 _CODE = re.compile(r"(?:[^;/'\"]|/(?!/)|'[^']*'|\"[^\"]*\"|['\"])*")
-_INTEGER = re.compile(r"[-+]?(0x[0-9a-f]{1,32}|[0-9]{1,20})", re.IGNORECASE)
+LABEL = re.compile(r"([A-Za-z_.$][\w.$]*):\s*")
+_INTEGER = re.compile(r"[-+]?(0x[0-9a-f]{1,32}|0b[01]{1,64}|[0-9]{1,20})", re.IGNORECASE)
+_BASES = {"0x": 16, "0b": 2}
+_OCTAL = re.compile(r"[-+]?0+[1-7][0-7]+")
 _FLOAT = re.compile(
     r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=e))(e[-+]?[0-9]{1,3})?f?", re.IGNORECASE
 )
+
+Warn = Callable[[Diagnostic], None]
 
 
 @dataclass(frozen=True)
@@ -24,15 +29,24 @@ class Line:
     """Without its comment."""
     location: Location
 
+    @property
+    def is_directive(self) -> bool:
+        """LLVM's labels start with a dot too."""
+        return self.text.startswith(".") and not LABEL.match(self.text)
+
     def error(self, message: str, hint: str = "") -> CompileError:
         return CompileError(message, self.location, hint)
 
     def integer(self, text: str, least: int = 0, most: int = (1 << 32) - 1) -> int:
         value = as_integer(text)
-        if value is None or not least <= value <= most:
-            raise self.error(
-                f"expected a whole number, not '{text}'", f"it is from {least} to {most}"
-            )
+        limits = f"it is from {least} to {most}"
+        if value is None:
+            raise self.error(f"expected a whole number, not '{text}'", limits)
+        if _OCTAL.fullmatch(text):
+            hint = f"write {value}, or {int(text, 8)} as LLVM's assembler would read it"
+            raise self.error(f"{text} may be decimal or octal", hint)
+        if not least <= value <= most:
+            raise self.error(f"{text} is out of range", limits)
         return value
 
     def float_bits(self, text: str, words: int = 1) -> int | None:
@@ -40,17 +54,21 @@ class Line:
         if not _FLOAT.fullmatch(text):
             return None
         try:
-            return int.from_bytes(
-                struct.pack("<f" if words == 1 else "<d", float(text.rstrip("fF"))), "little"
-            )
+            packed = struct.pack("<f" if words == 1 else "<d", float(text.rstrip("fF")))
         except OverflowError:
             raise self.error(f"{text} is too large for a float", "infinity is 0x7F800000") from None
+        return int.from_bytes(packed, "little")
 
 
 def as_integer(text: str) -> int | None:
     if not _INTEGER.fullmatch(text):
         return None
-    return int(text, 16 if "x" in text.lower() else 10)
+    return int(text, _BASES.get(text.lstrip("+-")[:2].lower(), 10))
+
+
+def split_operands(text: str) -> list[str]:
+    """At the commas outside parentheses."""
+    return [word.strip() for word in re.split(r",(?![^(]*\))", text)]
 
 
 def split(source: SourceFile) -> list[Line]:

@@ -9,20 +9,22 @@ from functools import partial
 from gpukern.abi import ARGUMENT_BUFFER, GEOMETRY_BUFFER, Binding, Preload, Table
 from gpukern.assembler import vliw_alu, vliw_words
 from gpukern.assembler.labels import Labels
-from gpukern.assembler.lines import Line, read_each
+from gpukern.assembler.lines import LABEL, Line, read_each
 from gpukern.binary import Binary, Origin
 from gpukern.chips import Generation
 from gpukern.diagnostics import CompileError
 from gpukern.isa import liveness, vliw
 from gpukern.isa.vliw import AluClause, Control, FetchClause, Label, Operation, ports
 from gpukern.isa.vliw.formats import LAYOUTS
+from gpukern.isa.vliw.forms import SLOT_NAMES
 from gpukern.isa.vliw.listing import lines_of
 from gpukern.isa.vliw.opcodes import WITH_TARGET
 
 _NUMBER = re.compile(r"(\d{1,9})\s+")
-_LABEL = re.compile(r"([a-z_]\w+):$")
+_TARGET = re.compile(r"ADDR ?\(([\w.$]+)\)")
 _OPERATION = re.compile(r"[xyzwt]:")
 _CONTINUATION = re.compile(r"(FETCH_TYPE|FORMAT|NUM_FORMAT|FORMAT_COMP|MEGA|OFFSET|UNNORM)\(")
+_SLOTS = tuple(SLOT_NAMES)
 _END = "END_OF_PROGRAM"
 _BRANCHES = (*WITH_TARGET, "return")
 _INPUT_REGISTERS = 2
@@ -37,7 +39,8 @@ _USUAL_BINDINGS = (
 
 
 def assemble(lines: list[Line], header: Binary) -> Binary:
-    generation, reader = header.chip.generation, _Reader(header.chip.generation)
+    generation = header.chip.generation
+    reader = _Reader(generation, {name for line in lines for name in _TARGET.findall(line.text)})
     read_each(_joined(lines), reader.read)
     program = reader.finished()
     try:
@@ -126,8 +129,8 @@ def _names_resource(instruction: vliw.Instruction) -> bool:
 
 
 class _Reader:
-    def __init__(self, generation: Generation) -> None:
-        self.generation = generation
+    def __init__(self, generation: Generation, jump_targets: set[str]) -> None:
+        self.generation, self.jump_targets = generation, jump_targets
         self.items: list[Control | Label] = []
         self.labels = Labels(Label)
         self.bundle: list[Operation] = []
@@ -149,14 +152,21 @@ class _Reader:
             case [vliw.Extension(locks=more), AluClause() as clause]:
                 clause.locks = [*(clause.locks or (None, None)), *more]
 
+    def _is_label(self, name: str) -> bool:
+        """A word in capitals that no jump names is more likely a misspelt instruction."""
+        if name in _SLOTS or name in vliw.CF:
+            return False
+        return name in self.jump_targets or not name.isupper()
+
     def read(self, line: Line) -> None:
         text, ends = line.text.removesuffix(_END).strip(), line.text.endswith(_END)
+        while (named := LABEL.match(text)) and self._is_label(named[1]):
+            self._place(line, named[1])
+            text = text[named.end() :]
         numbered = _NUMBER.match(text)
         number, text = (numbered[1], text[numbered.end() :]) if numbered else ("", text)
         if _OPERATION.match(text):
             self._add_operation(line, number, text)
-        elif named := _LABEL.fullmatch(text):
-            self._place(line, named[1])
         elif text and text.split()[0] in vliw.FETCH:
             self._clause(line, FetchClause, "TEX:").fetches.append(vliw_words.fetch(line, text))
         elif text:
@@ -171,14 +181,13 @@ class _Reader:
     def _clause(self, line: Line, kind: type[vliw_words.Clause], head: str) -> vliw_words.Clause:
         clause = self.items[-1] if self.items else None
         if not isinstance(clause, kind):
-            raise line.error(
-                "this instruction is in no clause of its kind", f"put '{head}' above it"
-            )
+            hint = f"put '{head}' above it"
+            raise line.error("this instruction is in no clause of its kind", hint)
         return clause
 
     def _add_operation(self, line: Line, number: str, text: str) -> None:
         clause = self._clause(line, AluClause, "ALU:")
-        if number or not self.bundle or "xyzwt".index(text[0]) <= self.bundle[-1].slot:
+        if number or not self.bundle or _SLOTS.index(text[0]) <= self.bundle[-1].slot:
             self.bundle, self.numbers = [], [*self.numbers[-1:], number]
             clause.bundles.append(self.bundle)
         previous = self.numbers[0] if len(self.numbers) == 2 else ""

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gpukern.assembler.lines import Line, as_integer
-from gpukern.assembler.vliw_alu import add_rare_fields, register
-from gpukern.diagnostics import did_you_mean
+from gpukern.assembler.vliw_alu import add_rare_fields, no_such_register, register
+from gpukern.diagnostics import CompileError, did_you_mean
 from gpukern.isa import vliw
 from gpukern.isa.vliw import CF, CHANNELS, FETCH, RAT, AluClause, FetchClause, Format, Label, Lock
+from gpukern.isa.vliw.forms import SLOT_NAMES
 from gpukern.isa.vliw.listing import EXPORT_KINDS, FETCH_TYPES
-from gpukern.isa.vliw.operands import LINE
+from gpukern.isa.vliw.opcodes import WITH_TARGET
+from gpukern.isa.vliw.operands import GPR_COUNT, LINE
 
 Clause = TypeVar("Clause", AluClause, FetchClause)
 
@@ -20,6 +22,8 @@ _OPTION = re.compile(
     r"(?<![\w\[])(?!(?:PIX|POS|PARAM)\d|RAT\()([A-Z][A-Z_]{2,}[0-3]?)(?: ?\(([^()]*)\))?(?![\w\[(])"
 )
 _WHOLE = r"R(\d{1,3})(?:\.([xyzw01?_]{1,4}))?"
+_MASKED_DATA = r"(?:\.([xyzw_]{1,4}))?,R(\d{1,3})"
+_REGISTER_NUMBER = re.compile(r"R(\d{1,3})")
 _POINTER = r"(?:VEC|DWORD)_PTR\[(\d{1,5})(?:\+(R\d{1,3}\.[xyzw]))?\]"
 _STORE = re.compile(
     r"(MEM_RAT(?:_COMBINED)?_CACHELESS|MEM_RAT|MEM_\w+?(?=_WRITE))_(\w+?)(?:__NI)?(_IND)?(_ACK)?"
@@ -39,13 +43,16 @@ class _Words:
     def operands(self, pattern: str, example: str) -> tuple[Any, ...]:
         match = re.fullmatch(pattern, self.rest)
         if not match:
-            raise self.line.error(
-                f"cannot read the operands of {self.name}", f"write {self.name} {example}".rstrip()
-            )
+            hint = f"write {self.name} {example}".rstrip()
+            raise self.line.error(f"cannot read the operands of {self.name}", hint)
+        for number in _REGISTER_NUMBER.findall(self.rest):
+            if int(number) >= GPR_COUNT:
+                raise no_such_register(self.line, f"R{number}")
         return match.groups()
 
     def flag(self, *names: str) -> bool:
-        return any([self.options.pop(name, None) is not None for name in names])  # noqa: C419
+        found = [self.options.pop(name) for name in names if name in self.options]
+        return bool(found)
 
     def number(self, name: str, default: int = 0) -> int:
         return self.line.integer(self.options.pop(name, str(default)), 0, 1 << 24)
@@ -53,15 +60,12 @@ class _Words:
     def choice(self, name: str, choices: list[str], default: str) -> int:
         word = self.options.pop(name, default)
         if word not in choices:
-            raise self.line.error(
-                f"{name} cannot be '{word}'", f"it is one of {', '.join(choices)}"
-            )
+            hint = f"it is one of {', '.join(choices)}"
+            raise self.line.error(f"{name} cannot be '{word}'", hint)
         return choices.index(word)
 
     def finish(self, made: vliw.Instruction) -> None:
-        add_rare_fields(self.line, made, self.options)
-        for name in self.options:
-            raise self.line.error(f"{self.name} does not take {name}", "remove it")
+        add_rare_fields(self.line, made, self.name, self.options)
 
 
 def _swizzle(text: str | None) -> str:
@@ -77,13 +81,7 @@ def control(line: Line, text: str, label: Callable[[str], Label]) -> vliw.Contro
     elif opcode.format is Format.FLOW:
         made = _flow(words, opcode, label)
     elif opcode.format is Format.EXPORT:
-        kind, target, data, swizzle = words.operands(
-            rf"(PIX|POS|PARAM)(\d{{1,4}}),{_WHOLE}", "PIX0, R0"
-        )
-        burst = words.number("BURSTCNT") + 1
-        made = vliw.Export(
-            opcode, int(target), int(data), _swizzle(swizzle), EXPORT_KINDS.index(kind), burst
-        )
+        made = _export(words, opcode)
     else:
         made = _clause_head(words, opcode)
     made.barrier, made.tag = not words.flag("NO_BARRIER"), line
@@ -107,6 +105,8 @@ def _flow(words: _Words, opcode: vliw.Opcode, label: Callable[[str], Label]) -> 
     pattern = r"(?:i0)?(?:Outstanding_acks<=(\d{1,8}))?(?:\((\d)\))?"
     outstanding, pops = words.operands(pattern, "POP_CNT(1) ADDR(label)")
     targets = [label(words.options.pop(name)) for name in _TARGETS if name in words.options]
+    if not targets and opcode.routine in WITH_TARGET:
+        raise words.line.error(f"{words.name} needs a target", "add ADDR(label)")
     pop_count = words.number("POP_CNT", int(pops or 0))
     return vliw.Flow(opcode, targets[0] if targets else None, pop_count, int(outstanding or 0))
 
@@ -123,35 +123,48 @@ def _locks(words: _Words, first: int = 0) -> list[Lock | None]:
     return locks if any(locks) else []
 
 
+def _export(words: _Words, opcode: vliw.Opcode) -> vliw.Export:
+    pattern = rf"(PIX|POS|PARAM)(\d{{1,4}}),{_WHOLE}"
+    kind, target, data, swizzle = words.operands(pattern, "PIX0, R0")
+    number, burst = EXPORT_KINDS.index(kind), words.number("BURSTCNT") + 1
+    return vliw.Export(opcode, int(target), int(data), _swizzle(swizzle), number, burst)
+
+
+def _rat_write(words: _Words, opcode: vliw.Opcode, action: str) -> vliw.Store:
+    pattern = rf"RAT\((\d\d?)\)(?:\[R(\d{{1,3}})\])?{_MASKED_DATA}"
+    rat, index, written, data = words.operands(pattern, "RAT(11)[R0].x___, R1")
+    at = int(index) if index else None
+    return vliw.RatWrite(opcode, int(data), _swizzle(written), at, RAT[action], int(rat))
+
+
+def _memory_write(words: _Words, opcode: vliw.Opcode) -> vliw.Store:
+    base, index, written, data = words.operands(_POINTER + _MASKED_DATA, "VEC_PTR[0+R0.x], R1")
+    if index and not index.endswith("x"):
+        raise words.line.error("a store's index is always in channel x", "move it there first")
+    at = register(words.line, index).index if index else None
+    return vliw.MemoryWrite(opcode, int(data), _swizzle(written), at, int(base))
+
+
+def _unknown(words: _Words) -> CompileError:
+    if words.name.upper() in vliw.ALU or words.name.lower() in tuple(SLOT_NAMES):
+        hint = "it reads like 'x: ADD R0.x, R1.y, 1.0f'"
+        return words.line.error("an ALU operation starts with its slot", hint)
+    stores = [f"{name}_{action}" for name in CF if name.startswith("MEM_RAT") for action in RAT]
+    stores += ["MEM_SCRATCH_WRITE", "MEM_EXPORT_WRITE"]
+    hint = did_you_mean(words.name.upper(), [*CF, *FETCH, *_AMDS_NAMES, *stores])
+    return words.line.error(f"there is no CF instruction or fetch '{words.name}'", hint)
+
+
 def _store(words: _Words) -> vliw.Store:
-    line, match = words.line, _STORE.fullmatch(words.name)
-    mask = r"(?:\.([xyzw_]{1,4}))?"
-    store: vliw.Store
-    if match and match[1] in CF and match[1].startswith("MEM_RAT") and match[2] in RAT:
-        example = "RAT(11)[R0].x___, R1"
-        rat, index, written, data = words.operands(
-            rf"RAT\((\d\d?)\)(?:\[R(\d{{1,3}})\])?{mask},R(\d{{1,3}})", example
-        )
-        at = int(index) if index else None
-        store = vliw.RatWrite(
-            CF[match[1]], int(data), _swizzle(written), at, RAT[match[2]], int(rat)
-        )
-    elif match and match[1] in CF and match[2] == "WRITE":
-        base, index, written, data = words.operands(
-            rf"{_POINTER}{mask},R(\d{{1,3}})", "VEC_PTR[0+R0.x], R1"
-        )
-        if index and not index.endswith("x"):
-            raise line.error("a store's index is always in channel x", "move it there first")
-        at = register(line, index).index if index else None
-        store = vliw.MemoryWrite(CF[match[1]], int(data), _swizzle(written), at, int(base))
+    match = _STORE.fullmatch(words.name)
+    if not match or match[1] not in CF:
+        raise _unknown(words)
+    if match[1].startswith("MEM_RAT") and match[2] in RAT:
+        store = _rat_write(words, CF[match[1]], match[2])
+    elif match[2] == "WRITE":
+        store = _memory_write(words, CF[match[1]])
     else:
-        is_gcn = words.name.islower()
-        hint = (
-            "this looks like GCN code; choose such a chip"
-            if is_gcn
-            else did_you_mean(words.name, [*CF, *FETCH])
-        )
-        raise line.error(f"there is no CF instruction or fetch '{words.name}'", hint)
+        raise _unknown(words)
     store.ack, store.mark = bool(match[4]), words.flag("MARK")
     store.size, store.element_words = words.number("ARRAY_SIZE"), words.number("ELEM_SIZE") + 1
     store.burst = words.number("BURSTCNT") + 1
@@ -177,17 +190,10 @@ def _format(words: _Words) -> dict[str, Any]:
 
 
 def _vertex_fetch(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
-    dst, swizzle, index, buffer = words.operands(
-        rf"{_WHOLE},([^,]+),fc(\d{{1,3}})", "R1.x___, R0.x, fc175 FORMAT(32)"
-    )
-    made = vliw.VertexFetch(
-        opcode,
-        int(dst),
-        _swizzle(swizzle),
-        register(words.line, index),
-        int(buffer),
-        **_format(words),
-    )
+    pattern = rf"{_WHOLE},([^,]+),fc(\d{{1,3}})"
+    dst, swizzle, index, buffer = words.operands(pattern, "R1.x___, R0.x, fc175 FORMAT(32)")
+    at = register(words.line, index)
+    made = vliw.VertexFetch(opcode, int(dst), _swizzle(swizzle), at, int(buffer), **_format(words))
     made.offset, made.mega = words.number("OFFSET"), words.number("MEGA")
     made.fetch_type = words.choice("FETCH_TYPE", list(FETCH_TYPES), "NO_INDEX_OFFSET")
     return made
@@ -209,18 +215,9 @@ def _memory_read(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
 
 def _texture_fetch(words: _Words, opcode: vliw.Opcode) -> vliw.Fetch:
     pattern = rf"{_WHOLE},{_WHOLE},t(\d{{1,3}}),s(\d\d?)"
-    dst, swizzle, src, coordinates, texture, sampler = words.operands(
-        pattern, "R1, R0.xy00, t0, s0"
-    )
-    made = vliw.TextureFetch(
-        opcode,
-        int(dst),
-        _swizzle(swizzle),
-        int(src),
-        _swizzle(coordinates),
-        int(texture),
-        int(sampler),
-    )
+    dst, swizzle, src, parts, texture, sampler = words.operands(pattern, "R1, R0.xy00, t0, s0")
+    registers = int(dst), _swizzle(swizzle), int(src), _swizzle(parts)
+    made = vliw.TextureFetch(opcode, *registers, int(texture), int(sampler))
     plain = words.options.pop("UNNORM", "").lower()
     made.normalized = "".join("_" if channel in plain else channel for channel in CHANNELS)
     halves = [f"{n / 2}" for n in range(-16, 16)]

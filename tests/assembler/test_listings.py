@@ -8,7 +8,9 @@ import pytest
 
 import gpukern as gk
 from benchmarks.workloads import WORKLOADS
+from gpukern.assembler import assemble, gcn
 from gpukern.isa.gcn.listing import llvm_listing
+from gpukern.text import source_from_text
 from tests.kernels import FAMILIES, only_kernel
 from tests.listings import assert_listing_assembles_alike
 
@@ -128,6 +130,37 @@ def test_vliw_from_nothing():
     assert (a == 3 * np.arange(64)).all()
 
 
+@pytest.mark.parametrize("label", [".LBB0_1", "done", "lds", "L1", "a"])
+def test_a_label_may_have_any_name(label):
+    assert only_kernel(GCN.replace("again", label)).code == only_kernel(GCN).code
+    jumping = VLIW.replace("ALU:", "JUMP ADDR({0})\n{0}: ALU:")
+    assert gk.compile(jumping.format(label)).ramp.code == gk.compile(jumping.format("on")).ramp.code
+
+
+def test_what_llvm_writes_for_a_linker_is_skipped():
+    head = "\t.text\n\t.globl\ttwice\n\t.p2align\t8\n\t.type\ttwice,@function\ntwice:\n"
+    tail = ".Lfunc_end0:\n\t.size\ttwice, .Lfunc_end0-twice\n"
+    assert only_kernel(head + GCN.replace("s1, 3", "s1, 0b11") + tail).code == only_kernel(GCN).code
+
+
+@pytest.mark.parametrize(("listing", "chip"), [(GCN, "cypress"), (VLIW, "tahiti")])
+def test_the_other_familys_code_is_one_error(listing, chip):
+    with pytest.raises(gk.CompileError, match=f"code, but {chip} is") as caught:
+        gk.compile(listing, chip)
+    assert len(caught.value.diagnostics) == 1
+
+
+def test_an_address_without_offen_is_a_warning():
+    assert not gk.compile(GCN).warnings
+    (warning,) = gk.compile(GCN.replace(" offen", "", 1)).warnings
+    assert (warning.line, warning.message) == (9, "the address v0 is not used")
+
+
+def test_the_example_in_each_instructions_hint_assembles():
+    examples = "\n".join(map(gcn.example, gcn.OPCODES.values()))
+    assert assemble(source_from_text("<listing>", f"again: {examples}"), gk.targets["tahiti"]).code
+
+
 def test_the_inspector_reads_live_registers_from_the_code():
     assert "At most 2 VGPRs hold live values" in gk.compile(GCN).twice._repr_html_()
     assert "At most 2 GPRs hold live values" in gk.compile(VLIW).ramp._repr_html_()
@@ -148,6 +181,20 @@ def test_a_listing_has_no_il():
         (GCN, "scc1 again", "scc1 agin", "no label 'agin'"),
         (GCN, "a global uint", "a globl uint", "did you mean 'global'"),
         (GCN, ".kernel twice", ".kernl twice", "unknown directive"),
+        (GCN, "s_mov_b32 s1, 3", "s_mov_b32 s1, 010", "decimal or octal"),
+        (GCN, "s_mov_b32 s1, 3", "s_mov_b32 s1, 0x100000000", "out of range"),
+        (GCN, "s0 offen", "s0 ofen", "did you mean 'offen'"),
+        (GCN, "v_lshlrev_b32 v0, 2, v0", "V_LSHLREV_B32_E32 v0, v0, 2", "must be a vector"),
+        (GCN, "v_lshlrev_b32 v0, 2, v0", "v_add_i32 v0, 2, v0", "v_add_i32 v0, vcc, v1, v2"),
+        (GCN, ".preload s4", ".preload s3", "s3 is filled by 'arguments'"),
+        (GCN, "again:", ".kernel other", "holds one kernel"),
+        (GCN, "again:", ".amdhsa_kernel twice", "gk.load"),
+        (VLIW, "ALU:", ".preload s0 arguments\nALU:", "use .bind"),
+        (VLIW, "ALU:", "WAIT_AK:\nALU:", "did you mean 'WAIT_ACK'"),
+        (VLIW, "ALU:", "JUMP\nALU:", "needs a target"),
+        (VLIW, "x: ADD_INT", "ADD_INT", "starts with its slot"),
+        (VLIW, "[R0]", "[R200]", "no register 'R200'"),
+        (VLIW, "STORE_RAW", "STOR_RAW", "did you mean 'MEM_RAT_CACHELESS_STORE_RAW'"),
         (VLIW, "t: MULLO_INT", "y: MULLO_INT", "MULLO_INT"),
         (VLIW, ".target cypress", ".target cypres", "did you mean 'cypress'"),
         (VLIW, "cb1[0].x", "KC0[0].x", "has not locked"),
