@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +22,12 @@ def replace_file(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        with suppress(OSError):  # There may be no old file, or no modes on this file system.
+            shutil.copymode(target, partial)
         os.replace(partial, target)
+    except FileNotFoundError:
+        problem = f"cannot save to {path}: there is no folder {path.parent}"
+        raise Error(problem, hint="check the path, or make the folder") from None
     except OSError as error:
         raise Error(f"cannot save to {path}: {error.strerror}") from None
     finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from gpukern.diagnostics import Error
+from gpukern.diagnostics import Error, did_you_mean
 from gpukern.files import amdhsa, catalyst, saved
 from gpukern.files.contents import Contents
 from gpukern.files.elf import Elf
@@ -13,7 +13,12 @@ _LARGEST = 256 << 20
 _KINDS = (
     "gk.load opens what program.save wrote, Catalyst's OpenCL binaries and clang's amdhsa objects"
 )
-_OTHERS = {b"BC\xc0\xde": "LLVM bitcode", b"\x03\x02#\x07": "SPIR-V", b"PK": "a ZIP archive"}
+_OTHERS = {
+    b"BC\xc0\xde": "LLVM bitcode",
+    b"\x03\x02#\x07": "SPIR-V",
+    b"PK": "a ZIP archive",
+    b"\x1f\x8b": "compressed with gzip",
+}
 
 
 def read(path: Path) -> Contents:
@@ -22,7 +27,8 @@ def read(path: Path) -> Contents:
         with open(path, "rb") as file:
             data = file.read(_LARGEST + 1)
     except (OSError, ValueError) as error:
-        raise Error(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+        reason = getattr(error, "strerror", None) or error
+        raise Error(f"cannot read {path}: {reason}", hint=_similar_file(path)) from None
     try:
         return _contents(data)
     except Error as error:
@@ -33,13 +39,29 @@ def read(path: Path) -> Contents:
         raise Error(f"cannot load {path}: it is cut short or damaged", hint=hint) from None
 
 
+def _similar_file(path: Path) -> str:
+    try:
+        names = [] if path.exists() else [each.name for each in path.parent.iterdir()]
+    except (OSError, ValueError):
+        return ""
+    return did_you_mean(path.name, names)
+
+
+def _kind_of(data: bytes) -> str:
+    """Of a file that is no ELF file."""
+    for magic, name in _OTHERS.items():
+        if data.startswith(magic):
+            return name
+    if not data:
+        return "empty"
+    return "no ELF file" if b"\0" in data[:1000] else "text"
+
+
 def _contents(data: bytes) -> Contents:
     if len(data) > _LARGEST:
         raise Error(f"it is larger than {_LARGEST >> 20} MiB", hint=_KINDS)
     if not data.startswith(b"\x7fELF"):
-        is_text = data and b"\0" not in data[:1000]
-        known = next((name for magic, name in _OTHERS.items() if data.startswith(magic)), "")
-        what = known or ("text" if is_text else "no ELF file" if data else "empty")
+        what = _kind_of(data)
         hint = "for source, use gk.compile(Path(...))" if what == "text" else _KINDS
         raise Error(f"it is {what}", hint=hint)
     elf = Elf(data)

@@ -47,11 +47,20 @@ class Contents:
 
 def _analysed(binary: Binary) -> Binary:
     """With what the views need, which only our compiler records."""
+    binary = _analysed_vliw(binary) if binary.chip.generation.is_vliw else _analysed_gcn(binary)
+    # As in a listing, the count that is declared is only the least.
+    used = max((each.register + 1 for each in binary.live_ranges), default=1)
+    return replace(binary, gprs=max(binary.gprs, used))
+
+
+def _analysed_gcn(binary: Binary) -> Binary:
+    program = gcn.decode(binary.code)
+    origins = dict.fromkeys(program.addresses[:-1], Origin())
+    return replace(binary, origins=origins, live_ranges=liveness.of_gcn(program))
+
+
+def _analysed_vliw(binary: Binary) -> Binary:
     generation = binary.chip.generation
-    if not generation.is_vliw:
-        scalar = gcn.decode(binary.code)
-        origins = dict.fromkeys(scalar.addresses[:-1], Origin())
-        return replace(binary, origins=origins, live_ranges=liveness.of_gcn(scalar))
     program = vliw.decode(binary.code, generation)
     return replace(
         binary,

@@ -74,6 +74,14 @@ def test_southern_islands_finds_its_tables_and_constants(tmp_path):
     assert out.tolist() == [0, 4, 8, 12]
 
 
+@pytest.mark.parametrize("declared", [0, 1])
+def test_too_few_declared_registers_are_counted_from_the_code(tmp_path, declared):
+    program = GCN_PROGRAM | {0x8000_1041: declared}
+    kernel = gk.load(catalyst_file(tmp_path / "k.bin", "tahiti", LOOK_UP, program)).k
+    assert kernel.stats.gprs == 2
+    assert "At most 2 VGPRs" in kernel._repr_html_()
+
+
 def test_a_later_driver_points_at_its_constants_from_cb0(tmp_path):
     listing = """
       s_load_dwordx4 s[8:11], s[2:3], 0x50    ; UAV 10

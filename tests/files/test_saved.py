@@ -112,6 +112,13 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such modes")
+def test_a_private_file_stays_private(path):
+    path.chmod(0o600)
+    gk.load(path).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_later_format_asks_for_an_upgrade(path):
     path.write_bytes(path.read_bytes().replace(b"1 ", b"9 ", 1))
     with pytest.raises(gk.Error, match=r"(?s)version 9.*upgrade"):
@@ -151,6 +158,10 @@ def test_a_program_for_the_host_is_named():
 def test_bad_paths(path):
     with pytest.raises(gk.Error, match="cannot read"):
         gk.load(path.parent / "missing.elf")
+    with pytest.raises(gk.Error, match=f"did you mean '{path.name}'"):
+        gk.load(f"{path}f")
+    with pytest.raises(gk.Error, match="there is no folder"):
+        gk.load(path).save(path.parent / "missing" / "k.elf")
     with pytest.raises(gk.Error, match="not a file"):
         gk.load(path).save(path.parent)
     with pytest.raises(gk.Error, match="a file's name"):
