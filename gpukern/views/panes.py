@@ -7,12 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import count, groupby
 
+import numpy as np
+
 from gpukern.chips import Generation
 from gpukern.diagnostics import Location, SourceFile
 from gpukern.il import printer
 from gpukern.il.model import Module
 from gpukern.isa.disassembly import Row
 from gpukern.isa.vliw.forms import SLOT_NAMES
+from gpukern.isa.vliw.opcodes import ALU
 from gpukern.views import highlight
 from gpukern.views.links import Links
 from gpukern.views.markup import Html, escaped, tag
@@ -28,6 +31,7 @@ _WIDEST_GAP = 16
 """Of source lines without code, that is still shown."""
 _LITERAL = re.compile(r"\(0x0{0,7}(\w+), [^)]*\)\.[xyzw]")
 _SLOT = re.compile(r"\s*\d*\s+[xyzwt]: ")
+_ON_FLOATS = {name for name, opcode in ALU.items() if set(opcode.sources) == {"f32"}}
 
 
 def pane(title: object, kind: str, rows: Sequence[Html], cut: str = "") -> Html:
@@ -146,13 +150,22 @@ def _on_one_line(text: str) -> str:
 
 
 def _cell(row: Row, links: Links, is_changed: bool) -> str:
-    operation = " ".join(_LITERAL.sub(r"0x\1", _SLOT.sub("", row.text, count=1)).split())
+    name, *operands = _SLOT.sub("", row.text, count=1).split()
+    literal = _as_float if name in _ON_FLOATS else r"0x\1"
+    operation = _LITERAL.sub(literal, " ".join([name, *operands]))
     kind = "s d" if is_changed else "s"
     text = highlight.assembly(
         operation.replace("UPDATE_EXEC_MASK UPDATE_PRED", "→ mask"), row.meaning
     )
     slot = SLOT_NAMES[row.slot or 0]
     return f"<span class='{kind}'{links.of(row.address)}><u>{slot}: </u>{text} </span>"
+
+
+def _as_float(literal: re.Match[str]) -> str:
+    """In the fewest digits that give its bits. A NaN or a denormal is better seen as bits."""
+    number = np.uint32(int(literal[1], 16)).view(np.float32)
+    is_normal = np.finfo(np.float32).tiny <= abs(number) < np.inf
+    return f"{number!s}f" if is_normal else f"0x{literal[1]}"
 
 
 def _empty_slot(slot: int) -> str:

@@ -75,6 +75,14 @@ def test_a_bundle_shows_every_slot_and_each_opcode_its_meaning(target, width):
     assert len(meanings) == len(kernel._disassembly.rows)
 
 
+def test_a_bundle_shows_a_literal_as_its_operation_reads_it():
+    source = "__kernel void k(__global float* a, __global int* b) { *a *= 0.1f; *b ^= 0x3FC00000; }"
+    html = gk.compile(source, "cypress").k._repr_html_()
+    code = html.partition("gk-isa gk-vliw")[2].partition("</pre>")[0]
+    assert "0.1f" in code and "0x3DCCCCCD" not in code
+    assert "0x3FC00000" in code and "1.5f" not in code
+
+
 @pytest.mark.parametrize("target", ["cypress", "tahiti"])
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_peak_of_pressure_agrees_with_the_allocation(name, target):
