@@ -18,6 +18,9 @@ _CATALYST_ADDRESSING: tuple[Addressing, ...] = (
     "clamp",
     "mirrored_repeat",
 )
+# The fields of a sampler's code, ours and Catalyst's. The library's `sampling.cl` reads ours too.
+_NORMALIZED_BIT, LINEAR_BIT, _ADDRESSING_UNIT = 1, 2, 4
+_CATALYST_ADDRESSING_UNIT, _CATALYST_NEAREST_BIT, _CATALYST_LINEAR_BIT = 2, 16, 32
 
 IMAGE_AXES = {
     "image1d": ("width",),
@@ -59,18 +62,23 @@ class Sampler:
     @property
     def code(self) -> int:
         mode = get_args(Addressing).index(self.addressing)
-        return 4 * mode + 2 * (self.filter == "linear") + bool(self.normalized)
+        filter = LINEAR_BIT if self.filter == "linear" else 0
+        return mode * _ADDRESSING_UNIT + filter + bool(self.normalized) * _NORMALIZED_BIT
 
     @property
     def catalyst_code(self) -> int:
         mode = _CATALYST_ADDRESSING.index(self.addressing)
-        return bool(self.normalized) + 2 * mode + (32 if self.filter == "linear" else 16)
+        filter = _CATALYST_LINEAR_BIT if self.filter == "linear" else _CATALYST_NEAREST_BIT
+        return mode * _CATALYST_ADDRESSING_UNIT + filter + bool(self.normalized) * _NORMALIZED_BIT
 
     @classmethod
     def of_catalyst_code(cls, code: int) -> Sampler:
-        filter: Filter = "linear" if code & 32 else "nearest"
-        return cls(bool(code & 1), _CATALYST_ADDRESSING[code >> 1 & 7], filter)
+        mode = code % _CATALYST_NEAREST_BIT // _CATALYST_ADDRESSING_UNIT
+        filter: Filter = "linear" if code & _CATALYST_LINEAR_BIT else "nearest"
+        return cls(bool(code & _NORMALIZED_BIT), _CATALYST_ADDRESSING[mode], filter)
 
     @classmethod
     def of_code(cls, code: int) -> Sampler:
-        return cls(bool(code & 1), get_args(Addressing)[code // 4], get_args(Filter)[code // 2 % 2])
+        addressing = get_args(Addressing)[code // _ADDRESSING_UNIT]
+        filter: Filter = "linear" if code & LINEAR_BIT else "nearest"
+        return cls(bool(code & _NORMALIZED_BIT), addressing, filter)

@@ -70,6 +70,12 @@ def test_kernels_are_found_by_key_and_by_attribute():
         program["fil"]
 
 
+def test_a_required_group_must_fit_the_chip():
+    with pytest.raises(gk.CompileError, match="'k' requires groups of 2048 work-items") as caught:
+        gk.compile("\n__kernel __attribute__((reqd_work_group_size(64, 32, 1))) void k() {}")
+    assert caught.value.line == 2
+
+
 def test_il_text_gives_the_same_kernel_again():
     source = """
     typedef struct { short a; struct { float2 b[2]; } inner; } Item;

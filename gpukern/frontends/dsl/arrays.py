@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from gpukern.diagnostics import CompileError
 from gpukern.frontends.dsl import forms, language, numbers, operators
 from gpukern.frontends.dsl.captures import fingerprint
 from gpukern.frontends.dsl.context import Context
@@ -140,15 +141,9 @@ def _times(cx: Context, a: Expression, b: Expression) -> Expression:
 
 def locate(cx: Context, array: View, index: Value) -> View:
     """What is at an index: a row, or with no dimension left, an element."""
-    indices, count = _indices(index), len(array.shape)
-    if len(indices) > count:
-        message = (
-            f"this array has {count} dimension{'s' * (count > 1)}, but gets {len(indices)} indices"
-        )
-        hint = (
-            f"annotate it as gk.Array[gk.{type_name(array.element)}, {len(indices)}], or use fewer"
-        )
-        raise cx.error(message, hint)
+    indices = _indices(index)
+    if len(indices) > len(array.shape):
+        raise _too_many_indices(cx, array, len(indices))
     start: Expression = build.zero(INT, cx.at)
     distance = start
     for axis, extent in enumerate(array.shape):
@@ -163,6 +158,13 @@ def locate(cx: Context, array: View, index: Value) -> View:
     pointer = build.offset(pointer, distance, cx.at)
     address = replace(array.address, expression=pointer)
     return replace(array, parts=(address, *array.shape[len(indices) :]))
+
+
+def _too_many_indices(cx: Context, array: View, given: int) -> CompileError:
+    count = len(array.shape)
+    message = f"this array has {count} dimension{'s' * (count > 1)}, but gets {given} indices"
+    hint = f"annotate it as gk.Array[gk.{type_name(array.element)}, {given}], or use fewer"
+    return cx.error(message, hint)
 
 
 def read(cx: Context, array: View, index: Value) -> Value:

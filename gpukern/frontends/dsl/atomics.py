@@ -7,11 +7,7 @@ from functools import partial
 from gpukern.frontends.dsl import arrays, language, numbers
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import (
-    Live,
-    Value,
-    type_name,
-)
+from gpukern.frontends.dsl.values import Live, Value, type_name
 from gpukern.frontends.typed import build
 from gpukern.frontends.typed.types import FLOAT, INT, UINT, AddressSpace
 

@@ -13,10 +13,9 @@ from gpukern.frontends.typed.types import FLOAT, INT, UINT
 def _bits(cx: Context, x: Value) -> Live:
     """A Python int is a u32."""
     number = numbers.lift(cx, x)
-    if numbers.rank(number.number) != 1:
-        raise cx.error(
-            f"this takes an integer, not {describe(x)}", "gk.bitcast gives a float's bits"
-        )
+    if numbers.rank(number.number) is not numbers.Rank.INTEGER:
+        hint = "gk.bitcast gives a float's bits"
+        raise cx.error(f"this takes an integer, not {describe(x)}", hint)
     return Live(numbers.cast(cx, x, UINT)) if number.is_weak else number
 
 
@@ -37,7 +36,9 @@ def _bitalign(cx: Context, high: Value, low: Value, count: Value) -> Value:
 @compiles(language.popcount)
 def _popcount(cx: Context, x: Value) -> Value:
     count = Live(cx.library("popcount", _bits(cx, x).expression))
-    return count if count.type.lanes > 1 else Live(numbers.cast(cx, count, INT), True, True)
+    if count.type.lanes > 1:
+        return count
+    return Live(numbers.cast(cx, count, INT), is_weak=True, is_natural=True)
 
 
 @compiles(language.bitcast)

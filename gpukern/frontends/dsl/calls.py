@@ -11,8 +11,8 @@ from types import MethodType
 import numpy as np
 
 from gpukern.frontends.dsl import (
+    forms,
     functions,
-    language,
     numbers,
     refusals,
     registry,
@@ -45,14 +45,9 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
         return cx.fold(called, *known, **known_named)
     if entry:
         return _handle(cx, entry, given, named)
-    if _is_type(called):
+    if forms.is_type(called):
         return _convert(cx, function, given, named)
     raise refusals.of_call(cx, function)
-
-
-def _is_type(function: object) -> bool:
-    is_scalar = isinstance(function, type) and issubclass(function, np.generic)
-    return is_scalar or isinstance(function, language.Vector | np.dtype)
 
 
 def _is_pure(function: object) -> bool:

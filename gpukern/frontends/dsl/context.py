@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from gpukern.diagnostics import CompileError, Location
 from gpukern.frontends.dsl.captures import Captures
 from gpukern.frontends.dsl.source import Definition
-from gpukern.frontends.dsl.values import Known, Live, Value, View, map_leaves
+from gpukern.frontends.dsl.values import Known, Value, View, map_leaves
 from gpukern.frontends.opencl.library import LIBRARY
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import Number, Type
@@ -169,8 +169,4 @@ class Context:
 
     def fresh(self, value: Value) -> Value:
         """A value of the same outline, in new variables."""
-
-        def new(leaf: Live) -> tree.Expression:
-            return self.variable(leaf.type)
-
-        return map_leaves(value, new)
+        return map_leaves(value, lambda leaf: self.variable(leaf.type))

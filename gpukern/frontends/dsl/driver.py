@@ -33,7 +33,8 @@ from gpukern.options import Options
 def run(kernel: Specialization, options: Options, chip: Chip) -> Module:
     definition = kernel.definition
     taken = set(map(_element, kernel.forms))
-    float, integer = DOUBLE if DOUBLE in taken else FLOAT, LONG if taken & {LONG, ULONG} else INT
+    float = DOUBLE if DOUBLE in taken else FLOAT
+    integer = LONG if taken & {LONG, ULONG} else INT
     cx = Context(Unit(options, kernel.captures, float, integer), definition)
     function = tree.Function(definition.name, VOID, [], cx.at, group_size=kernel.group_size)
     forms = zip(definition.signature.parameters, kernel.forms, strict=True)

@@ -25,6 +25,7 @@ from gpukern.frontends.dsl import (
 from gpukern.frontends.dsl.context import Context, Unusable
 from gpukern.frontends.dsl.source import UnknownName
 from gpukern.frontends.dsl.values import (
+    NONE,
     Known,
     Live,
     Tuple,
@@ -245,9 +246,7 @@ def _relation(cx: Context, operator: ast.cmpop, left: Value, right: Value) -> Va
 
 
 def _slice(cx: Context, node: ast.Slice) -> Value:
-    bounds = [
-        evaluate(cx, each) if each else Known(None) for each in (node.lower, node.upper, node.step)
-    ]
+    bounds = [evaluate(cx, each) if each else NONE for each in (node.lower, node.upper, node.step)]
     known = [each.value for each in bounds if isinstance(each, Known)]
     if len(known) < len(bounds):
         raise cx.error("a kernel cannot slice an array", "add the slice's start to each index")
@@ -265,10 +264,8 @@ def _subscript(cx: Context, node: ast.Subscript) -> Value:
 def item(cx: Context, whole: Value, index: Value) -> Value:
     if isinstance(whole, Known) and isinstance(index, Known):
         container: Any = whole.value
-        fetch = (
-            partial(container.__getitem__, index.value) if isinstance(container, Mapping) else None
-        )
-        if fetch:
+        if isinstance(container, Mapping):
+            fetch = partial(container.__getitem__, index.value)
             return cx.fold(cx.unit.captures.read, container, f"[{index.value!r}]", fetch, cx.at)
         return cx.fold(lambda: container[index.value])
     if isinstance(whole, Tuple):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gpukern.frontends.dsl import numbers
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Path, Unusable
@@ -35,14 +36,13 @@ class Mismatch(Exception):
 
     def __init__(self, values: Sequence[Value], hint: str = "") -> None:
         names = list(dict.fromkeys(map(describe, values)))
-        self.what = (
-            " or ".join(names) if len(names) > 1 else f"{names[0]} that is chosen at run time"
-        )
-        self.hint = hint or (
-            "give it one type on every path"
-            if len(names) > 1
-            else "only numbers, arrays and tuples of them can be; use each in its own branch"
-        )
+        if len(names) > 1:
+            self.what = " or ".join(names)
+            usual = "give it one type on every path"
+        else:
+            self.what = f"{names[0]} that is chosen at run time"
+            usual = "only numbers, arrays and tuples of them can be; use each in its own branch"
+        self.hint = hint or usual
 
 
 def join(cx: Context, values: Sequence[Value]) -> Value:
@@ -80,7 +80,8 @@ def _join_numbers(cx: Context, values: Sequence[Value]) -> Live:
     is_literal = all(each.literals for each in lifted)
     if len(strong) > 1 or not all(_can_become(each, type, is_literal) for each in lifted):
         raise Mismatch(values, _conversion_hint(lifted, strong))
-    literals = tuple({each: None for number in lifted for each in number.literals}) * is_literal
+    constants = (each for number in lifted for each in number.literals)
+    literals = tuple(dict.fromkeys(constants)) if is_literal else ()
     is_natural = all(each.is_natural for each in lifted)
     return Live(cx.variable(type), not strong, is_natural, literals)
 
@@ -91,12 +92,8 @@ def _can_become(number: Live, type: Number, all_are_literal: bool) -> bool:
     if not number.is_weak:
         return True
     if numbers.rank(own) != numbers.rank(type):
-        return (
-            numbers.rank(own) == 1
-            and type.is_float
-            and bool(number.literals)
-            and not all_are_literal
-        )
+        is_int_literal = numbers.rank(own) is numbers.Rank.INTEGER and bool(number.literals)
+        return is_int_literal and type.is_float and not all_are_literal
     if number.literals:
         return all(numbers.fits(each, type) for each in number.literals)
     is_same_type, keeps_sign = own is type.element, type.is_signed or number.is_natural
@@ -105,12 +102,11 @@ def _can_become(number: Live, type: Number, all_are_literal: bool) -> bool:
 
 def _conversion_hint(lifted: Sequence[Live], strong: Sequence[Number]) -> str:
     if not strong:
-        is_float = any(each.number.is_float for each in lifted)
-        return (
-            "write 1.0 for 1, or float(...)" if is_float else "convert with int(...) or bool(...)"
-        )
+        if any(each.number.is_float for each in lifted):
+            return "write 1.0 for 1, or float(...)"
+        return "convert with int(...) or bool(...)"
     name = type_name(max(strong, key=lambda type: (type.lanes, numbers.rank(type), type.bits)))
-    spelled = name.replace("[", "[gk.") if name == "bool" else f"gk.{name}".replace("[", "[gk.")
+    spelled = name if name == "bool" else f"gk.{name}".replace("[", "[gk.")
     return f"give it one type on every path, as with {spelled}(...)"
 
 
@@ -157,11 +153,10 @@ def agree(
 
 def merge(cx: Context, paths: Sequence[Path]) -> None:
     """Go on from where these paths meet."""
-    cx.is_reachable, tails = bool(paths), [path.tail for path in paths]
-    cx.names = {
-        name: agree(name, [path.names.get(name) for path in paths], lambda v: gather(cx, v, tails))
-        for name in {name: None for path in paths for name in path.names}
-    }
+    cx.is_reachable = bool(paths)
+    by = partial(gather, cx, tails=[path.tail for path in paths])
+    names = dict.fromkeys(name for path in paths for name in path.names)
+    cx.names = {name: agree(name, [path.names.get(name) for path in paths], by) for name in names}
 
 
 def here(cx: Context) -> list[Path]:

@@ -77,6 +77,12 @@ _NAMED: tuple[tuple[object, Single], ...] = (
 )
 
 
+def is_type(spelling: object) -> bool:
+    """Whether it is meant as a type of number, even one that no kernel has."""
+    is_scalar = isinstance(spelling, type) and issubclass(spelling, np.generic)
+    return is_scalar or isinstance(spelling, language.Vector | np.dtype)
+
+
 def number_type(spelling: object) -> Number | None:
     """The type that `gk.f32`, `np.float32`, a dtype, `bool` or `gk.Vector[...]` stands for."""
     if isinstance(spelling, language.Vector):
@@ -108,10 +114,7 @@ def annotated(annotation: object, at: Location) -> Single | ArrayOf | None:
             hint = "give their number, from 1 to 3, as in gk.Array[gk.f32, 2]"
             raise CompileError(f"an array cannot have {dimensions!r} dimensions", at, hint)
         return ArrayOf(_required_type(annotation.element, at), dimensions)
-    is_scalar = isinstance(annotation, type) and issubclass(annotation, np.generic)
-    if is_scalar or isinstance(annotation, language.Vector | np.dtype):
-        return Single(_required_type(annotation, at))
-    return None
+    return Single(_required_type(annotation, at)) if is_type(annotation) else None
 
 
 def _required_type(spelling: object, at: Location) -> Number:
@@ -135,7 +138,5 @@ def inferred(argument: object) -> Form | None:
     for name, form in _NAMED:
         if isinstance(argument, name):  # type: ignore[arg-type]
             return form
-    is_fixed = (
-        argument is None or callable(argument) or isinstance(argument, str | tuple | np.dtype)
-    )
+    is_fixed = callable(argument) or isinstance(argument, str | tuple | np.dtype | None)
     return Fixed.of(argument) if is_fixed else None

@@ -6,7 +6,6 @@ import ast
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
 
 from gpukern.diagnostics import CompileError, Diagnostic
 from gpukern.frontends.dsl import arrays, expressions, flow, forms, language, numbers, statements
@@ -29,11 +28,7 @@ from gpukern.frontends.dsl.watching import watch
 from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.types import VOID, Handle, Number
 
-_INLINING: dict[bool | None, Literal["", "noinline", "always_inline"]] = {
-    None: "",
-    False: "noinline",
-    True: "always_inline",
-}
+_INLINING: dict[bool | None, tree.Inlining] = {None: "", False: "noinline", True: "always_inline"}
 
 
 def call(
@@ -41,9 +36,8 @@ def call(
 ) -> Value:
     callers = cx.unit.callers
     if definition in callers:
-        cycle = " -> ".join(
-            each.name for each in [*callers[callers.index(definition) :], definition]
-        )
+        chain = [*callers[callers.index(definition) :], definition]
+        cycle = " -> ".join(each.name for each in chain)
         hint = "a GPU has no call stack: use a loop, with a gk.private_array for a stack"
         raise cx.error(f"a kernel cannot recurse: {cycle}", hint)
     arguments = _bind(cx, definition, given, named)
@@ -92,12 +86,10 @@ def conform(cx: Context, value: Value, annotation: object, what: str) -> Value:
         return array
     if form is None or not isinstance(form.type, Number):
         return value
-    if not is_number(value) or numbers.rank(numbers.lift(cx, value).number) > numbers.rank(
-        form.type
-    ):
+    number = numbers.lift(cx, value) if is_number(value) else None
+    if number is None or numbers.rank(number.number) > numbers.rank(form.type):
         message = f"{what} is {describe(value)}, but is annotated {type_name(form.type)}"
         raise cx.error(message, "convert it, or change the annotation")
-    number = numbers.lift(cx, value)
     if form.is_weak and number.is_weak and numbers.rank(number.number) == numbers.rank(form.type):
         return replace(number, literals=())
     type = cx.unit.float if annotation is float else form.type
@@ -124,10 +116,8 @@ def _compile(
 
 def compile_body(cx: Context, arguments: Mapping[str, Value]) -> tree.Block:
     definition, node = cx.definition, cx.definition.node
-    cx.names = {
-        name: Binding(v, definition.locate_parameter(name)) for name, v in arguments.items()
-    }
     for name, value in arguments.items():
+        cx.names[name] = Binding(value, definition.locate_parameter(name))
         watch(cx, name, value)
     cx.unit.callers.append(definition)
     if isinstance(node, ast.Lambda):

@@ -72,10 +72,8 @@ def _read_image(
     if isinstance(sampler, Known) and sampler.value is None:
         state, place = None, _pixel(cx, x, y)
     else:
-        state, place = (
-            _sampler(cx, sampler),
-            vectors.make(cx, FLOAT.with_lanes(2), [x, y]).expression,
-        )
+        state = _sampler(cx, sampler)
+        place = vectors.make(cx, FLOAT.with_lanes(2), [x, y]).expression
     texel = tree.ReadImage(type.with_lanes(_CHANNELS), cx.at, _image(cx, image), state, place)
     return Live(cx.copy(texel))
 
@@ -148,9 +146,8 @@ def _parse(cx: Context, text: str) -> il.Module:
     except CompileError as error:
         first = error.diagnostics[0]
         note = Diagnostic("in this line of the IL", first.location, severity="note")
-        raise CompileError.of(
-            [Diagnostic(first.message, cx.at, first.hint, notes=(note,))]
-        ) from None
+        at_the_call = Diagnostic(first.message, cx.at, first.hint, notes=(note,))
+        raise CompileError.of([at_the_call]) from None
     return module
 
 

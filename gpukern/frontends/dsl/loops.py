@@ -96,15 +96,16 @@ def _leave_unless(cx: Context, condition: Expression, breaks: Jumps) -> None:
 
 
 def _count(cx: Context, node: ast.For, counted: Range) -> None:
-    start, stop, step, pattern = counted.parts
+    start, stop, step = counted.start, counted.stop, counted.step
     first, last, stride = bounds = [known_integer(each) for each in (start, stop, step)]
     rounds = range(first or 0, last or 0, stride or 1) if None not in bounds else None
     if rounds is not None and not rounds:
         return
     type = numbers.common(cx, (start, stop, step)).type
-    type = LONG if not numbers.fits((last or 0) + (stride or 0), INT) else type
+    if not numbers.fits((last or 0) + (stride or 0), INT):
+        type = LONG
     is_natural = numbers.lift(cx, start).is_natural and numbers.lift(cx, step).is_natural
-    counter = Live(cx.copy(numbers.cast(cx, start, type)), True, is_natural)
+    counter = Live(cx.copy(numbers.cast(cx, start, type)), is_weak=True, is_natural=is_natural)
     following = replace(counter, expression=cx.variable(type))
     increment = build.binary("+", counter.expression, numbers.cast(cx, step, type), cx.at)
 
@@ -112,7 +113,7 @@ def _count(cx: Context, node: ast.For, counted: Range) -> None:
         # A loop that is sure to run is tested at its end, so what it sets is set after it.
         if not rounds:
             _leave_unless(cx, _goes_on(cx, counter, stop, step), breaks)
-        item = sequences.item_at(cx, pattern, counter)
+        item = sequences.item_at(cx, counted.pattern, counter)
         targets.assign(cx, node.target, arrays.load(cx, item))
         _round(cx, node.body, breaks)
         cx.code.append(cx.move(following.expression, increment))

@@ -241,8 +241,9 @@ def _reduced(name: str, cx: Context, iterable: Value, /) -> Value:
     return reduce(partial(_keeping_nan, name, cx), _choices(cx, iterable))
 
 
-for _name, _symbol in (("min", "<"), ("max", ">")):
-    _pure({"min": min, "max": max}[_name])(partial(_extreme, _symbol))
+_pure(min)(partial(_extreme, "<"))
+_pure(max)(partial(_extreme, ">"))
+for _name in ("min", "max"):
     _pure(getattr(np, _name))(partial(_reduced, _name))
     _pure(getattr(np, f"f{_name}"))(partial(_skipping_nan, _name))
     _pure(getattr(np, f"{_name}imum"))(partial(_keeping_nan, _name))

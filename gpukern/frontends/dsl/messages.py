@@ -20,8 +20,9 @@ def shown(cx: Context, value: Value, spec: Value = _PLAIN, as_repr: bool = False
     if not isinstance(spec, Known):
         raise cx.error("a format must be known when compiling", "use a constant width")
     if isinstance(value, Known):
-        plain = repr(value.value) if as_repr else value.value if spec.value else str(value.value)
-        return cx.fold(format, plain, spec.value)
+        if as_repr:
+            return cx.fold(format, repr(value.value), spec.value)
+        return cx.fold(format, value.value if spec.value else str(value.value), spec.value)
     if isinstance(value, Text) and not spec.value:
         return value
     if isinstance(value, Tuple) and not spec.value:
@@ -33,9 +34,8 @@ def shown(cx: Context, value: Value, spec: Value = _PLAIN, as_repr: bool = False
         format(0.0 if numbers.lift(cx, value).number.is_float else 0, str(spec.value))
     except ValueError:
         message = f"the format '{spec.value}' cannot show {describe(value)}"
-        raise cx.error(
-            message, "use one such as '5d' for an integer, or '8.3f' for a float"
-        ) from None
+        hint = "use one such as '5d' for an integer, or '8.3f' for a float"
+        raise cx.error(message, hint) from None
     return Text((value,), (str(spec.value),))
 
 
@@ -43,15 +43,16 @@ def _separated(texts: Sequence[Value], separator: Value) -> list[Value]:
     return [each for text in texts for each in (separator, text)][1:]
 
 
+def _as_text(text: Value) -> Text:
+    return text if isinstance(text, Text) else Text((text,), ("",))
+
+
 def concatenate(texts: Sequence[Value]) -> Value:
     """Of results of `shown`."""
     parts: list[Value] = []
     formats: list[str] = []
-    for text in texts:
-        pairs = (
-            zip(text.parts, text.formats, strict=True) if isinstance(text, Text) else [(text, "")]
-        )
-        for part, format in pairs:
+    for text in map(_as_text, texts):
+        for part, format in zip(text.parts, text.formats, strict=True):
             if isinstance(part, Known) and parts and isinstance(parts[-1], Known):
                 parts[-1] = Known(f"{parts[-1].value}{part.value}")
             else:
@@ -63,7 +64,7 @@ def concatenate(texts: Sequence[Value]) -> Value:
 
 
 def send(cx: Context, text: Value, is_failure: bool) -> None:
-    text = text if isinstance(text, Text) else Text((text,), ("",))
+    text = _as_text(text)
     pieces: list[str | Placeholder] = []
     for part, format in zip(text.parts, text.formats, strict=True):
         if isinstance(part, Live):

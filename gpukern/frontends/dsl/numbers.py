@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,22 @@ class Common(NamedTuple):
     is_weak: bool
 
 
+class Rank(IntEnum):
+    """NumPy's kinds of number. Each can hold those before it."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOAT = 2
+
+
 def is_bool(type: Number) -> bool:
     return type.element is BOOL
 
 
-def rank(type: Number) -> int:
-    return 2 if type.is_float else 0 if is_bool(type) else 1
+def rank(type: Number) -> Rank:
+    if type.is_float:
+        return Rank.FLOAT
+    return Rank.BOOL if is_bool(type) else Rank.INTEGER
 
 
 def lift(cx: Context, value: Value) -> Live:
@@ -54,7 +65,8 @@ def lift(cx: Context, value: Value) -> Live:
     if type is None:
         raise cx.error("this integer does not fit in 64 bits", "write it as a float")
     expression = build.constant(constant, BOOL if isinstance(constant, bool) else type, cx.at)
-    return Live(expression, True, not is_float and constant >= 0, (constant,))
+    is_natural = not is_float and constant >= 0
+    return Live(expression, is_weak=True, is_natural=is_natural, literals=(constant,))
 
 
 def _advice(value: Value) -> str:
@@ -114,7 +126,7 @@ def cast(cx: Context, value: Value, type: Number) -> Expression:
 def convert(cx: Context, value: Value, type: Number) -> Expression:
     """As `cast`, but a Python int that does not fit is an error, as it is in NumPy."""
     constant = value.value if isinstance(value, Known) else None
-    if isinstance(constant, int) and rank(type) == 1 and not fits(constant, type):
+    if isinstance(constant, int) and rank(type) is Rank.INTEGER and not fits(constant, type):
         name = type_name(type.element)
         hint = f"write gk.{name}({constant}) to wrap it, or convert the other side to a wider type"
         raise cx.error(f"{constant} is out of bounds for {name}", hint)
@@ -128,7 +140,7 @@ def fits(constant: int | float, type: Number) -> bool:
 def integer(cx: Context, value: Value, what: str) -> Live:
     """Insist on a scalar integer."""
     number = lift(cx, value) if is_number(value) else None
-    if number is None or rank(number.number) != 1 or number.number.lanes > 1:
+    if number is None or rank(number.number) is not Rank.INTEGER or number.number.lanes > 1:
         hint = "use // to divide, or convert it with int(...)"
         raise cx.error(f"{what} must be an integer, but this is {describe(value)}", hint)
     return number
@@ -142,14 +154,14 @@ def python_int(cx: Context, value: Value) -> Live:
         wanted = LONG if type is DOUBLE and not number.is_weak else INT
         return Live(cast(cx, value, wanted), is_weak=True)
     wanted = forms.integer_type(type.maximum) or INT
-    return Live(cast(cx, value, wanted), True, number.is_natural or not type.is_signed)
+    is_natural = number.is_natural or not type.is_signed
+    return Live(cast(cx, value, wanted), is_weak=True, is_natural=is_natural)
 
 
 def test(cx: Context, number: Live) -> Expression:
     """Which lanes are not zero, in the form that a condition takes."""
     expression = number.expression
-    is_wrapped = isinstance(expression, tree.Convert) and expression.type is BOOL
-    if is_wrapped and isinstance(expression, tree.Convert):
+    if isinstance(expression, tree.Convert) and expression.type is BOOL:
         return build.truth(expression.operand)
     return build.compare("!=", expression, build.zero(number.type, cx.at), cx.at)
 

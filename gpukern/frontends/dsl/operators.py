@@ -82,12 +82,8 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
     type = _result_type(cx, symbol, type, is_weak, right)
     if type.is_float and symbol in ("<<", ">>", *_BITWISE):
         message = f"'{symbol}' cannot take {describe(left)} and {describe(right)}"
-        hint = (
-            "use ** for a power"
-            if symbol == "^"
-            else "it takes integers; u64 mixes only with unsigned"
-        )
-        raise cx.error(message, hint)
+        hint = "it takes integers; u64 mixes only with unsigned"
+        raise cx.error(message, "use ** for a power" if symbol == "^" else hint)
     a, b = numbers.convert(cx, left, type), numbers.convert(cx, right, type)
     are_natural = [numbers.lift(cx, each).is_natural for each in (left, right)]
     if symbol in ("//", "%") and type.is_integer:
@@ -165,9 +161,7 @@ def _power(cx: Context, symbol: str, a: Expression, b: Expression) -> Expression
     type, exponent = as_number(a.type), _constant(b)
     if type.is_integer and exponent is None:
         return cx.library("__integer_power", a, b)
-    if type.is_integer:
-        return _product(cx, a, int(exponent or 0))
-    if exponent in range(_LONGEST_PRODUCT + 1):
+    if type.is_integer or exponent in range(_LONGEST_PRODUCT + 1):
         return _product(cx, a, int(exponent or 0))
     if exponent == -1:
         return _plain(cx, "/", build.constant(1, type, cx.at), a)

@@ -36,12 +36,11 @@ def unread_items(cx: Context, value: Value) -> list[Value]:
     if isinstance(value, Live) and value.type.lanes > 1:
         return vectors.lanes(cx, value)
     if isinstance(value, View | Range) and (counted := as_range(cx, value)):
-        *bounds, pattern = counted.parts
-        known = [known_integer(each) for each in bounds]
+        known = [known_integer(each) for each in (counted.start, counted.stop, counted.step)]
         if None in known:
             hint = "use constants or gk.Const parameters, or loop over it with a plain 'for'"
             raise cx.error("the length of this is not known when compiling", hint)
-        return [item_at(cx, pattern, each) for each in items(cx, cx.fold(range, *known))]
+        return [item_at(cx, counted.pattern, each) for each in items(cx, cx.fold(range, *known))]
     if isinstance(value, Known) and isinstance(value.value, tuple | range | str | np.ndarray):
         first = cx.fold(lambda whole: tuple(whole[: MAX_UNROLLED + 1]), value.value).value
         assert isinstance(first, tuple)
@@ -59,21 +58,21 @@ def item_at(cx: Context, pattern: Value, counter: Value) -> Value:
     if isinstance(pattern, View):
         return arrays.locate(cx, pattern, counter)
     if isinstance(pattern, Range):
-        start, _, step, inner = pattern.parts
-        distance = operators.binary(cx, "*", counter, step)
-        return item_at(cx, inner, cx.hold(operators.binary(cx, "+", start, distance)))
+        distance = operators.binary(cx, "*", counter, pattern.step)
+        position = cx.hold(operators.binary(cx, "+", pattern.start, distance))
+        return item_at(cx, pattern.pattern, position)
     return counter if known_integer(pattern) == 0 else operators.binary(cx, "+", counter, pattern)
 
 
 def as_range(cx: Context, value: Value) -> Range | None:
     """What stays a loop: a range or an array."""
     if isinstance(value, Known) and isinstance(value.value, range):
-        bounds = value.value.start, value.value.stop, value.value.step
-        return Range((*map(Known, bounds), COUNTER))
+        known = value.value
+        return Range.of(Known(known.start), Known(known.stop), Known(known.step), COUNTER)
     if isinstance(value, Known) and isinstance(value.value, np.ndarray):
         value = arrays.view(cx, value)
     if isinstance(value, View):
-        return Range((_ZERO, value.shape[0], _ONE, value))
+        return Range.of(_ZERO, value.shape[0], _ONE, value)
     return value if isinstance(value, Range) else None
 
 
@@ -81,15 +80,15 @@ def as_range(cx: Context, value: Value) -> Range | None:
 def _range(cx: Context, first: Value, stop: Value | None = None, step: Value = _ONE, /) -> Value:
     if known_integer(step) == 0:
         raise cx.error("a range's step cannot be zero", "use 1 to count up, or -1 to count down")
-    bounds = (_ZERO, first, step) if stop is None else (first, stop, step)
-    return cx.hold(Range((*(_bound(cx, each) for each in bounds), COUNTER)))
+    start, stop = (_ZERO, first) if stop is None else (first, stop)
+    return cx.hold(Range.of(_bound(cx, start), _bound(cx, stop), _bound(cx, step), COUNTER))
 
 
 def _bound(cx: Context, value: Value) -> Value:
     number = numbers.integer(cx, value, "a range's bound")
-    return (
-        Known(known_integer(value)) if isinstance(value, Known) else numbers.python_int(cx, number)
-    )
+    if isinstance(value, Known):
+        return Known(known_integer(value))
+    return numbers.python_int(cx, number)
 
 
 @compiles(language.unroll)
@@ -139,22 +138,23 @@ def _numpy_sum(cx: Context, iterable: Value, /) -> Value:
 def _from_zero(cx: Context, value: Value) -> Range | None:
     """An array or a range whose counter is the position of its item."""
     counted = as_range(cx, value)
-    if counted is None or [known_integer(counted.parts[n]) for n in (0, 2)] == [0, 1]:
+    if counted is None or (known_integer(counted.start), known_integer(counted.step)) == (0, 1):
         return counted
-    start, stop, step, _ = counted.parts
     # Flooring the negated distance rounds the count up, whichever way the range goes.
-    negated = operators.binary(cx, "//", operators.binary(cx, "-", start, stop), step)
-    return Range((_ZERO, cx.hold(operators.unary(cx, "-", negated)), _ONE, counted))
+    backwards = operators.binary(cx, "-", counted.start, counted.stop)
+    negated = operators.binary(cx, "//", backwards, counted.step)
+    return Range.of(_ZERO, cx.hold(operators.unary(cx, "-", negated)), _ONE, counted)
 
 
 @compiles(enumerate)
 def _enumerate(cx: Context, iterable: Value, start: Value = _ZERO) -> Value:
     if counted := _from_zero(cx, iterable):
-        return Range((*counted.parts[:3], Tuple((start, counted.parts[3]))))
-    numbered = enumerate(unread_items(cx, iterable))
-    return tuple_of(
-        [tuple_of([operators.binary(cx, "+", start, Known(n)), v]) for n, v in numbered]
-    )
+        return Range.of(_ZERO, counted.stop, _ONE, Tuple((start, counted.pattern)))
+    pairs = [
+        tuple_of([operators.binary(cx, "+", start, Known(number)), item])
+        for number, item in enumerate(unread_items(cx, iterable))
+    ]
+    return tuple_of(pairs)
 
 
 @compiles(zip)
@@ -163,8 +163,8 @@ def _zip(cx: Context, first: Value, /, *rest: Value) -> Value:
     if len(ranges) <= len(rest):
         rows = zip(*(unread_items(cx, each) for each in (first, *rest)), strict=False)
         return tuple_of([tuple_of(row) for row in rows])
-    stop = operators.extreme(cx, "<", [each.parts[1] for each in ranges])
-    return cx.hold(Range((_ZERO, stop, _ONE, Tuple(tuple(each.parts[3] for each in ranges)))))
+    stop = operators.extreme(cx, "<", [each.stop for each in ranges])
+    return cx.hold(Range.of(_ZERO, stop, _ONE, Tuple(tuple(each.pattern for each in ranges))))
 
 
 @compiles(reversed)
@@ -174,8 +174,7 @@ def _reversed(cx: Context, iterable: Value, /) -> Value:
     counted = as_range(cx, iterable)
     if counted is None:
         return tuple_of(unread_items(cx, iterable)[::-1])
-    if known_integer(counted.parts[2]) != 1:
+    if known_integer(counted.step) != 1:
         counted = _from_zero(cx, counted) or counted
-    start, stop, _, pattern = counted.parts
-    last, beyond = (operators.binary(cx, "-", each, _ONE) for each in (stop, start))
-    return cx.hold(Range((last, beyond, Known(-1), pattern)))
+    last, beyond = (operators.binary(cx, "-", each, _ONE) for each in (counted.stop, counted.start))
+    return cx.hold(Range.of(last, beyond, Known(-1), counted.pattern))

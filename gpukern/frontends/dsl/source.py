@@ -124,9 +124,8 @@ def _as_typed(cell: str) -> str:
             return call[0]
 
     methods = "|".join(_ESCAPES)
-    return re.sub(
-        rf"(?m)get_ipython\(\)\.(?P<method>{methods})\((?P<arguments>.*)\)$", restored, cell
-    )
+    pattern = rf"(?m)get_ipython\(\)\.(?P<method>{methods})\((?P<arguments>.*)\)$"
+    return re.sub(pattern, restored, cell)
 
 
 def _is_code_of(node: FunctionNode, code: CodeType) -> bool:

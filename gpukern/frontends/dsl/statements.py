@@ -49,9 +49,8 @@ def _annotated(cx: Context, node: ast.AnnAssign) -> None:
 
 def _update(cx: Context, node: ast.AugAssign) -> None:
     target = targets.find(cx, node.target)
-    target.write(
-        expressions.binary(cx, node.op, target.read(), expressions.evaluate(cx, node.value))
-    )
+    before, operand = target.read(), expressions.evaluate(cx, node.value)
+    target.write(expressions.binary(cx, node.op, before, operand))
 
 
 def _if(cx: Context, node: ast.If) -> None:
@@ -95,6 +94,7 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Context, Any], None]] = {
     ast.AnnAssign: _annotated,
     ast.AugAssign: _update,
     ast.If: _if,
+    # `loops` imports this module, so its functions may not exist yet.
     ast.While: lambda cx, node: loops.while_loop(cx, node),
     ast.For: lambda cx, node: loops.for_loop(cx, node),
     ast.Assert: _assert,

@@ -93,11 +93,31 @@ class View(Group):
 
 
 class Range(Group):
-    """What a loop runs over. The parts are the start, stop and step, then a pattern for an item.
+    """What a loop runs over. It has a start, a stop, a step, and a pattern for an item.
 
     In the pattern, a number stands for the counter plus itself, and an array for its element there.
     A range stands for its own item at that position.
     """
+
+    @classmethod
+    def of(cls, start: Value, stop: Value, step: Value, pattern: Value) -> Range:
+        return cls((start, stop, step, pattern))
+
+    @property
+    def start(self) -> Value:
+        return self.parts[0]
+
+    @property
+    def stop(self) -> Value:
+        return self.parts[1]
+
+    @property
+    def step(self) -> Value:
+        return self.parts[2]
+
+    @property
+    def pattern(self) -> Value:
+        return self.parts[3]
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,9 +58,8 @@ _MAY_OVERFLOW = frozenset(("+", "-", "*", "/", "<<"))
 def constant(values: tuple[folding.Scalar, ...], type: Number) -> Value:
     if type.is_integer and type.bits <= 32:
         return tuple(int(value) & WORD_MASK for value in values)
-    return struct.unpack_from(
-        f"<{type.lanes * type.words_per_lane}I", folding.to_bytes(values, type)
-    )
+    words = type.lanes * type.words_per_lane
+    return struct.unpack_from(f"<{words}I", folding.to_bytes(values, type))
 
 
 def extend(out: Emitter, value: Value, type: Number) -> Value:

@@ -15,16 +15,13 @@ _Operand = TypeVar("_Operand", il.Source, il.Destination)
 def splice(out: Emitter, module: il.Module, arguments: Sequence[Value]) -> Value:
     """Each argument is repeated to fill r1, r2 and so on. Gives r0."""
     operands = [each for code in module.main for each in (code.destination, *code.sources) if each]
-    numbers = {
-        0,
-        *(each.register.number for each in operands if each.register.file is il.File.TEMP),
-    }
+    named = {each.register.number for each in operands if each.register.file is il.File.TEMP}
     renamed = {
         il.Register(il.File.LITERAL, number): out.new_literal(words)
         for number, words in module.literals.items()
     }
     out.keep()
-    for number in sorted(numbers):
+    for number in sorted({0, *named}):
         register = out.allocate(4)
         start = arguments[number - 1] if 0 < number <= len(arguments) else (0,)
         out.assign(register, (start * 4)[:4])

@@ -9,7 +9,7 @@ from typing import Any
 
 from gpukern.diagnostics import Location
 from gpukern.frontends.lowering import arithmetic, assembly, images, launch, messages, purity
-from gpukern.frontends.lowering.emitter import Value, interleave, lanes_of
+from gpukern.frontends.lowering.emitter import WORD_MASK, Value, interleave, lanes_of
 from gpukern.frontends.lowering.layout import initial_bytes
 from gpukern.frontends.lowering.memory import Address
 from gpukern.frontends.lowering.storage import Held, Slot, Storage, Stored, word_count
@@ -29,8 +29,6 @@ from gpukern.il import model as il
 from gpukern.il.opcodes import OPCODES
 from gpukern.images import Sampler
 from gpukern.options import Options
-
-_TRUE = 0xFFFF_FFFF
 
 
 class Expressions:
@@ -123,9 +121,8 @@ class Expressions:
                 return replace(address, align=min(address.align, node.align))
             case tree.Member():
                 address = self.address(node.record).moved(node.field.offset)
-                return (
-                    replace(address, volatile=True) if node.field.qualifiers.volatile else address
-                )
+                is_volatile = node.field.qualifiers.volatile
+                return replace(address, volatile=True) if is_volatile else address
             case tree.Temporary(declaration=declaration):
                 self.initialize(declaration.variable, declaration.entries)
                 return storage.layout.address_of(declaration.variable)
@@ -160,7 +157,7 @@ class Expressions:
         if isinstance(index, tree.Constant):
             return address.moved(int(folding.fit(index.values[0], INT)) * size)
         out, distance = self._out, self.value(index)
-        if size & (size - 1) or not size:
+        if size.bit_count() != 1:
             distance = out.op("imul", distance, size)
         elif size > 1:
             distance = out.op("ishl", distance, size.bit_length() - 1)
@@ -269,7 +266,7 @@ class Expressions:
     def _mask(self, node: Expression) -> Value:
         """For each lane one word: all ones where `node` holds, else zero."""
         if isinstance(node, tree.Constant):
-            return tuple(_TRUE if each else 0 for each in node.values)
+            return tuple(WORD_MASK if each else 0 for each in node.values)
         with self.at(node.location):
             if isinstance(node, tree.Logical):
                 return self._logical(node)
@@ -393,7 +390,8 @@ class Expressions:
         return ()
 
     def _read_image(self, node: tree.ReadImage) -> Value:
-        image, sampler = self.value(node.image), self.value(node.sampler) if node.sampler else ()
+        image = self.value(node.image)
+        sampler = self.value(node.sampler) if node.sampler else ()
         return images.read(self._storage, node, image, sampler, self.value(node.place))
 
     def _write_image(self, node: tree.WriteImage) -> Value:

@@ -10,13 +10,7 @@ from gpukern.chips import divide_up, round_up
 from gpukern.frontends.lowering import arithmetic
 from gpukern.frontends.lowering.emitter import Emitter, Value
 from gpukern.frontends.typed import folding
-from gpukern.frontends.typed.types import (
-    UCHAR,
-    UINT,
-    USHORT,
-    AddressSpace,
-    Number,
-)
+from gpukern.frontends.typed.types import UCHAR, UINT, USHORT, AddressSpace, Number
 from gpukern.il import model as il
 from gpukern.il.opcodes import OPCODES
 

@@ -72,13 +72,10 @@ class Statements:
                 self.lower(taken)
             return
         condition = self._expressions.condition(statement.condition)
-        for jump, other, name in (
-            (then, otherwise, "break_logicalnz"),
-            (otherwise, then, "break_logicalz"),
-        ):
-            if not other and isinstance(jump, tree.Break) and jump.exit is self._open[-1].exit:
-                out.statement(name, condition)
-                return
+        only = None if then and otherwise else then or otherwise
+        if isinstance(only, tree.Break) and only.exit is self._open[-1].exit:
+            out.statement("break_logicalnz" if then else "break_logicalz", condition)
+            return
         out.statement("if_logicalnz", condition)
         self.lower(statement.then)
         if otherwise:

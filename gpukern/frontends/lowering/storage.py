@@ -109,9 +109,8 @@ class Storage:
         if isinstance(slot, Stored):
             self.memory.store(slot.address, value, slot.type)
         else:
-            for lane, words in zip(
-                slot.lanes, lanes_of(value, slot.type.words_per_lane), strict=True
-            ):
+            parts = lanes_of(value, slot.type.words_per_lane)
+            for lane, words in zip(slot.lanes, parts, strict=True):
                 self.write(lane, words)
         return value
 

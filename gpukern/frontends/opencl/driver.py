@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -16,7 +15,6 @@ from gpukern.frontends.opencl.library import LIBRARY
 from gpukern.frontends.opencl.parser import parse
 from gpukern.frontends.opencl.preprocessor import Preprocessor
 from gpukern.frontends.opencl.tokens import with_macro_notes
-from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.types import Record
 from gpukern.il.model import Module
 from gpukern.options import Options
@@ -34,21 +32,13 @@ def run(
         kernels = [function for function in functions if function.is_kernel]
         kernels = [kernel for kernel in kernels if only in ("", kernel.name)]
         if not cx.errors:
-            modules = [_lower(kernel, options, chip) for kernel in kernels]
+            modules = [lower_kernel(kernel, options, chip) for kernel in kernels]
     # A macro that is wrong is wrong wherever one line uses it; say so once.
     unique = {(each.message, str(each.location)): each for each in cx.diagnostics}
     diagnostics = [with_macro_notes(each) for each in unique.values()]
     if cx.errors:
         raise CompileError.of(diagnostics)
     return Translation(modules, diagnostics, _structs(cx))
-
-
-def _lower(kernel: tree.Function, options: Options, chip: Chip) -> Module:
-    items = math.prod(kernel.group_size or ())
-    if items > chip.max_group_size:
-        message = f"'{kernel.name}' requires groups of {items} work-items"
-        raise CompileError(message, kernel.location, f"{chip.name} allows {chip.max_group_size}")
-    return lower_kernel(kernel, options, chip)
 
 
 def _structs(cx: Context) -> dict[str, DataType]:

@@ -110,10 +110,8 @@ class Reductions(Transformer[Any, Any]):
 
     def record(self, children: Children) -> syntax.Record:
         keyword, members = children[0], _first(list, children)
-        is_union = keyword.text == "union"
-        return syntax.Record(
-            keyword.location, is_union, _tag(children), members, _attributes(children)
-        )
+        is_union, attributes = keyword.text == "union", _attributes(children)
+        return syntax.Record(keyword.location, is_union, _tag(children), members, attributes)
 
     def members(self, children: Children) -> Children:
         return children

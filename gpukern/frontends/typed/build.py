@@ -46,8 +46,7 @@ def placeholder(value: Expression, format: str) -> Placeholder:
 
 def integer_value(expression: Expression) -> int | None:
     """The value of a scalar integer constant."""
-    type = expression.type
-    if isinstance(expression, Constant) and type.is_integer and type.lanes == 1:
+    if isinstance(expression, Constant) and expression.type.is_scalar_integer:
         return int(expression.values[0])
     return None
 

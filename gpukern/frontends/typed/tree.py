@@ -18,6 +18,8 @@ from gpukern.il.model import Module
 from gpukern.il.opcodes import Opcode
 from gpukern.signature import Message
 
+Inlining = Literal["", "noinline", "always_inline"]
+
 
 @dataclass(eq=False)
 class Variable:
@@ -54,7 +56,7 @@ class Function:
     body: Block | None = None
     is_kernel: bool = False
     is_builtin: bool = False
-    inlining: Literal["", "noinline", "always_inline"] = ""
+    inlining: Inlining = ""
     group_size: tuple[int, int, int] | None = None
 
 

@@ -63,6 +63,10 @@ class Type:
     def is_complete(self) -> bool:
         return True
 
+    @property
+    def is_scalar_integer(self) -> bool:
+        return self.is_integer and self.lanes == 1
+
 
 @dataclass(frozen=True)
 class Void(Type):

@@ -4,44 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from gpukern.diagnostics import CompileError, did_you_mean
 from gpukern.frontends.opencl import syntax
 from gpukern.frontends.opencl.check import expressions
 from gpukern.frontends.opencl.check.context import Context
+from gpukern.frontends.typed.tree import Inlining
 from gpukern.frontends.typed.types import VECTOR_WIDTHS
 
 _LARGEST_ALIGNMENT = 1 << 16
 _DEFAULT_ALIGNMENT = 128
 """That of the largest type, `double16`."""
 _UNSUPPORTED = ("vector_size", "mode", "address_space", "cleanup", "alias")
-_KNOWN = (
-    *("aligned", "packed", "overloadable", "noinline", "always_inline", "reqd_work_group_size"),
-    *("opencl_unroll_hint", "ext_vector_type"),
-    # These are only hints.
-    *(
-        "work_group_size_hint",
-        "vec_type_hint",
-        "unused",
-        "used",
-        "const",
-        "pure",
-        "endian",
-        "nosvm",
-        "convergent",
-    ),
-    *(
-        "nothrow",
-        "may_alias",
-        "deprecated",
-        "visibility",
-        "flatten",
-        "hot",
-        "cold",
-        "warn_unused_result",
-    ),
+_OBEYED = (
+    "aligned packed overloadable noinline always_inline reqd_work_group_size opencl_unroll_hint "
+    "ext_vector_type"
 )
+_HINTS = (
+    "work_group_size_hint vec_type_hint unused used const pure endian nosvm convergent nothrow "
+    "may_alias deprecated visibility flatten hot cold warn_unused_result"
+)
+_KNOWN = (*_OBEYED.split(), *_HINTS.split())
 
 
 @dataclass
@@ -49,7 +32,7 @@ class Attributes:
     align: int = 1
     packed: bool = False
     overloadable: bool = False
-    inlining: Literal["", "noinline", "always_inline"] = ""
+    inlining: Inlining = ""
     group_size: tuple[int, int, int] | None = None
     unroll: int | None = None
     lanes: int = 1
@@ -101,9 +84,8 @@ def _alignment(cx: Context, attribute: syntax.Attribute) -> int:
 def _lanes(cx: Context, attribute: syntax.Attribute) -> int:
     (lanes,) = _numbers(cx, attribute, 1)
     if lanes not in VECTOR_WIDTHS:
-        raise CompileError(
-            f"no vector has {lanes} lanes", attribute.location, "use 2, 3, 4, 8 or 16"
-        )
+        hint = "use 2, 3, 4, 8 or 16"
+        raise CompileError(f"no vector has {lanes} lanes", attribute.location, hint)
     return lanes
 
 

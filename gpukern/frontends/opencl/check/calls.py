@@ -110,9 +110,9 @@ def _cost(argument: Expression, type: Type) -> int:
             return _PROMOTION
         if type.target == VOID:
             return _CONVERSION
-    return (
-        _CONVERSION if isinstance(type, Pointer) and conversions.is_null(argument) else _IMPOSSIBLE
-    )
+    if isinstance(type, Pointer) and conversions.is_null(argument):
+        return _CONVERSION
+    return _IMPOSSIBLE
 
 
 def _best(

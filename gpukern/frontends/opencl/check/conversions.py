@@ -11,7 +11,7 @@ from gpukern.frontends.typed.types import BOOL, INT, SAMPLER, VOID, Handle, Numb
 
 
 def promoted(type: Number) -> Number:
-    return INT if type.is_integer and type.lanes == 1 and type.bits < 32 else type
+    return INT if type.is_scalar_integer and type.bits < 32 else type
 
 
 def common_scalar(left: Number, right: Number) -> Number:
@@ -107,12 +107,12 @@ def cast(cx: Context, value: Expression, type: Type, at: Location) -> Expression
         return handles.sampler(value)
     if isinstance(type, Pointer) and is_null(value):
         return build.zero(type, at)
-    if isinstance(source, Pointer) and type.is_integer and type.lanes == 1:
+    if isinstance(source, Pointer) and type.is_scalar_integer:
         offset = _offset_from_null(value.place) if isinstance(value, tree.AddressOf) else None
         return build.convert(value, type) if offset is None else build.constant(offset, type, at)
     if isinstance(type, Pointer):
         same_space = isinstance(source, Pointer) and source.space is type.space
-        allowed = same_space or (source.is_integer and source.lanes == 1)
+        allowed = same_space or source.is_scalar_integer
     else:
         numbers = isinstance(source, Number) and isinstance(type, Number)
         allowed = numbers and (source.lanes == 1 or (cx.in_library and source.lanes == type.lanes))

@@ -152,9 +152,8 @@ def function(
         expressions.check_usable(result, at)
     parameters = typenames.parameters(cx, declarator.parameters or [])
     given = attributes.read(cx, [*specifiers.attributes, *declarator.attributes])
-    declared = _merge(
-        cx, tree.Function(declarator.name, result, parameters, at), given.overloadable
-    )
+    new = tree.Function(declarator.name, result, parameters, at)
+    declared = _merge(cx, new, given.overloadable)
     declared.is_kernel |= "kernel" in specifiers.qualifiers
     declared.inlining = given.inlining or declared.inlining
     declared.group_size = given.group_size or declared.group_size

@@ -146,7 +146,7 @@ def _subscript(cx: Context, node: syntax.Subscript) -> Expression:
     base, index, at = check(cx, node.operand), value(cx, node.index), node.index.location
     if isinstance(index.type, Pointer):
         base, index = index, decay(base)
-    if not (index.type.is_integer and index.type.lanes == 1):
+    if not index.type.is_scalar_integer:
         raise CompileError(f"an index cannot be '{index.type}'", at, "cast it to int")
     type, known = base.type, build.integer_value(index)
     if isinstance(type, Number) and type.lanes > 1:
@@ -155,9 +155,8 @@ def _subscript(cx: Context, node: syntax.Subscript) -> Expression:
         cx.warn(f"index {known} is outside '{type}'", at, f"the last is {type.length - 1}")
     pointer = decay(base)
     if not isinstance(pointer.type, Pointer):
-        raise CompileError(
-            f"'{type}' cannot be indexed", node.location, "only arrays and pointers can"
-        )
+        hint = "only arrays and pointers can"
+        raise CompileError(f"'{type}' cannot be indexed", node.location, hint)
     return build.dereference(operators.offset(pointer, index, node.location), node.location)
 
 
@@ -185,9 +184,8 @@ def _member(cx: Context, node: syntax.Member) -> Expression:
     check_usable(type, at)
     if isinstance(type, Number) and type.lanes > 1:
         is_known = isinstance(whole, tree.Name) and whole.variable.known
-        return build.swizzle(
-            decay(whole) if is_known else whole, vectors.lanes_named(name, type, at), at
-        )
+        vector = decay(whole) if is_known else whole
+        return build.swizzle(vector, vectors.lanes_named(name, type, at), at)
     if not isinstance(type, Record):
         hint = f"write ->{name}" if isinstance(type, Pointer) else "only structs and vectors have"
         raise CompileError(f"'{type}' has no members", at, hint)
@@ -223,9 +221,8 @@ def _assign(cx: Context, node: syntax.Assign) -> Expression:
     if node.operator:
         # As in clang, the right side comes first: it may call something that writes the place.
         return build.let(right, lambda operand: _update(cx, place, node.operator, operand, at))
-    return build.assign(
-        place, conversions.implicit(cx, right, place.type, "in this assignment"), at
-    )
+    converted = conversions.implicit(cx, right, place.type, "in this assignment")
+    return build.assign(place, converted, at)
 
 
 def _step(cx: Context, node: syntax.Prefix | syntax.Suffix) -> Expression:
@@ -304,15 +301,16 @@ def _compound(cx: Context, node: syntax.Compound) -> Expression:
 
 def _binary(cx: Context, node: syntax.Binary) -> Expression:
     left, right = value(cx, node.left), value(cx, node.right)
-    compared = [
-        isinstance(n, syntax.Binary) and n.operator in COMPARISONS for n in (node.left, node.right)
-    ]
-    if node.operator in ("&", "|", "^") and compared == [False, True] and not cx.in_library:
-        hint = (
-            f"put brackets around the '{node.operator}' and its operands, or around the comparison"
-        )
-        cx.warn(f"the comparison is made before the '{node.operator}'", node.location, hint)
-    return operators.binary(cx, node.operator, left, right, node.location)
+    operator, at = node.operator, node.location
+    misleads = _is_comparison(node.right) and not _is_comparison(node.left)
+    if operator in ("&", "|", "^") and misleads and not cx.in_library:
+        hint = f"put brackets around the '{operator}' and its operands, or around the comparison"
+        cx.warn(f"the comparison is made before the '{operator}'", at, hint)
+    return operators.binary(cx, operator, left, right, at)
+
+
+def _is_comparison(node: syntax.Expression) -> bool:
+    return isinstance(node, syntax.Binary) and node.operator in COMPARISONS
 
 
 def _conditional(cx: Context, node: syntax.Conditional) -> Expression:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from gpukern.diagnostics import CompileError, Location
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import SAMPLER, Handle, Type
-from gpukern.images import Addressing, Sampler
+from gpukern.images import Addressing, Filter, Sampler
 
 # The bits of the CLK_ macros in `predefined.h`.
 _NORMALIZED, _NEAREST, _LINEAR = 0x1, 0x10, 0x20
+_FILTERS: dict[int, Filter] = {_NEAREST: "nearest", _LINEAR: "linear"}
 _ADDRESSING: dict[int, Addressing] = {
     0: "none",
     2: "clamp_to_edge",
@@ -28,9 +29,7 @@ def sampler(value: tree.Expression) -> tree.Expression:
     if flags is None or addressing is None:
         hint = "join one CLK_NORMALIZED_COORDS_, one CLK_ADDRESS_ and one CLK_FILTER_ flag with |"
         raise CompileError("a sampler is an argument, or constant flags", value.location, hint)
-    state = Sampler(
-        bool(flags & _NORMALIZED), addressing, "linear" if flags & _LINEAR else "nearest"
-    )
+    state = Sampler(bool(flags & _NORMALIZED), addressing, _FILTERS[filter])
     return build.sampler(state, value.location)
 
 

@@ -71,15 +71,11 @@ def _misfit(operator: str, one: Type, other: Type, at: Location, hint: str) -> C
     return CompileError(f"'{operator}' cannot take '{one}' and '{other}'", at, hint)
 
 
-def _is_index(value: Expression) -> bool:
-    return value.type.is_integer and value.type.lanes == 1
-
-
 def _with_pointer(operator: str, left: Expression, right: Expression, at: Location) -> Expression:
     one, other = left.type, right.type
-    if operator == "+" and isinstance(other, Pointer) and _is_index(left):
+    if operator == "+" and isinstance(other, Pointer) and one.is_scalar_integer:
         return offset(right, left, at)
-    if operator in ("+", "-") and isinstance(one, Pointer) and _is_index(right):
+    if operator in ("+", "-") and isinstance(one, Pointer) and other.is_scalar_integer:
         index = build.convert(right, INT)
         return offset(left, index if operator == "+" else build.unary("-", index, at), at)
     if operator in folding.COMPARISONS and (type := _common_pointer(left, right)):

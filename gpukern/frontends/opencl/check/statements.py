@@ -132,7 +132,7 @@ class _Body:
 
     def _switch(self, node: syntax.Switch) -> list[Statement]:
         value, at = expressions.value(self._cx, node.value), node.location
-        if not (value.type.is_integer and value.type.lanes == 1):
+        if not value.type.is_scalar_integer:
             message = f"a switch cannot take '{value.type}'"
             raise CompileError(message, node.value.location, "it takes an integer; use if")
         cases, exit = _Cases(conversions.promoted(as_number(value.type))), tree.Exit()
@@ -164,9 +164,8 @@ class _Body:
             raise CompileError(f"'{node.name}' is outside any switch", node.location, "remove it")
         cases, value = self._switches[-1], None
         if node.value:
-            value = int(
-                folding.fit(expressions.integer(self._cx, node.value, "a case"), cases.type)
-            )
+            given = expressions.integer(self._cx, node.value, "a case")
+            value = int(folding.fit(given, cases.type))
         if earlier := cases.labels.get(value):
             hint = f"the other is on line {earlier.location.line}"
             raise CompileError("this case appears twice", node.location, hint)

@@ -9,15 +9,7 @@ from gpukern.frontends.opencl import syntax
 from gpukern.frontends.opencl.check import attributes, expressions, handles, typenames
 from gpukern.frontends.opencl.check.context import AlreadyReported, Context
 from gpukern.frontends.typed import build
-from gpukern.frontends.typed.types import (
-    INT,
-    LONG,
-    UINT,
-    ULONG,
-    Number,
-    Record,
-    Type,
-)
+from gpukern.frontends.typed.types import INT, LONG, UINT, ULONG, Number, Record, Type
 
 MAX_FIELDS = 4096
 

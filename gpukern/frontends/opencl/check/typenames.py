@@ -55,9 +55,8 @@ def specified(cx: Context, specifiers: syntax.Specifiers) -> Qualified:
         case syntax.Name():
             symbol = cx.lookup(named.text)
             if not isinstance(symbol, Qualified):
-                raise CompileError(
-                    f"'{named.text}' is not a type here", named.location, "rename it"
-                )
+                message = f"'{named.text}' is not a type here"
+                raise CompileError(message, named.location, "rename it")
             base = symbol
         case syntax.Record():
             base = Qualified(tags.record_type(cx, named))
@@ -97,19 +96,12 @@ def _qualify(base: Qualified, words: Mapping[str, Token]) -> Qualified:
         elif word in ("read_only", "write_only") and isinstance(base.type, Image):
             base = replace(base, type=replace(base.type, is_written=word == "write_only"))
         elif word == "read_write" and isinstance(base.type, Image):
-            hint = "read one image, and write another"
-            raise CompileError(
-                "read_write images (OpenCL 2.0) are not supported", token.location, hint
-            )
+            message = "read_write images (OpenCL 2.0) are not supported"
+            raise CompileError(message, token.location, "read one image, and write another")
     return base
 
 
-def derive(
-    cx: Context,
-    base: Qualified,
-    declarator: syntax.Declarator,
-    skip: int = 0,
-) -> Qualified:
+def derive(cx: Context, base: Qualified, declarator: syntax.Declarator, skip: int = 0) -> Qualified:
     """`skip=1` leaves a function's own parameters out, and so gives its result."""
     for derivation in reversed(declarator.derivations[skip:]):
         handles.refuse(base.type, "in an array or behind a pointer", declarator.location)

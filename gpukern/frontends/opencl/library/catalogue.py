@@ -19,24 +19,15 @@ from gpukern.frontends.opencl.predefined import predefined_macros
 from gpukern.frontends.opencl.tokens import all_tokens
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
-from gpukern.frontends.typed.types import (
-    FLOAT,
-    INT,
-    AddressSpace,
-    Number,
-    Pointer,
-)
+from gpukern.frontends.typed.types import FLOAT, INT, AddressSpace, Number, Pointer
 from gpukern.options import Options
 
 _RELAXED = frozenset(("exp", "exp10", "log10", "sin", "cos", "tan", "powr"))
 """Under -cl-fast-relaxed-math, these are the `native_` functions for floats."""
+_NATIVE_HALVES = ("exp", "exp2", "exp10", "log", "log2", "log10", "sqrt", "rsqrt", "recip")
 _HALF = {
     **{f"half_{name}": name for name in ("sin", "cos", "tan", "powr")},
-    **{
-        f"half_{name}": f"native_{name}"
-        for name in ("exp", "exp2", "exp10", "log", "log2", "log10")
-    },
-    **{f"half_{name}": f"native_{name}" for name in ("sqrt", "rsqrt", "recip")},
+    **{f"half_{name}": f"native_{name}" for name in _NATIVE_HALVES},
     "half_divide": "__quotient",
 }
 _Instance = tuple[Template, Number, Number | None, tuple[AddressSpace, ...]]
@@ -48,13 +39,8 @@ class Library:
         self._tables: dict[str, Symbol] = {}
 
     def names(self) -> list[str]:
-        known = (
-            *templates.index().templates,
-            *_HALF,
-            *primitives.NAMES,
-            *images.NAMES,
-            *printing.NAMES,
-        )
+        made = (*primitives.NAMES, *images.NAMES, *printing.NAMES)
+        known = (*templates.index().templates, *_HALF, *made)
         return [name for name in known if not name.startswith("__")]
 
     def call(

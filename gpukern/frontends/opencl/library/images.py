@@ -15,12 +15,11 @@ from gpukern.frontends.opencl.library.request import Request, makes
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
 from gpukern.frontends.typed.types import FLOAT, INT, UINT, VOID, Image, Number
+from gpukern.images import LINEAR_BIT
 
 _TEXELS = {"f": FLOAT.with_lanes(4), "i": INT.with_lanes(4), "ui": UINT.with_lanes(4)}
 _AXES_ASKED = {"width": "width", "height": "height", "depth": "depth", "array_size": "layers"}
 _FACTS = (*_AXES_ASKED, "dim", "channel_order", "channel_data_type")
-_IS_LINEAR = 2
-"""A bit of `Sampler.code`."""
 
 NAMES = (
     *(f"{verb}_image{suffix}" for verb in ("read", "write") for suffix in _TEXELS),
@@ -90,7 +89,7 @@ class _Sampling:
         nearest = self._load([self.picture.lane(tap, 0) for tap in taps])
         if not self.texel.is_float:
             return nearest
-        is_linear = build.binary("&", self.state, build.constant(_IS_LINEAR, INT, self.at), self.at)
+        is_linear = build.binary("&", self.state, build.constant(LINEAR_BIT, INT, self.at), self.at)
         return build.choose(is_linear, self._blend(taps, []), nearest, self.at)
 
     def _blend(self, taps: Sequence[Expression], place: Sequence[Expression]) -> Expression:
@@ -122,9 +121,8 @@ def _read(request: Request, suffix: str) -> Expression:
     if not has_sampler:
         return tree.ReadImage(texel, at, image, None, picture.flat_of_vector(place))
     whole, real = picture.coordinates(INT), picture.coordinates(FLOAT)
-    if request.number(place).lanes != real.lanes or (
-        real.lanes > 1 and place.type not in (whole, real)
-    ):
+    is_other_vector = real.lanes > 1 and place.type not in (whole, real)
+    if request.number(place).lanes != real.lanes or is_other_vector:
         raise request.misfit(f"the coordinates are an {whole} or a {real}")
     state, place = handles.sampler(sampler[0]), build.convert(place, real)
     if picture.axes[-1] in ("layers", "depth"):

@@ -20,6 +20,7 @@ from gpukern.frontends.typed.types import (
     LONG,
     NUMBERS,
     UINT,
+    ULONG,
     USHORT,
     VOID,
     AddressSpace,
@@ -87,10 +88,9 @@ def _atomic(request: Request, operation: str) -> Expression:
     parameters = {"inc": "", "dec": "", "cmpxchg": ", expected, value"}.get(operation, ", value")
     pointer, *operands = request.take(f"pointer{parameters}")
     type, target = request.pointer(pointer, written=True)
-    if target not in (INT, UINT, LONG, LONG.unsigned) and (target, operation) != (FLOAT, "xchg"):
-        raise request.misfit(
-            "it takes int, uint, long and ulong; for a float, loop on atomic_cmpxchg of its bits"
-        )
+    if target not in (INT, UINT, LONG, ULONG) and (target, operation) != (FLOAT, "xchg"):
+        hint = "it takes int, uint, long and ulong; for a float, loop on atomic_cmpxchg of its bits"
+        raise request.misfit(hint)
     if type.space is AddressSpace.PRIVATE:
         raise request.misfit("atomics work on __global and __local memory")
     values = [request.convert(each, target) for each in operands]
@@ -150,6 +150,11 @@ def _lanes_at(
     return tree.Dereference(type, at, address, type.element.size)
 
 
+def _store(place: Expression, value: Expression, at: Location) -> Expression:
+    """Unlike an assignment, it gives nothing."""
+    return tree.Convert(VOID, at, build.assign(place, value, at))
+
+
 @makes(r"v(load|store)(2|3|4|8|16)")
 def _vector_access(request: Request, verb: str, lanes: str) -> Expression:
     *data, index, pointer = request.take("data, " * (verb == "store") + "offset, pointer")
@@ -160,9 +165,7 @@ def _vector_access(request: Request, verb: str, lanes: str) -> Expression:
     place = _lanes_at(request, pointer, index, type, type.lanes)
     if not data:
         return tree.Reinterpret(type, request.at, place)
-    return tree.Convert(
-        VOID, request.at, build.assign(place, request.convert(data[0], type), request.at)
-    )
+    return _store(place, request.convert(data[0], type), request.at)
 
 
 @makes(r"v(load|store)(a?)_half(2|3|4|8|16)?(?:_(rt[ezpn]))?")
@@ -179,7 +182,7 @@ def _half_access(
     if request.number(data[0]).lanes != bits.lanes:
         raise request.misfit(f"it stores {FLOAT.with_lanes(bits.lanes)}")
     halves = build.convert(request.template(f"__half_{rounding or 'rte'}", data[0]), bits)
-    return tree.Convert(VOID, request.at, build.assign(place, halves, request.at))
+    return _store(place, halves, request.at)
 
 
 @makes("select")
@@ -200,9 +203,8 @@ def _shuffle(request: Request, second: str) -> Expression:
     *vectors, mask = request.take("x, y, mask" if second else "x, mask")
     source, picks, at = request.number(vectors[0]), request.number(mask), request.at
     if picks.element is not source.element.unsigned or {source.lanes, picks.lanes} & {1, 3}:
-        raise request.misfit(
-            f"it takes 2, 4, 8 or 16 lanes, and a mask of {source.element.unsigned}"
-        )
+        hint = f"it takes 2, 4, 8 or 16 lanes, and a mask of {source.element.unsigned}"
+        raise request.misfit(hint)
     count = source.lanes * len(vectors)
     parts = [request.convert(each, source) for each in vectors]
     everything = build.concatenate(parts, source.with_lanes(count), at)
@@ -213,9 +215,8 @@ def _shuffle(request: Request, second: str) -> Expression:
         result = build.swizzle(lanes, (0,) * picks.lanes, at)
         for lane in range(1, count):
             chosen = build.compare("==", wanted, build.constant(lane, picks, at), at)
-            result = build.choose(
-                chosen, build.swizzle(lanes, (lane,) * picks.lanes, at), result, at
-            )
+            spread = build.swizzle(lanes, (lane,) * picks.lanes, at)
+            result = build.choose(chosen, spread, result, at)
         return result
 
     wanted = build.binary("&", mask, build.constant(count - 1, picks, at), at)
