@@ -38,6 +38,8 @@ EXPANSIONS = [
     ("#define f(a) [a]\nf(\n#if 0\n1\n#else\n2\n#endif\n)", "[ 2 ]"),
     ("lo\\\nng /* a\nb */ x // c \\\n d\ny", "long x y"),
     ("#if -1 < 0u\nsigned\n#else\nunsigned\n#endif", "unsigned"),
+    ("#if (1 ? -1 : 0u < 1) < 0 && (1 ? -1 : 1 << 1u) < 0\nsigned\n#endif", "signed"),
+    ("#if (1 ? -1 : 1u / 0) > 0\nunsigned\n#endif", "unsigned"),
     ("#if 0 && 1 / 0 || (2 + 3 * 4 == 14 ? 'a' : 0) == 97\nyes\n#endif", "yes"),
     ("#define A\n#if defined A && !defined(B)\n1\n#elif 1 / 0\n2\n#endif", "1"),
     ("#if 0\n#if 1\nit's\n#else\n#error no\n#endif\n#elif X\n2\n#else\n3\n#endif", "3"),

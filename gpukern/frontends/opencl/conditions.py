@@ -64,7 +64,7 @@ class _Reader:
             operator = self._take()
             decided = operator.text == ("||" if left.number else "&&")
             right = self._binary(PRECEDENCE[operator.text] + 1, live and not decided)
-            left = _apply(operator, left, right) if live else _Value(0, _common(left, right))
+            left = _apply(operator, left, right, live)
         return left
 
     def _unary(self, live: bool) -> _Value:
@@ -110,7 +110,7 @@ def _operand(token: Token) -> _Value:
     raise _unexpected(token)
 
 
-def _apply(operator: Token, left: _Value, right: _Value) -> _Value:
+def _apply(operator: Token, left: _Value, right: _Value, live: bool) -> _Value:
     symbol = operator.text
     if symbol in ("&&", "||"):
         return _Value(int((all if symbol == "&&" else any)((left.number, right.number))))
@@ -119,6 +119,8 @@ def _apply(operator: Token, left: _Value, right: _Value) -> _Value:
     if symbol in folding.COMPARISONS:
         return _Value(int(folding.COMPARISONS[symbol](*operands)))
     if symbol in ("/", "%") and not right.number:
+        if not live:
+            return _Value(0, type)
         hint = "a name that is no macro counts as 0"
         raise CompileError("division by zero in a condition", operator.location, hint)
     return _Value(int(folding.binary(symbol, *operands, type)), type)
