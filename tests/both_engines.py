@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 import zlib
 from unittest import mock
 
@@ -33,6 +34,7 @@ def _compile_mostly_quickly(host, text, entry):
     launch that asks for the native engine, get the back end that users get.
     """
     is_optimised = len(text) < _LONGEST_OPTIMISED and zlib.crc32(text.encode()) % 3 == 0
+    is_optimised |= "GPUKERN_OPTIMISE_ALL" in os.environ
     return _compile(host if is_optimised else _quick_host(), text, entry)
 
 

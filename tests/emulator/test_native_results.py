@@ -1,6 +1,7 @@
 """The native engine gives the NumPy engine's bits, and both give what Python works out."""
 
 import itertools
+import subprocess
 
 import numpy as np
 import pytest
@@ -9,9 +10,11 @@ import gpukern as gk
 from benchmarks.runners import Emulator
 from benchmarks.workloads import WORKLOADS
 from gpukern.emulator.engines.choice import Engines
-from tests import kernels
+from gpukern.emulator.engines.native import suspects
+from tests import judges, kernels
 from tests.both_engines import run_on_both
 from tests.emulator.machine import run
+from tests.llvm import text_section
 from tests.random_il import ARRAY, REGISTERS, Program
 
 CHIPS = ["tahiti", "cypress"]
@@ -81,6 +84,34 @@ def test_integer_division_by_zero_and_long_shifts_agree(target):
     a, b, _ = operands
     out = evaluate(expressions, "int", target, operands)
     np.testing.assert_array_equal(out[:2], [a << (b & 31), a >> (b & 31)])
+
+
+def test_llvms_wrong_truth_table_on_avx512_is_avoided():
+    """It ends in a choice of bits under a mask, with one source in memory."""
+    source = """__kernel void k(__global double2* a) {
+        a += get_global_id(0);
+        a->x = fmod(a->x, a->y);
+    }"""
+    pairs = np.random.default_rng(0).uniform(-99, 99, (64, 2))
+    expected = np.fmod(*pairs.T)
+    kernels.only_kernel(source)(pairs, global_size=64, engine="native")
+    assert (pairs[:, 0] == expected).all()
+
+
+@pytest.mark.parametrize(
+    ("line", "is_suspect"),
+    [
+        ("vpternlogd $228, 896(%rsi,%rdx,4), %zmm2, %zmm0 {%k1}", True),
+        ("vpternlogq $216, %ymm30, %ymm17, %ymm9 {%k7}", True),
+        ("vpternlogd $255, %zmm0, %zmm0, %zmm0 {%k1} {z}", False),
+        ("vpternlogd $216, (%rax){1to16}, %zmm1, %zmm0", False),
+        ("vpmovsxdq %ymm1, %zmm0 {%k1}", False),
+    ],
+)
+def test_only_the_merging_form_of_ternary_logic_is_suspect(line, is_suspect):
+    command = [judges.program("llvm-mc"), "-triple=x86_64-linux", "-filetype=obj"]
+    made = subprocess.run(command, input=line.encode(), capture_output=True, check=True)
+    assert bool(suspects.MERGING_TERNARY_LOGIC.search(text_section(made.stdout))) == is_suspect
 
 
 @pytest.mark.parametrize("seed", range(3000, 3018))

@@ -13,11 +13,12 @@ from functools import cache, lru_cache, partial
 from importlib import import_module
 from typing import Any
 
-from gpukern.emulator.engines.native import store
+from gpukern.emulator.engines.native import store, suspects
 from gpukern.emulator.engines.native.plan import Processor
 
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg")
 _OPTIMISATION = 2
+_CODE_MODEL = {"reloc": "pic", "codemodel": "small", "jit": True}
 _POLL_SECONDS = 0.05
 _X86_REGISTER_BYTES = {"+avx512f": 32 * 64, "+avx2": 16 * 32}
 _lock, _host_lock = threading.Lock(), threading.Lock()
@@ -54,28 +55,34 @@ class Host:
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         features = llvm.get_host_cpu_features().flatten()
         self.processor = _processor(triple, set(features.split(",")))
-        self.identity = repr(
-            (llvm.llvm_version_info, triple, cpu, features, _PASSES, _OPTIMISATION)
-        )
-        self.machine = llvm.Target.from_triple(triple).create_target_machine(
-            cpu, features, _OPTIMISATION, reloc="pic", codemodel="small", jit=True
-        )
+        recipe = (_PASSES, _OPTIMISATION, suspects.MERGING_TERNARY_LOGIC.pattern)
+        self.identity = repr((llvm.llvm_version_info, triple, cpu, features, recipe))
+        target = llvm.Target.from_triple(triple)
+        machine = partial(target.create_target_machine, cpu, opt=_OPTIMISATION, **_CODE_MODEL)
+        self.machine = machine(features)
+        self.without_avx512 = machine(f"{features},-avx512f") if "+avx512f" in features else None
         self.linker = llvm.create_lljit_compiler(suppress_errors=True)
 
     def object_code(self, text: str) -> bytes:
+        code = self._object_code(text, self.machine)
+        if self.without_avx512 and suspects.MERGING_TERNARY_LOGIC.search(code):
+            return self._object_code(text, self.without_avx512)
+        return code
+
+    def _object_code(self, text: str, machine: Any) -> bytes:
         llvm = self.llvm
         # A context of its own takes its types and constants with it.
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.triple, module.data_layout = self.machine.triple, str(self.machine.target_data)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
             passes = llvm.create_new_module_pass_manager()
             for name in _PASSES:
                 getattr(passes, f"add_{name}_pass")()
-            builder = llvm.create_pass_builder(self.machine, llvm.create_pipeline_tuning_options())
+            builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
             passes.run(module, builder)
             passes.close()
             builder.close()
-            return bytes(self.machine.emit_object(module))
+            return bytes(machine.emit_object(module))
 
     def link(self, code: bytes, entry: str) -> Routine:
         builder = self.llvm.JITLibraryBuilder().add_object_img(code).add_current_process()

@@ -1,0 +1,29 @@
+"""Host instructions that LLVM is known to get wrong. Code that has one is compiled without it.
+
+LLVM 20 and 22 give AVX-512's `vpternlog` the wrong truth table when they merge it under a mask and
+fold a load into it (llvm-project#157929). A later pass may move the load out again, so the mask
+alone is looked for. Other bytes that match by chance cost only some speed.
+"""
+
+from __future__ import annotations
+
+import re
+
+from gpukern.isa.bitfields import Bits, bit
+
+_EVEX, _MAP_0F3A, _VPTERNLOG = 0x62, 3, 0x25
+_MAP, _MASK, _ZEROING = Bits(0, 2), Bits(0, 2), bit(7)
+_BYTES = range(256)
+
+
+def _pattern(*choices: list[int]) -> re.Pattern[bytes]:
+    return re.compile(b"".join(b"[" + re.escape(bytes(each)) + b"]" for each in choices))
+
+
+MERGING_TERNARY_LOGIC = _pattern(
+    [_EVEX],
+    [byte for byte in _BYTES if _MAP.get(byte) == _MAP_0F3A],
+    list(_BYTES),
+    [byte for byte in _BYTES if _MASK.get(byte) and not _ZEROING.get(byte)],
+    [_VPTERNLOG],
+)
