@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from enum import Enum
 
 from gpukern.images import Sampler
@@ -165,6 +165,10 @@ class Message:
         pieces = json.loads(text)
         read = (each if isinstance(each, str) else Placeholder.checked(*each) for each in pieces)
         return cls(tuple(read), is_failure)
+
+    def to_json(self) -> str:
+        pieces = [each if isinstance(each, str) else astuple(each) for each in self.pieces]
+        return json.dumps(pieces)
 
 
 @dataclass(frozen=True)

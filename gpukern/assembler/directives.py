@@ -5,11 +5,10 @@ Saved programs hold them too, so a directive keeps its meaning in every later re
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from gpukern.abi import CONSTANT_DATA_ADDRESS, MAX_CONSTANT_DATA, Binding, Preload, Preloaded, Table
@@ -77,8 +76,7 @@ def _uses(binary: Binary) -> Iterator[str]:
 
 
 def _message(message: Message) -> str:
-    pieces = [each if isinstance(each, str) else astuple(each) for each in message.pieces]
-    return _line("message", "assert" if message.is_failure else "print", json.dumps(pieces))
+    return _line("message", "assert" if message.is_failure else "print", message.to_json())
 
 
 def _resources(binary: Binary) -> Iterator[str]:

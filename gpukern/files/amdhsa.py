@@ -15,6 +15,7 @@ from gpukern.diagnostics import Error
 from gpukern.files import launch_state, libraries
 from gpukern.files.contents import Contents
 from gpukern.files.elf import AMDGPU, Elf, Symbol, notes
+from gpukern.isa.bitfields import Bits
 from gpukern.signature import DataType, Kind, Parameter, Signature
 
 _HSA, _METADATA_NOTE = 0x40, 32
@@ -22,6 +23,7 @@ _CHIPS = {0x20: "tahiti", 0x21: "pitcairn"}
 _REL32_LO, _REL32_HI = 10, 11
 _DESCRIPTOR = struct.Struct("<II40xIIH")
 """The sizes of LDS and scratch, two words of program state, and a bit for each of `_USER_SGPRS`."""
+_FLOAT_MODE = Bits(12, 19)
 _USER_SGPRS = (
     (Preload.SCRATCH, 4),
     (Preload.DISPATCH_POINTER, 2),
@@ -44,12 +46,8 @@ def read(elf: Elf) -> Contents:
     import msgpack  # Only this format needs it.
 
     command = "build it with clang -c -target amdgcn--amdhsa -mcpu=tahiti"
-    found = [
-        data
-        for n in elf.named(".note")
-        for kind, data in notes(elf.section(n))
-        if kind == _METADATA_NOTE
-    ]
+    every_note = (note for number in elf.named(".note") for note in notes(elf.section(number)))
+    found = [data for kind, data in every_note if kind == _METADATA_NOTE]
     if elf.data[7] != _HSA or not found:
         raise Error("it is AMD GPU code, but has no amdhsa metadata", hint=command)
     if elf.file["e_type"] != "ET_REL":
@@ -60,50 +58,54 @@ def read(elf: Elf) -> Contents:
         raise Error(f"it is an amdhsa object for {chip}", hint=command)
     contents, target = Contents(), str(metadata.get("amdhsa.target", ""))
     for kernel in metadata["amdhsa.kernels"]:
-        read = partial(_with_library, elf, find_chip(_CHIPS[model]), kernel, target)
+        read = partial(_binary, elf, find_chip(_CHIPS[model]), kernel, target)
         contents.add_foreign(kernel[".name"], read)
     return contents
 
 
-def _with_library(elf: Elf, chip: Chip, kernel: dict[str, Any], target: str) -> Binary:
-    binary = _binary(elf, chip, kernel)
+def _binary(elf: Elf, chip: Chip, kernel: dict[str, Any], target: str) -> Binary:
+    symbols = {each.name: each for each in elf.symbols()}
+    descriptor = elf.contents(symbols[kernel[".symbol"]])
+    lds, scratch, state, more_state, wanted = _DESCRIPTOR.unpack_from(descriptor)
+    launch_state.check_float_mode(_FLOAT_MODE.get(state))
+    hidden_arguments, signature = _hidden_offset(kernel), _signature(kernel)
+    linker = _Linker(elf)
+    code = linker.link(symbols[kernel[".name"]])
+    binary = Binary(
+        chip,
+        signature,
+        code,
+        gprs=int(kernel[".vgpr_count"]),
+        sgprs=int(kernel[".sgpr_count"]),
+        lds_bytes=lds,
+        scratch_bytes=scratch,
+        preloads=(*_user_preloads(wanted), *launch_state.system_preloads(more_state)),
+        variables=tuple(linker.constants.values()),
+        written=launch_state.writable(signature.parameters),
+        hidden_arguments=hidden_arguments,
+    )
+    binary = launch_state.checked(binary)
     return replace(binary, is_for_rocm=libraries.is_for_rocm(binary, target))
 
 
-def _binary(elf: Elf, chip: Chip, kernel: dict[str, Any]) -> Binary:
-    symbols = {each.name: each for each in elf.symbols()}
-    lds, scratch, state, more_state, wanted = _DESCRIPTOR.unpack_from(
-        elf.contents(symbols[kernel[".symbol"]])
-    )
-    launch_state.check_float_mode(state >> 12 & 0xFF)
-    arguments = kernel.get(".args", [])
-    hidden = [each for each in arguments if each[".value_kind"].startswith("hidden")]
-    for kind in (each[".value_kind"] for each in hidden if each[".value_kind"] in _UNSERVED):
-        raise Error(
-            f"it takes {kind}, which no launch gives",
-            hint="use code object version 4, and no printf",
-        )
-    parameters = tuple(
-        _parameter(n, each) for n, each in enumerate(arguments) if each not in hidden
-    )
+def _is_hidden(argument: dict[str, Any]) -> bool:
+    return bool(argument[".value_kind"].startswith("hidden"))
+
+
+def _hidden_offset(kernel: dict[str, Any]) -> int | None:
+    hidden = list(filter(_is_hidden, kernel.get(".args", [])))
+    for each in hidden:
+        if (kind := each[".value_kind"]) in _UNSERVED:
+            hint = "use code object version 4, and no printf"
+            raise Error(f"it takes {kind}, which no launch gives", hint=hint)
+    return int(hidden[0][".offset"]) if hidden else None
+
+
+def _signature(kernel: dict[str, Any]) -> Signature:
+    arguments = enumerate(kernel.get(".args", []))
+    parameters = tuple(_parameter(n, each) for n, each in arguments if not _is_hidden(each))
     group_size = kernel.get(".reqd_workgroup_size")
-    linker = _Linker(elf)
-    code = linker.link(symbols[kernel[".name"]])
-    return launch_state.checked(
-        Binary(
-            chip,
-            Signature(str(kernel[".name"]), parameters, group_size and tuple(group_size)),
-            code,
-            gprs=max(1, int(kernel[".vgpr_count"])),
-            sgprs=int(kernel[".sgpr_count"]),
-            lds_bytes=lds,
-            scratch_bytes=scratch,
-            preloads=(*_user_preloads(wanted), *launch_state.system_preloads(more_state)),
-            variables=tuple(linker.constants.values()),
-            written=frozenset(p.name for p in parameters if p.kind is Kind.GLOBAL and not p.const),
-            hidden_arguments=int(hidden[0][".offset"]) if hidden else None,
-        )
-    )
+    return Signature(str(kernel[".name"]), parameters, group_size and tuple(group_size))
 
 
 def _user_preloads(wanted: int) -> Iterator[Preloaded]:
@@ -118,9 +120,8 @@ def _user_preloads(wanted: int) -> Iterator[Preloaded]:
 def _parameter(number: int, argument: dict[str, Any]) -> Parameter:
     name, kind = str(argument.get(".name", f"arg{number}")), argument[".value_kind"]
     if kind not in _PLAIN_ARGUMENTS:
-        raise Error(
-            f"its argument '{name}' is of the kind {kind}, which only our own kernels can take"
-        )
+        problem = f"its argument '{name}' is of the kind {kind}"
+        raise Error(f"{problem}, which only our own kernels can take")
     unknown = DataType.opaque(int(argument[".size"])) if kind == "by_value" else DataType.of("void")
     type_ = DataType.named(argument.get(".type_name", "").removesuffix("*")) or unknown
     space = Kind.VALUE if kind == "by_value" else _SPACES[argument[".address_space"]]
@@ -176,9 +177,8 @@ class _Linker:
     def _constants(self, section: int) -> Variable:
         name = self.elf.sections[section].name
         if section not in self.constants:
-            start = CONSTANT_DATA_ADDRESS + sum(
-                round_up(c.size, 256) for c in self.constants.values()
-            )
+            taken = sum(round_up(each.size, 256) for each in self.constants.values())
+            start = CONSTANT_DATA_ADDRESS + taken
             if not name.startswith(".rodata"):
                 raise Error(f"it has variables in {name}", hint="only constants are supported")
             data = self.elf.section(section)

@@ -28,12 +28,15 @@ from gpukern.files import il_tokens, launch_state
 from gpukern.files.catalyst_arguments import entries, signature_of
 from gpukern.files.contents import Contents
 from gpukern.files.elf import Elf, notes
+from gpukern.il.model import POINTED_DATA
+from gpukern.il.printer import data_comments
 from gpukern.signature import Kind, Signature
 
 _MACHINES = range(1000, 1100)
 _KERNEL = re.compile(r"__OpenCL_(\w+)_kernel")
 _BUFFERED, _POINTED = "__OpenCL_2_global", "__OpenCL_0_global"
 """The program's constants: in `cb2`, or from later drivers behind a pointer in `cb0`."""
+_DATA_BUFFER = 2
 
 # The keys of the note that describes the program.
 _PROGRAM_NOTE = 1
@@ -65,7 +68,7 @@ _USER_CLASSES = {
 _CONSTANT_BUFFERS = {
     GEOMETRY_BUFFER: Preload.GEOMETRY,
     ARGUMENT_BUFFER: Preload.ARGUMENTS,
-    2: Preload.CONSTANT_DATA,
+    _DATA_BUFFER: Preload.CONSTANT_DATA,
 }
 _HANDLE_TABLES = {Kind.IMAGE: Table.TEXTURE, Kind.SAMPLER: Table.SAMPLER, Kind.GLOBAL: Table.RAT}
 
@@ -87,56 +90,63 @@ def read(elf: Elf) -> Contents:
     return contents
 
 
+def _kernel_parts(name: str, parts: dict[str, bytes]) -> tuple[str, Elf]:
+    """Its metadata, and its own ELF file."""
+    return parts[f"__OpenCL_{name}_metadata"].decode(), Elf(parts[f"__OpenCL_{name}_kernel"])
+
+
+def _constant_data(text: str, parts: dict[str, bytes]) -> bytes | None:
+    if ";memory:datareqd" not in text:
+        return None
+    return parts.get(_BUFFERED) or parts[_POINTED]
+
+
 def _binary(name: str, parts: dict[str, bytes]) -> Binary:
-    text, inner = parts[f"__OpenCL_{name}_metadata"].decode(), Elf(parts[f"__OpenCL_{name}_kernel"])
+    text, inner = _kernel_parts(name, parts)
     chip, signature = find_chip(entries(text, "device")[0]), signature_of(text)
     program = dict(struct.iter_unpack("<II", _note(inner, _PROGRAM_NOTE)))
     if not program:
         raise Error("it has no machine code", hint="it was built with -fno-bin-exe")
     code = inner.section(inner.named(".text")[-1])
     read_only = re.findall(r";pointer:(\w+):.*:RO:", text)
-    written = {p.name for p in signature.parameters if p.kind is Kind.GLOBAL and not p.const}
+    written = launch_state.writable(signature.parameters).difference(read_only)
     lds_bytes = sum(map(int, entries(text, "memory:hwlocal")))
-    binary = Binary(
-        chip,
-        signature,
-        code,
-        0,
-        lds_bytes=lds_bytes,
-        written=frozenset(written.difference(read_only)),
-    )
-    if ";memory:datareqd" in text:
-        data = parts.get(_BUFFERED) or parts[_POINTED]
+    binary = Binary(chip, signature, code, gprs=0, lds_bytes=lds_bytes, written=written)
+    if data := _constant_data(text, parts):
         table = Variable("the constants", Space.GLOBAL, CONSTANT_DATA_ADDRESS, len(data), data=data)
         binary = replace(binary, variables=(table,))
     if chip.generation.is_vliw:
-        uavs = {uav for uav, *_ in struct.iter_unpack("<4I", _note(inner, _UAV_NOTE))}
-        uavs.update(map(int, re.findall(r":uav:(\d+):", text)))
-        bindings = (*_constant_bindings(binary, text), *_bindings(binary, program, uavs))
-        return launch_state.checked(replace(binary, gprs=program[_VLIW_GPRS], bindings=bindings))
+        return launch_state.checked(_with_vliw_state(binary, program, text, inner))
+    return launch_state.checked(_with_gcn_state(binary, program))
+
+
+def _with_vliw_state(binary: Binary, program: dict[int, int], text: str, inner: Elf) -> Binary:
+    uavs = {uav for uav, *_ in struct.iter_unpack("<4I", _note(inner, _UAV_NOTE))}
+    uavs.update(map(int, re.findall(r":uav:(\d+):", text)))
+    bindings = (*_constant_bindings(binary, text), *_bindings(binary, program, uavs))
+    return replace(binary, gprs=program[_VLIW_GPRS], bindings=bindings)
+
+
+def _with_gcn_state(binary: Binary, program: dict[int, int]) -> Binary:
     launch_state.check_float_mode(program[_FLOAT_MODE])
-    return launch_state.checked(
-        replace(
-            binary,
-            gprs=program[_VGPRS],
-            sgprs=program[_SGPRS] + 2,  # It leaves VCC out.
-            scratch_bytes=4 * program.get(_SCRATCH_WORDS, 0),
-            preloads=(
-                *_user_preloads(program, signature),
-                *launch_state.system_preloads(program[_RSRC2]),
-            ),
-        )
+    user_preloads = _user_preloads(program, binary.signature)
+    return replace(
+        binary,
+        gprs=program[_VGPRS],
+        sgprs=program[_SGPRS] + 2,  # It leaves VCC out.
+        scratch_bytes=4 * program.get(_SCRATCH_WORDS, 0),
+        preloads=(*user_preloads, *launch_state.system_preloads(program[_RSRC2])),
     )
 
 
 def _il(name: str, parts: dict[str, bytes]) -> str:
     """The tokens as text, with the comments that Catalyst's own dump would have."""
-    text, inner = parts[f"__OpenCL_{name}_metadata"].decode(), Elf(parts[f"__OpenCL_{name}_kernel"])
+    text, inner = _kernel_parts(name, parts)
     *others, _ = inner.named(".text")
     code = il_tokens.to_text(inner.section(others[0])) if others else ""
-    if code and ";memory:datareqd" in text:
-        data, buffer = parts.get(_BUFFERED) or parts[_POINTED], "2:" * (_BUFFERED in parts)
-        text += f";#DATASTART:{buffer}{len(data)}\n;#i8:0:{len(data)}:{data.hex(':')}\n;#DATAEND\n"
+    if data := _constant_data(text, parts):
+        buffer = _DATA_BUFFER if _BUFFERED in parts else POINTED_DATA
+        text += "".join(f"{line}\n" for line in data_comments(buffer, data))
     return code and code + text
 
 
@@ -158,9 +168,8 @@ def _user_preloads(program: dict[int, int], signature: Signature) -> Iterator[Pr
         elif what:
             yield Preloaded(what, register)
         else:
-            raise Error(
-                f"it asks for user data of class {kind:#x}, slot {slot}, which no launch gives"
-            )
+            wanted = f"user data of class {kind:#x}, slot {slot}"
+            raise Error(f"it asks for {wanted}, which no launch gives")
 
 
 def _bindings(binary: Binary, program: dict[int, int], uavs: set[int]) -> Iterator[Binding]:
@@ -184,7 +193,7 @@ def _constant_bindings(binary: Binary, text: str) -> Iterator[Binding]:
     names = [each.name for each in binary.signature.parameters]
     banks = {bank: (what, 0) for bank, what in _CONSTANT_BUFFERS.items()}
     if not binary.variables:
-        del banks[2]
+        del banks[_DATA_BUFFER]
     for name, bank in re.findall(r";pointer:(\w+):.*:hc:(\d+):", text):
         banks[int(bank)] = (Preload.RESOURCE, names.index(name))
     for bank, source in banks.items():

@@ -28,8 +28,10 @@ def entries(text: str, key: str) -> list[str]:
 
 
 def signature_of(text: str) -> Signature:
-    for what in (what for key, what in _UNSERVED.items() if entries(text, key)):
-        raise Error(f"it uses {what}, which only our own kernels can", hint="compile its source")
+    for key, what in _UNSERVED.items():
+        if entries(text, key):
+            hint = "compile its source"
+            raise Error(f"it uses {what}, which only our own kernels can", hint=hint)
     # An image stands as a value at first, since other lines name arguments by their number.
     plain = re.sub(r";image:(\w+):.*:(\d+)$", r";value:\1:i32:1:1:\2", text, flags=re.MULTILINE)
     module, source = Module(), SourceFile("its metadata", plain)

@@ -43,16 +43,16 @@ class Elf:
         return cut(self.data, header["sh_offset"], header["sh_size"])
 
     def symbols(self) -> list[Symbol]:
-        return [
-            Symbol(
-                s.name, s["st_shndx"], s["st_value"], s["st_size"], s["st_info"].type == "STT_FUNC"
-            )
-            for table in self.named(".symtab")[:1]
-            for s in self.sections[table].iter_symbols()
-        ]
+        tables = self.named(".symtab")
+        return list(map(_symbol, self.sections[tables[0]].iter_symbols())) if tables else []
 
     def contents(self, symbol: Symbol) -> bytes:
         return cut(self.section(symbol.section), symbol.start, symbol.size)
+
+
+def _symbol(entry: Any) -> Symbol:
+    is_function = entry["st_info"].type == "STT_FUNC"
+    return Symbol(entry.name, entry["st_shndx"], entry["st_value"], entry["st_size"], is_function)
 
 
 def cut(data: bytes, start: int, size: int) -> bytes:

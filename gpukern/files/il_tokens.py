@@ -11,7 +11,7 @@ from importlib.resources import files
 
 from gpukern.il.model import COMPONENTS, Destination, File, Index, Instruction, Register, Source
 from gpukern.il.opcodes import OPCODES, Form, Opcode
-from gpukern.il.operands import MODIFIER_ORDER
+from gpukern.il.operands import INDEXED, MODIFIER_ORDER
 from gpukern.il.printer import print_destination, print_instruction, print_source
 from gpukern.il.structure import CLOSERS, DIVIDERS, OPENERS
 from gpukern.isa.bitfields import Bits, Layout, bit
@@ -36,9 +36,15 @@ _BY_REGISTER = 2
 
 # Within an opcode's 16 bits of control.
 _NUMBER, _UAV_ID, _HAS_MODIFIER = Bits(0, 13), Bits(0, 9), bit(15)
-_UAV_CHOICE = Bits(10, 11)
-_TEXEL = Layout(2, resource=Bits(0, 7), sampler=Bits(8, 11), indexed=bit(12), offsets=bit(13))
+_UAV_CHOICE, _RESOURCE = Bits(10, 11), Bits(0, 7)
+_TEXEL = Layout(2, resource=_RESOURCE, sampler=Bits(8, 11), indexed=bit(12), offsets=bit(13))
+_UNREAD_TEXEL = bit(14)
+_TYPED_UAV = Layout(2, number=Bits(0, 3), format=Bits(4, 7), shape=Bits(8, 13))
+_IMAGE_SHAPE = Bits(8, 11)
+
+# Within the word that follows.
 _COORDINATES = Bits(2, 3)
+_IMAGE_FORMATS = Layout(4, x=Bits(20, 22), y=Bits(23, 25), z=Bits(26, 28), w=Bits(29, 31))
 
 _FILES = {
     4: File.TEMP,
@@ -57,7 +63,6 @@ _FILES = {
     61: File.MACRO_INPUT,
     62: File.MACRO_OUTPUT,
 }
-_INDEXED = (File.ARRAY, File.CONSTANTS, File.IMMEDIATE, File.GLOBAL)
 _STAGES = ("vs", "ps", "gs", "cs", "hs", "ds")
 _SCALES = ("", "x2", "x4", "x8", "d2", "d4", "d8")
 _SHAPES = {1: "1d", 2: "2d", 3: "3d", 4: "cubemap", 7: "buffer", 8: "1darray", 9: "2darray"}
@@ -153,8 +158,9 @@ class _Reader:
             return _uav_controls(opcode, control)
         if {"id", "resource"} & opcode.controls and not control >> _NUMBER.width:
             is_image = "resource" in opcode.controls
-            named = {"resource": str(control & 0xFF)} if is_image else {"id": str(control)}
-            return named | _plain_controls(opcode, control & ~0xFF if is_image else 0)
+            name, place = ("resource", _RESOURCE) if is_image else ("id", _NUMBER)
+            others = _plain_controls(opcode, control & ~place.put(-1))
+            return {name: str(place.get(control))} | others
         return _plain_controls(opcode, control)
 
     def _texel_controls(self, opcode: Opcode, control: int) -> dict[str, str]:
@@ -166,7 +172,7 @@ class _Reader:
                 raise _Unreadable
             kinds = ("unknown", "normalized", "unnormalized")
             controls["coordtype"] = kinds[_COORDINATES.get(modifier)]
-        if fields["indexed"] or control >> 14 & 1:
+        if fields["indexed"] or _UNREAD_TEXEL.get(control):
             raise _Unreadable
         if fields["offsets"]:
             halves = struct.unpack("<3bx", self.word().to_bytes(4, "little"))
@@ -185,7 +191,7 @@ class _Reader:
         source = self.source(is_index=True) if fields["addressing"] else None
         offset = Bits(0, 31, signed=True).get(self.word()) if fields["has_offset"] else 0
         file = _FILES[fields["file"]]
-        index = Index(offset, source) if file in _INDEXED else None
+        index = Index(offset, source) if file in INDEXED else None
         return Register(file, fields["number"], index), modifier
 
     def source(self, is_index: bool = False) -> Source:
@@ -242,14 +248,14 @@ class _Reader:
         return f"{name}_id({_UAV_ID.get(control)})_{sizes}_access({access})"
 
     def typed_uav(self, name: str, control: int) -> str:
-        number, format, shape = control & 15, control >> 4 & 15, control >> 8 & 63
+        number, format, shape = _TYPED_UAV.unpack(control).values()
         return f"{name}_id({number})_type({_SHAPES[shape]})_fmtx({_FORMATS[format]})"
 
     def image(self, name: str, control: int) -> str:
-        shape = _SHAPES[control >> 8 & 15] + ",unnorm" * _HAS_MODIFIER.get(control)
-        word = self.word()
-        formats = (f"_fmt{c}({_FORMATS[word >> 20 + 3 * n & 7]})" for n, c in enumerate(COMPONENTS))
-        return f"{name}_id({control & 0xFF})_type({shape}){''.join(formats)}"
+        shape = _SHAPES[_IMAGE_SHAPE.get(control)] + ",unnorm" * _HAS_MODIFIER.get(control)
+        codes = _IMAGE_FORMATS.unpack(self.word())
+        formats = (f"_fmt{component}({_FORMATS[code]})" for component, code in codes.items())
+        return f"{name}_id({_RESOURCE.get(control)})_type({shape}){''.join(formats)}"
 
     def macro(self, name: str, control: int) -> str:
         shape = _MACRO.unpack(self.word())

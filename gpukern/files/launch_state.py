@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from gpukern.abi import Preload, Preloaded
@@ -11,6 +11,7 @@ from gpukern.assembler.lines import split
 from gpukern.binary import Binary
 from gpukern.diagnostics import Error, SourceFile
 from gpukern.isa.bitfields import Bits, Layout, bit
+from gpukern.signature import Kind, Parameter
 
 _FLOAT_MODE = 0xC0
 """Round to nearest; flush the denormals of floats, and keep those of doubles."""
@@ -34,6 +35,10 @@ def system_preloads(rsrc2: int) -> Iterator[Preloaded]:
         register += 1
     if fields["scratch"]:
         yield Preloaded(Preload.SCRATCH_OFFSET, register)
+
+
+def writable(parameters: Iterable[Parameter]) -> frozenset[str]:
+    return frozenset(p.name for p in parameters if p.kind is Kind.GLOBAL and not p.const)
 
 
 def checked(binary: Binary) -> Binary:

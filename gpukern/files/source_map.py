@@ -25,24 +25,18 @@ def write(binary: Binary, files: Files) -> dict[str, Any]:
     def variable(each: Variable) -> list[Any]:
         return [each.name, each.space.value, each.address, each.size, each.element_size]
 
+    def remark(each: Remark) -> list[Any]:
+        stall = each.stall and [each.stall.wait, each.stall.store, each.stall.load]
+        return [place(each.location), each.what, each.cause, each.cure, stall]
+
     origins, intended = binary.origins.items(), binary.intended.items()
+    indexed = binary.indexed.items()
     return {
         "origins": [[at, place(o.location), o.il_index, o.is_built_in] for at, o in origins],
         "variables": [variable(each) for each in binary.variables],
         "intended": [[at, to if isinstance(to, int) else variable(to)] for at, to in intended],
-        "indexed": [
-            [at, variable(c.array), c.stride, c.offset] for at, c in binary.indexed.items()
-        ],
-        "remarks": [
-            [
-                place(r.location),
-                r.what,
-                r.cause,
-                r.cure,
-                r.stall and [r.stall.wait, r.stall.store, r.stall.load],
-            ]
-            for r in binary.remarks
-        ],
+        "indexed": [[at, variable(c.array), c.stride, c.offset] for at, c in indexed],
+        "remarks": [remark(each) for each in binary.remarks],
         "live": [[r.register, r.channel, r.start, r.end] for r in binary.live_ranges],
     }
 

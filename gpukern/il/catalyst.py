@@ -38,11 +38,8 @@ def read(module: Module, source: SourceFile, comments: list[tuple[int, str]]) ->
         elif size := _STATIC_LDS.fullmatch(comment):
             lds_bytes.append(int(size[1]))
     # It declares all of LDS if the kernel has a __local argument, which lies after its variables.
-    if (
-        module.signature
-        and lds_bytes
-        and any(each.kind is Kind.LOCAL for each in module.signature.parameters)
-    ):
+    parameters = module.signature.parameters if module.signature else ()
+    if lds_bytes and any(each.kind is Kind.LOCAL for each in parameters):
         module.lds = {number: min(size, sum(lds_bytes)) for number, size in module.lds.items()}
 
 
@@ -51,9 +48,8 @@ def _fill(data: bytearray, type_: str, offset: str, values: str, place: Location
     words = (int(each, 16) % (1 << 8 * size) for each in values.split(":")[1:])
     packed = b"".join(word.to_bytes(size, "little") for word in words)
     if int(offset) + len(packed) > len(data):
-        raise CompileError(
-            "this data lies outside its segment", place, "check the ;#DATASTART line"
-        )
+        hint = "check the ;#DATASTART line"
+        raise CompileError("this data lies outside its segment", place, hint)
     data[int(offset) : int(offset) + len(packed)] = packed
 
 

@@ -51,14 +51,12 @@ class Macros:
             raise line.error("cannot read this macro call", "write it like mcall(1) (r0), (r1, r2)")
         macro = self.defined.get(int(match[1]))
         if macro is None:
-            raise line.error(
-                f"there is no macro {match[1]}", "define it above il_cs_2_0, with mdef"
-            )
+            hint = "define it above il_cs_2_0, with mdef"
+            raise line.error(f"there is no macro {match[1]}", hint)
         if len(line.operands) != len(macro.outputs) + len(macro.inputs):
             takes = f"{len(macro.outputs)} out and {len(macro.inputs)} in"
-            raise line.error(
-                f"macro {match[1]} takes {takes}", "write mcall(N) (OUTPUTS), (INPUTS)"
-            )
+            hint = "write mcall(N) (OUTPUTS), (INPUTS)"
+            raise line.error(f"macro {match[1]} takes {takes}", hint)
         return macro
 
 

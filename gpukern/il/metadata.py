@@ -6,10 +6,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 
 from gpukern.abi import CONSTANT_DATA_ADDRESS, MAX_CONSTANT_DATA
@@ -63,8 +62,7 @@ def write(module: Module) -> Iterator[str]:
         else:
             yield from _write_data(number, parameter, structs)
     for message in signature.messages:
-        pieces = [each if isinstance(each, str) else astuple(each) for each in message.pieces]
-        yield _join("message", "assert" if message.is_failure else "print", json.dumps(pieces))
+        yield _join("message", "assert" if message.is_failure else "print", message.to_json())
     for literal, variable in module.variables.items():
         sizes = (variable.size, variable.element_size)
         yield _join("variable", f"l{literal}", _word(variable.name), variable.space.value, *sizes)
@@ -142,10 +140,8 @@ def read(module: Module, source: SourceFile, comments: list[tuple[int, str]]) ->
             try:
                 method(reader, *fields)
             except (ValueError, TypeError, LookupError):
-                hint = f"it should read ;{kind}:{form}"
-                raise CompileError(
-                    "cannot read this metadata", Location(source, line), hint
-                ) from None
+                place, hint = Location(source, line), f"it should read ;{kind}:{form}"
+                raise CompileError("cannot read this metadata", place, hint) from None
     if reader:
         parameters, messages = tuple(reader.parameters), tuple(reader.messages)
         module.signature = Signature(reader.name, parameters, module.group_size, messages=messages)

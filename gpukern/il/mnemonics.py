@@ -98,6 +98,5 @@ def check_controls(
             raise line.error(f"_{control} cannot be '{value}'", hint)
     for control, example in _REQUIRED.items():
         if control in allowed and control not in controls:
-            raise line.error(
-                f"'{name}' needs _{control}(...)", f"write {name}_{control}({example})"
-            )
+            hint = f"write {name}_{control}({example})"
+            raise line.error(f"'{name}' needs _{control}(...)", hint)

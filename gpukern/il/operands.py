@@ -12,11 +12,10 @@ from gpukern.il.syntax import Line, Operand
 _FILES = {file.value.lower(): file for file in File}
 _FILES |= {"vatid": File.GLOBAL_ID_FLAT, "vtid": File.LOCAL_ID_FLAT}  # Older spellings.
 _FILES |= {"v": File.POSITION}  # With no vertex shader, the position is all that v0 can be.
-NUMBERED = frozenset({File.TEMP, File.LITERAL, File.CONSTANTS, File.ARRAY, File.OUTPUT})
 DEFINED = frozenset({File.DEFINED, File.DEFINED_INTEGER, File.DEFINED_BOOLEAN})
 OF_MACROS = frozenset({File.MACRO_INPUT, File.MACRO_OUTPUT})
-NUMBERED |= DEFINED | OF_MACROS
-_INDEXED = frozenset({File.CONSTANTS, File.ARRAY, File.GLOBAL, File.IMMEDIATE})
+NUMBERED = DEFINED | OF_MACROS | {File.TEMP, File.LITERAL, File.CONSTANTS, File.ARRAY, File.OUTPUT}
+INDEXED = frozenset({File.CONSTANTS, File.ARRAY, File.GLOBAL, File.IMMEDIATE})
 _COLOURS = str.maketrans("rgba", COMPONENTS)
 _MODIFIER = re.compile(r"_(invert|bias|bx2|x2|sign|abs|neg)(?:\(([^()]*)\))?")
 MODIFIER_ORDER = ("invert", "bias", "x2", "sign", "abs")
@@ -64,8 +63,8 @@ def read_register(line: Line, operand: Operand) -> Register:
         raise line.error(f"unknown register '{operand.text}'", hint, operand)
     if file in NUMBERED and not digits:
         raise line.error(f"'{name}' needs a number", f"write {name}0", operand)
-    if (file in _INDEXED) != bool(operand.index):
-        problem, index = ("needs an", "[0]") if file in _INDEXED else ("takes no", "")
+    if (file in INDEXED) != bool(operand.index):
+        problem, index = ("needs an", "[0]") if file in INDEXED else ("takes no", "")
         hint = f"write {operand.text}{index}"
         raise line.error(f"'{operand.text}' {problem} index", hint, operand)
     index_read = _read_index(line, operand) if operand.index else None

@@ -9,7 +9,7 @@ from gpukern.diagnostics import CompileError, Diagnostic, Location, SourceFile, 
 from gpukern.il import catalyst, macros, metadata
 from gpukern.il.declarations import Declarations, expect
 from gpukern.il.mnemonics import read_opcode
-from gpukern.il.model import Destination, File, Function, Instruction, Module, Register, Source
+from gpukern.il.model import File, Function, Instruction, Module, Register, Source
 from gpukern.il.opcodes import Opcode, Type
 from gpukern.il.operands import read_destination, read_integer, read_source
 from gpukern.il.scope import Numbers, Scope
@@ -104,12 +104,10 @@ class _Parser:
             code += self._read_macro_call(line)
         else:
             instruction = self._read_instruction(line)
-            spell_out = SHORTHANDS.get(instruction.opcode.name)
-            code += (
-                spell_out(self._writer(line), instruction)
-                if spell_out
-                else [self._renamed(instruction)]
-            )
+            if spell_out := SHORTHANDS.get(instruction.opcode.name):
+                code += spell_out(self._writer(line), instruction)
+            else:
+                code.append(self._renamed(instruction))
 
     def _writer(self, line: Line) -> Writer:
         return Writer(self.scope, line.location, Declarations(self.module, self.scope).new_literal)
@@ -117,18 +115,14 @@ class _Parser:
     def _read_macro_call(self, line: Line) -> list[Instruction]:
         macro = self.macros.called_by(line)
         outputs, inputs = line.operands[: len(macro.outputs)], line.operands[len(macro.outputs) :]
-        destinations = [self._destination(read_destination(line, each)) for each in outputs]
+        destinations = [self.scope.destination(read_destination(line, each)) for each in outputs]
         sources = [self.scope.source(self._read_source(line, each, Type.FLOAT)) for each in inputs]
         return list(macros.call(self._writer(line), macro, destinations, sources))
 
-    def _destination(self, destination: Destination) -> Destination:
-        return replace(destination, register=self.scope.rename(destination.register))
-
     def _renamed(self, instruction: Instruction) -> Instruction:
         if self.scope.names or self.scope.is_macro:
-            instruction.destination = instruction.destination and self._destination(
-                instruction.destination
-            )
+            if instruction.destination:
+                instruction.destination = self.scope.destination(instruction.destination)
             instruction.sources = tuple(map(self.scope.source, instruction.sources))
         return instruction
 

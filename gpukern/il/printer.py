@@ -83,9 +83,15 @@ def _data(module: Module) -> Iterator[str]:
             words = [_word(word) for (word,) in struct.iter_unpack("<I", data)]
             yield f"dcl_cb icb[{len(words)}], {', '.join(words)}"
         else:
-            yield f";#DATASTART:{f'{number}:' * (number != POINTED_DATA)}{len(data)}"
-            yield f";#i8:0:{len(data)}:{data.hex(':')}"
-            yield ";#DATAEND"
+            yield from data_comments(number, bytes(data))
+
+
+def data_comments(buffer: int, data: bytes) -> Iterator[str]:
+    """A constant buffer's contents, as a Catalyst dump has them."""
+    number = "" if buffer == POINTED_DATA else f"{buffer}:"
+    yield f";#DATASTART:{number}{len(data)}"
+    yield f";#i8:0:{len(data)}:{data.hex(':')}"
+    yield ";#DATAEND"
 
 
 def _images(module: Module) -> Iterator[str]:

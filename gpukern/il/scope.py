@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from gpukern.il.model import File, Index, Register, Source
+from gpukern.il.model import Destination, File, Index, Register, Source
 
 _NUMBERED = re.compile(r"\b(r|l|func\s+)([0-9]{1,9})\b", re.IGNORECASE)
 
@@ -46,6 +46,9 @@ class Scope:
         if self.is_macro and register.file is File.TEMP and register not in self.names:
             self.names[register] = self.numbers.temp()
         return self.names.get(register, register)
+
+    def destination(self, destination: Destination) -> Destination:
+        return replace(destination, register=self.rename(destination.register))
 
     def source(self, source: Source) -> Source:
         if not (self.names or self.is_macro):

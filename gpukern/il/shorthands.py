@@ -28,9 +28,8 @@ class Writer:
     ) -> Instruction:
         destination = Destination(into) if isinstance(into, Register) else into
         operands = tuple(Source(each) if isinstance(each, Register) else each for each in sources)
-        return Instruction(
-            OPCODES[name], destination, operands, number=number, location=self.location
-        )
+        opcode = OPCODES[name]
+        return Instruction(opcode, destination, operands, number=number, location=self.location)
 
     def temp(self) -> Register:
         return self.scope.numbers.temp()
@@ -39,9 +38,8 @@ class Writer:
         """A matrix's rows. `register` is as the text names it."""
         for row in range(count):
             if register.index:
-                moved = replace(
-                    register, index=replace(register.index, offset=register.index.offset + row)
-                )
+                index = replace(register.index, offset=register.index.offset + row)
+                moved = replace(register, index=index)
             elif register.file in (File.TEMP, File.LITERAL, File.DEFINED, File.OUTPUT):
                 moved = replace(register, number=register.number + row)
             else:
@@ -54,14 +52,13 @@ class Writer:
 
 
 def _only(register: Register, component: int) -> Destination:
-    return Destination(
-        register, "".join(c if n == component else "_" for n, c in enumerate(COMPONENTS))
-    )
+    mask = "".join(c if n == component else "_" for n, c in enumerate(COMPONENTS))
+    return Destination(register, mask)
 
 
 def _renamed(write: Writer, destination: Destination | None) -> Destination:
     assert destination
-    return replace(destination, register=write.scope.rename(destination.register))
+    return write.scope.destination(destination)
 
 
 def _transpose(write: Writer, given: Instruction) -> Iterator[Instruction]:
@@ -70,14 +67,12 @@ def _transpose(write: Writer, given: Instruction) -> Iterator[Instruction]:
     for copy, row in zip(copies, write.rows(given.sources[0]), strict=True):
         yield write("mov", copy, row)
     column = write.temp()
-    for letter, into in zip(
-        COMPONENTS, write.following(given.destination.register, 4), strict=True
-    ):
+    rows = write.following(given.destination.register, 4)
+    for letter, into in zip(COMPONENTS, rows, strict=True):
         for n, copy in enumerate(copies):
             yield write("mov", _only(column, n), Source(copy, letter * 4))
-        yield replace(
-            write("mov", replace(given.destination, register=into), column), controls=given.controls
-        )
+        move = write("mov", replace(given.destination, register=into), column)
+        yield replace(move, controls=given.controls)
 
 
 def _matrix_product(write: Writer, given: Instruction) -> Iterator[Instruction]:
@@ -86,9 +81,8 @@ def _matrix_product(write: Writer, given: Instruction) -> Iterator[Instruction]:
     products, vector = write.temp(), write.scope.source(given.sources[0])
     for n, row in enumerate(write.rows(given.sources[1], int(count))):
         yield write(f"dp{length}", _only(products, n), vector, row)
-    mask = "".join(
-        c if n < int(count) or c in "01" else "_" for n, c in enumerate(destination.mask)
-    )
+    letters = enumerate(destination.mask)
+    mask = "".join(c if n < int(count) or c in "01" else "_" for n, c in letters)
     yield replace(write("mov", replace(destination, mask=mask), products), controls=controls)
 
 

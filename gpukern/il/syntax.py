@@ -109,9 +109,8 @@ def _syntax_error(
 ) -> CompileError:
     hint = "a line reads like 'iadd r0.x, r1.y, cb0[2].x'; comments start with ';'"
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
-        return CompileError(
-            "the line ends too early", Location(source, number, len(code) + 1), hint
-        )
+        end = Location(source, number, len(code) + 1)
+        return CompileError("the line ends too early", end, hint)
     found = code[error.column - 1]
     hints = {
         "-": "to negate an operand, write r0_neg(xyzw)",

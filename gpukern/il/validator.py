@@ -121,10 +121,8 @@ def _wrong_declaration(module: Module, name: str, number: int) -> Problem | None
     """For an instruction that addresses a resource in a way that it is not declared for."""
     kind = name[:3]
     if "struct" in name and (kind, number) not in module.strides:
-        return (
-            f"{kind.upper()} {number} is not structured",
-            f"use dcl_struct_{kind}_id({number}) STRIDE",
-        )
+        hint = f"use dcl_struct_{kind}_id({number}) STRIDE"
+        return f"{kind.upper()} {number} is not structured", hint
     is_typed = kind == "uav" and number in module.typed_uavs
     if name in ("uav_load", "uav_store") and not is_typed:
         return f"UAV {number} is not typed", f"use dcl_uav_id({number})_type(buffer)_fmtx(uint)"
@@ -253,10 +251,8 @@ class _OperandChecker:
         for control, kind, comment in _IMAGE_ARGUMENTS:
             number = instruction.controls.get(control)
             if number is not None and (kind, int(number)) not in known:
-                yield (
-                    f"no argument is {control} {number}",
-                    f"add a ;{comment}: line to the metadata",
-                )
+                hint = f"add a ;{comment}: line to the metadata"
+                yield f"no argument is {control} {number}", hint
 
     def _memory(self, instruction: Instruction) -> Iterator[Problem]:
         module, controls = self.module, instruction.controls
@@ -278,10 +274,8 @@ class _OperandChecker:
         kind = opcode.name[:3]
         others = {"lds": module.lds, "gds": module.gds, "srv": module.srvs}
         if kind in others and number not in others[kind]:
-            declaration = (
-                f"dcl_raw_srv_id({number})" if kind == "srv" else f"dcl_{kind}_id({number}) BYTES"
-            )
-            yield f"{kind.upper()} {number} is not declared", f"add '{declaration}'"
+            form = f"raw_srv_id({number})" if kind == "srv" else f"{kind}_id({number}) BYTES"
+            yield f"{kind.upper()} {number} is not declared", f"add 'dcl_{form}'"
         elif problem := _wrong_declaration(module, opcode.name, number):
             yield problem
         elif kind != "uav":

@@ -198,7 +198,7 @@ class Races:
         self, is_race: bool, region: Region, address: int, stamps: tuple[int, int], count: int
     ) -> None:
         """Where two lines race between waves, that they also meet within one is no news."""
-        report, sites = self._report, [self._sites[self._site.get(each) - 1] for each in stamps]
+        report, sites = self._report, [self._statement(each) for each in stamps]
         pair = frozenset(report.spot(each.access.instruction).key for each in sites)
         race, lockstep = ("race", region.name, pair), ("lockstep", region.name, pair)
         if is_race:
@@ -210,7 +210,7 @@ class Races:
     def _finding(
         self, kind: Kind, region: Region, address: int, stamps: tuple[int, int]
     ) -> Finding:
-        sites = [self._sites[self._site.get(each) - 1] for each in stamps]
+        sites = [self._statement(each) for each in stamps]
         here, there = (self._report.spot(each.access.instruction) for each in sites)
         verb, other_verb = (_VERBS[type(each)] for each in sites)
         item, other_item = map(self._work_item, stamps)
@@ -222,6 +222,9 @@ class Races:
         role = f"{who(other_item)} {other_verb} it here"
         other = (other_item, there.location, role)
         return Finding(kind, message, here.location, item, hint, region.name, *other)
+
+    def _statement(self, stamp: int) -> ir.MemoryStatement:
+        return self._sites[self._site.get(stamp) - 1]
 
     def _work_item(self, stamp: int) -> WorkItem:
         return self._launch.grid.work_item(self._group.get(stamp), self._item.get(stamp))
@@ -236,7 +239,7 @@ class Races:
             return ", from another group", hint
         if is_one:
             return ", with another value", "give each work-item its own element, or use an atomic"
-        if self._sites[self._site.get(stamps[0]) - 1].access.space is Space.GLOBAL:
+        if self._statement(stamps[0]).access.space is Space.GLOBAL:
             hint = "put barrier(CLK_GLOBAL_MEM_FENCE) between them, or use atomics for both"
             return ", with no barrier between that fences global memory", hint
         return ", with no barrier between", "put a barrier between them, or use atomics for both"

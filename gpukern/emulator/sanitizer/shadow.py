@@ -106,8 +106,8 @@ class Shadow:
         position, _ = self._batch.first_item(bits != 0)
         first = spread(address, self._batch.shape).item(position)
         name = self._report.variable_at(self._space, first).name
-        spot, shown = self._report.spot(access.instruction), repr(name)
-        shown = shown if name.isidentifier() else name
+        spot = self._report.spot(access.instruction)
+        shown = repr(name) if name.isidentifier() else name
         text = f"a part of {shown} that nothing had written, read at {spot.text}"
         source = Source(name, text, _HINTS[self._space], spot.location, "it is read here")
         return self._uses.number(source)

@@ -135,7 +135,6 @@ def _used_bytes(type: DataType) -> Lanes:
     if not type.fields:
         used[: type.size * 3 // 4 if type.lanes == 3 else type.size] = 0xFF
     for field in type.fields:
-        used[field.offset : field.offset + field.size] |= np.resize(
-            _used_bytes(field.type), field.size
-        )
+        elements = np.resize(_used_bytes(field.type), field.size)
+        used[field.offset : field.offset + field.size] |= elements
     return used

@@ -122,9 +122,8 @@ class _Access:
     def _is_one_load(self) -> bool:
         """Whether all lanes surely get the same, so that the results are scalars."""
         is_uniform = self.offset.lanes == SCALAR and not self.stride
-        return (
-            is_uniform and isinstance(self.statement, ir.Load) and self.space is not Space.PRIVATE
-        )
+        is_shared = self.space is not Space.PRIVATE
+        return is_uniform and is_shared and isinstance(self.statement, ir.Load)
 
     def _call(self, statement: ir.MemoryStatement, base: Wire, data: Pointer, *steps: int) -> None:
         slice, code, frame = self.slice, self.code, self.slice.frame

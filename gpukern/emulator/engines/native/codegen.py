@@ -31,14 +31,13 @@ def generate(plan: Plan) -> str:
 
 def _resumption_points(function: ir.Function) -> list[int]:
     """The blocks at which a wave may stop and go on."""
-    return sorted(
-        {
-            successor
-            for number, block in enumerate(function.blocks)
-            for successor in block.successors
-            if successor <= number or block.exit is Exit.BARRIER
-        }
-    )
+    points = {
+        successor
+        for number, block in enumerate(function.blocks)
+        for successor in block.successors
+        if successor <= number or block.exit is Exit.BARRIER
+    }
+    return sorted(points)
 
 
 class _WaveWriter:

@@ -33,9 +33,8 @@ class NativeEngine:
         """Compiles, unless that has been done. Raises `Unavailable`."""
         if shape not in self._compiled:
             plan = Plan(self.function, shape, jit.host().processor)
-            self._compiled[shape] = _Compiled(
-                plan.frame, jit.compiled(generate(plan), driver.ENTRY)
-            )
+            code = jit.compiled(generate(plan), driver.ENTRY)
+            self._compiled[shape] = _Compiled(plan.frame, code)
         return self._compiled[shape]
 
     def run(self, launch: Launch, start: Snapshot | None = None) -> None:

@@ -134,9 +134,8 @@ class _Lanewise:
 
     def write(self) -> None:
         code, window = self.code, self.window
-        first, mask, lane_step, part_step = (
-            code.parameter(Type.U64, name) for name in ("first", "mask", "lane_step", "part_step")
-        )
+        names = ("first", "mask", "lane_step", "part_step")
+        first, mask, lane_step, part_step = (code.parameter(Type.U64, name) for name in names)
         with code.when(self.site == 0):  # All such loads share a window.
             window["room"].set(0)
         with code.each_bit(mask) as index:

@@ -55,9 +55,8 @@ class Plan:
         self.proven = proven_strides(function, shape.in_rows)
         self.guessed = guessed_strides(function, shape.has_one_row, shape.width)
         self.frame = Frame(function)
-        self.reads_denormals_as_zero = (
-            processor.has_mxcsr and processor.has_fma and never_needs_denormals(function)
-        )
+        can_flush = processor.has_mxcsr and processor.has_fma
+        self.reads_denormals_as_zero = can_flush and never_needs_denormals(function)
 
     def safe_private_address(self, statement: ir.MemoryStatement) -> int | None:
         """Its address, if that is a constant which needs no check, as a spill's is."""

@@ -35,10 +35,9 @@ def writes_memory(statement: ir.Statement) -> bool:
 
 
 def _writes_shared_memory(statement: ir.Statement) -> bool:
-    is_shared = (
-        isinstance(statement, ir.MemoryStatement) and statement.access.space is not Space.PRIVATE
-    )
-    return is_shared and writes_memory(statement)
+    if not isinstance(statement, ir.MemoryStatement):
+        return False
+    return statement.access.space is not Space.PRIVATE and writes_memory(statement)
 
 
 def may_fault(statement: ir.Statement) -> bool:

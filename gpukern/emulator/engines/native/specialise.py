@@ -83,9 +83,9 @@ class _Copier:
         return self.builder.constant(type, number).value
 
     def _of(self, value: ir.Value) -> ir.Value:
-        return (
-            self.copies[value] if value.number is None else self._constant(value.type, value.number)
-        )
+        if value.number is None:
+            return self.copies[value]
+        return self._constant(value.type, value.number)
 
     def _copy(self, statement: ir.Statement) -> None:
         args = tuple(map(self._of, statement.args))

@@ -64,9 +64,8 @@ class Setting:
         first, step = _address(trace.logs), self.log_bytes * self.wave_count
         header = trace.layout.header_words * trace.logs.itemsize
         groups = enumerate((*trace.groups, trace.grid.groups))
-        rows = [
-            state.Traced(each, first + n * step, first + n * step + header) for n, each in groups
-        ]
+        logs = ((group, first + n * step) for n, group in groups)
+        rows = [state.Traced(group, log, log + header) for group, log in logs]
         return (state.Traced * len(rows))(*rows)
 
     def _backed_bytes(self, region: Region, space: Space) -> int:
@@ -186,9 +185,8 @@ class Task:
         self.header.started = 1
         setting, frame = self.setting, self.setting.frame
         granules = setting.scratch_bytes // frame.granule
-        by_lane = group.scratch.reshape(
-            len(self.waves), frame.function.wave_size, granules, frame.granule
-        )
+        shape = (len(self.waves), frame.function.wave_size, granules, frame.granule)
+        by_lane = group.scratch.reshape(shape)
         own = np.concatenate([group.lds, by_lane.swapaxes(1, 2).ravel()])
         self._bytes[self._lds_at : self._lds_at + setting.cleared_bytes] = own
         traced = self._trace_from(number)

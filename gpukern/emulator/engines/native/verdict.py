@@ -80,9 +80,8 @@ class Verdict:
             describe = self._description(site, wave.fault_address)
         else:
             moment, lane = (), self._first_lane_on(task, slot)
-            describe = partial(
-                faults.runaway, self.launch, function.blocks[wave.outermost].last_address
-            )
+            loop_end = function.blocks[wave.outermost].last_address
+            describe = partial(faults.runaway, self.launch, loop_end)
         batch, item = group // self._batch_groups, slot * function.wave_size + lane
         return _Suspect(batch, not wave.fault_site, moment, group, item, wave.steps, describe)
 

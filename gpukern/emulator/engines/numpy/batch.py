@@ -61,11 +61,10 @@ class Batch:
         self.cohort = Cohort(self._all_groups, layout.slot, registers)
         numbers = self._all_groups + groups.start if len(groups) > 1 else np.int64(groups.start)
         self._group_ids = _coordinates(numbers, self.launch.grid.group_counts)
+        items = len(groups) * layout.item.size
         self.rows = {
             Space.LOCAL: np.zeros((len(groups), layout.lds_bytes), np.uint8),
-            Space.PRIVATE: np.zeros(
-                (len(groups) * layout.item.size, layout.scratch_bytes), np.uint8
-            ),
+            Space.PRIVATE: np.zeros((items, layout.scratch_bytes), np.uint8),
         }
         self._own_windows: dict[Access, Window] = {}
         self.recorder = Recorder(self.launch.trace, groups)
@@ -89,9 +88,8 @@ class Batch:
     def active(self) -> Lanes:
         grid = self.launch.grid
         active = self.layout.item < grid.group_size
-        for axis, (size, local_size) in enumerate(
-            zip(grid.global_size, grid.local_size, strict=True)
-        ):
+        sizes = zip(grid.global_size, grid.local_size, strict=True)
+        for axis, (size, local_size) in enumerate(sizes):
             last_group, rest = divmod(size, local_size)
             if rest:
                 inside = active & (self.layout.local_ids[axis] < rest)

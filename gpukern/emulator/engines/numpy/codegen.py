@@ -156,9 +156,8 @@ class _BlockWriter:
                 return f"write_indexed(r, {tuple(map(key, registers))}, {listed})"
             case ir.Probe(action=action):
                 return f"{self.generator.share(action)}(batch, {listed})"
-        return (
-            f"batch.{_BATCH_METHODS[type(statement)]}({self.generator.share(statement)}, {listed})"
-        )
+        method = _BATCH_METHODS[type(statement)]
+        return f"batch.{method}({self.generator.share(statement)}, {listed})"
 
 
 _BATCH_METHODS = {

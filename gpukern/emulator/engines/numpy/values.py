@@ -39,7 +39,7 @@ def select(condition: Lanes, chosen: Lanes, otherwise: Lanes) -> Lanes:
         return chosen
     if not count:
         return otherwise
-    if condition.size <= _SMALL >= chosen.size:
+    if condition.size <= _SMALL and chosen.size <= _SMALL:
         return np.where(condition, chosen, otherwise)
     # `where` branches on each element, which costs ten times as much as blending the bits.
     dtype = chosen.dtype
