@@ -15,6 +15,11 @@ from gpukern.chips import Chip
 from gpukern.diagnostics import Location
 from gpukern.signature import Signature
 
+USUAL_FLOAT_MODE = 0xC0
+"""Round to nearest; flush the denormals of floats, and keep those of doubles."""
+RESULT_SUFFIX = ".result"
+"""After a function's name, it names the variable that holds what the function returns."""
+
 
 class Space(Enum):
     """Address spaces. `__constant` memory is global memory that no one writes."""
@@ -128,6 +133,8 @@ class Binary:
     """For clang: where libclc finds the dimensions and the global offset among the arguments."""
     is_for_rocm: bool = False
     """Then only the offset lies there, in 64 bits for each dimension."""
+    float_mode: int = USUAL_FLOAT_MODE
+    """The low byte of GCN's `MODE` as a wave starts."""
     stack_entries: int = 0
     """Of VLIW's control-flow stack, per wave."""
     variables: tuple[Variable, ...] = ()

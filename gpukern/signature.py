@@ -60,6 +60,10 @@ class DataType:
         """A struct whose layout is not known."""
         return cls("struct", size, 1, (Field("bytes", cls.of("uchar"), 0, (size,)),))
 
+    @property
+    def is_opaque(self) -> bool:
+        return self == self.opaque(self.size)
+
     def __str__(self) -> str:
         return self.name if self.lanes == 1 else f"{self.name}{self.lanes}"
 

@@ -19,6 +19,9 @@ def source_from_text(name: str, text: str) -> SourceFile:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     # Text copied from a C string may end in its NUL, and an old DOS file in Ctrl-Z.
     source = SourceFile(name, text.rstrip("\0\x1a").translate(_SPACES))
+    if text.startswith("\x7fELF"):
+        hint = "it is compiled already: open it with gk.load"
+        raise CompileError(f"{name} is not text", Location(SourceFile(name, ""), 1), hint)
     if "\0" in source.text:
         line = source.text.count("\n", 0, source.text.index("\0")) + 1
         blank = Location(SourceFile(name, ""), line)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from gpukern.abi import CONSTANT_DATA_ADDRESS, MAX_CONSTANT_DATA, Binding, Preload, Preloaded, Table
 from gpukern.assembler.lines import Line, read_each
-from gpukern.binary import Binary, Space, Variable
+from gpukern.binary import USUAL_FLOAT_MODE, Binary, Space, Variable
 from gpukern.chips import Chip, round_up
 from gpukern.diagnostics import did_you_mean
 from gpukern.images import IMAGE_AXES, Sampler
@@ -71,6 +71,8 @@ def _uses(binary: Binary) -> Iterator[str]:
     if signature.plain:
         needs = (f"{name}={size}" if size else name for name, size in binary.needed.items())
         yield _line("needed", *needs)
+    if binary.float_mode != USUAL_FLOAT_MODE:
+        yield _line("float_mode", f"{binary.float_mode:#x}")
     if binary.hidden_arguments is not None:
         yield _line("hidden_arguments", binary.hidden_arguments, *["rocm"] * binary.is_for_rocm)
 
@@ -279,6 +281,11 @@ class _Reader:
         self.fields["is_for_rocm"] = self._word("library", library, ("libclc", "rocm")) == "rocm"
         self.fields["hidden_arguments"] = self.line.integer(offset, 0, 1 << 16)
 
+    def float_mode(self, bits: str) -> None:
+        if self.chip.generation.is_vliw:
+            raise self.line.error(f"{self.chip.name} has only one float mode", "remove this line")
+        self.fields["float_mode"] = self.line.integer(bits, 0, 0xFF)
+
     def message(self, kind: str, text: str) -> None:
         is_failure = self._word("kind", kind, ("print", "assert")) == "assert"
         message = Message.of_json(text, is_failure)
@@ -343,6 +350,7 @@ DIRECTIVES: dict[str, tuple[Callable[..., None], str]] = {
     "written": (_Reader.written, "[ARGUMENT...]"),
     "needed": (_Reader.needed, "[ARGUMENT[=BYTES]...]"),
     "hidden_arguments": (_Reader.hidden_arguments, "OFFSET [rocm]"),
+    "float_mode": (_Reader.float_mode, "BYTE"),
     "message": (_Reader.message, "print|assert JSON"),
     **dict.fromkeys(_SIZES, (_Reader.size, "NUMBER")),
     "preload": (_Reader.preload, "s0 arguments|geometry|memory|group_id DIMENSION|resource NAME"),

@@ -83,14 +83,15 @@ def _explain_in(
     length = region.size // unit
     if region.name.isidentifier():
         name, place = f"'{region.name}'", f"{region.name}[{offset // unit}]"
-        extent = f"{length} element{'s' * (length != 1)}"
+        extent = f"{name} has {length} element{'s' * (length != 1)}"
     else:
-        name, place, extent = region.name, f"byte {offset} of {region.name}", f"{region.size} bytes"
+        name, place = region.name, f"byte {offset} of {region.name}"
+        extent = f"there are only {region.size} bytes"
     if not 0 <= offset <= region.size - size:
         if 0 <= offset < length * unit:
             place = f"{size} bytes from {place} on"
         hint = _BOUNDS_HINTS[access.space].format(guard=_GUARDS.get(language, "with a test"))
-        return f"{place}, out of bounds: {name} has {extent}", hint
+        return f"{place}, out of bounds: {extent}", hint
     if writes and not region.writable:
         return f"{place}, but {name} is read-only", "write through a pointer to a writable array"
     step = access.element.size

@@ -65,7 +65,8 @@ class AddressSpace:
         self.regions: dict[int, Region] = {}
         free = _FIRST_BUFFER
         # In the parameters' order, so that a launch has the same pointers wherever its arrays lie.
-        for cluster in sorted(_overlapping(buffers), key=min):
+        self._clusters = sorted(_overlapping(buffers), key=min)
+        for cluster in self._clusters:
             for number, offset in cluster.items():
                 self.regions[number] = _region(buffers[number], free + offset)
             free = round_up(max(self.regions[number].end for number in cluster), _GAP) + _GAP
@@ -78,6 +79,10 @@ class AddressSpace:
             assert region.data is not None
             copy[region.address : region.end] = region.data
             self.regions[number] = replace(region, data=copy[region.address : region.end])
+
+    def overlapping(self) -> list[list[Region]]:
+        """The regions that share bytes, each list in the order of their addresses."""
+        return [[self.regions[number] for number in cluster] for cluster in self._clusters]
 
     def address(self, parameter: int) -> int:
         """The pointer to pass for this parameter: null, if it has no buffer."""

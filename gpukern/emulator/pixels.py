@@ -16,6 +16,12 @@ from gpukern.emulator.places import launch_words
 
 _POSITION = tuple(ir.Register(f"pixel.{axis}", Type.U32, True) for axis in "xy")
 
+ONLY_COLOURS = "is emulated only for a pixel shader's colours"
+HOW_TO_DECLARE = (
+    "a pixel shader's listing starts with '.kernel shade plain pixel_shader', "
+    "'.argument o0 output float4' and '.bind output 0 resource o0'"
+)
+
 
 def start(builder: Builder) -> list[Term]:
     """For the first block: notes each lane's pixel, and gives the bits of its centre."""

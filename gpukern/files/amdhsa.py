@@ -67,7 +67,6 @@ def _binary(elf: Elf, chip: Chip, kernel: dict[str, Any], target: str) -> Binary
     symbols = {each.name: each for each in elf.symbols()}
     descriptor = elf.contents(symbols[kernel[".symbol"]])
     lds, scratch, state, more_state, wanted = _DESCRIPTOR.unpack_from(descriptor)
-    launch_state.check_float_mode(_FLOAT_MODE.get(state))
     hidden_arguments, signature = _hidden_offset(kernel), _signature(kernel)
     linker = _Linker(elf)
     code = linker.link(symbols[kernel[".name"]])
@@ -77,6 +76,7 @@ def _binary(elf: Elf, chip: Chip, kernel: dict[str, Any], target: str) -> Binary
         code,
         gprs=int(kernel[".vgpr_count"]),
         sgprs=int(kernel[".sgpr_count"]),
+        float_mode=_FLOAT_MODE.get(state),
         lds_bytes=lds,
         scratch_bytes=scratch,
         preloads=(*_user_preloads(wanted), *launch_state.system_preloads(more_state)),

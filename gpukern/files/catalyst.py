@@ -128,10 +128,10 @@ def _with_vliw_state(binary: Binary, program: dict[int, int], text: str, inner: 
 
 
 def _with_gcn_state(binary: Binary, program: dict[int, int]) -> Binary:
-    launch_state.check_float_mode(program[_FLOAT_MODE])
     user_preloads = _user_preloads(program, binary.signature)
     return replace(
         binary,
+        float_mode=program[_FLOAT_MODE] & 0xFF,
         gprs=program[_VGPRS],
         sgprs=program[_SGPRS] + 2,  # It leaves VCC out.
         scratch_bytes=4 * program.get(_SCRATCH_WORDS, 0),

@@ -13,15 +13,7 @@ from gpukern.diagnostics import Error, SourceFile
 from gpukern.isa.bitfields import Bits, Layout, bit
 from gpukern.signature import Kind, Parameter
 
-_FLOAT_MODE = 0xC0
-"""Round to nearest; flush the denormals of floats, and keep those of doubles."""
 _RSRC2 = Layout(4, scratch=bit(0), user_sgprs=Bits(1, 5), group_ids=Bits(7, 9), group_info=bit(10))
-
-
-def check_float_mode(mode: int) -> None:
-    if mode != _FLOAT_MODE:
-        hint = "the emulator rounds to nearest, and keeps the denormals of doubles only"
-        raise Error(f"it asks for the float mode {mode:#x}", hint=hint)
 
 
 def system_preloads(rsrc2: int) -> Iterator[Preloaded]:

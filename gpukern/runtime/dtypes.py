@@ -122,7 +122,7 @@ def _number(name: str, value: object, type_: DataType) -> int | float:
 
 def _struct_bytes(name: str, value: object, type_: DataType) -> bytes:
     if isinstance(value, np.ndarray | np.void):
-        if value.size == 1 and matches(value.dtype, type_):
+        if _is_record_of(value, type_):
             return value.tobytes()
     elif isinstance(value, tuple):
         record = np.zeros((), dtype_of(type_))
@@ -133,7 +133,15 @@ def _struct_bytes(name: str, value: object, type_: DataType) -> bytes:
             pass
     fields = ", ".join(field.name for field in type_.fields)
     hint = f"pass a tuple ({fields}), or one record of program.dtype('{type_.name}')"
+    if type_.is_opaque:
+        hint = f"its file does not give the fields: pass a NumPy record of {type_.size} bytes"
     raise LaunchError(f"argument '{name}' is a {type_}, but got {describe(value)}", hint=hint)
+
+
+def _is_record_of(value: np.ndarray[Any, Any] | np.void, type_: DataType) -> bool:
+    if type_.is_opaque:
+        return value.nbytes == type_.size and not value.dtype.hasobject
+    return value.size == 1 and matches(value.dtype, type_)
 
 
 def constant_bytes(name: str, value: object, depth: int = 0) -> bytes:

@@ -167,12 +167,12 @@ def load(path: str | os.PathLike[str]) -> Program:
 def _path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise Error(f"expected a file's name, not {describe(path)}", hint="pass a str or a Path")
-    return Path(path)
+    return Path(os.path.expanduser(path))
 
 
 def source_file(source: object) -> SourceFile:
     if isinstance(source, os.PathLike):
-        return read_source(Path(source))
+        return read_source(Path(os.path.expanduser(source)))
     if isinstance(source, bytes):
         source = decode(source)
     if not isinstance(source, str):

@@ -190,6 +190,7 @@ def test_a_listing_has_no_il():
         (GCN, "again:", ".kernel other", "holds one kernel"),
         (GCN, "again:", ".amdhsa_kernel twice", "gk.load"),
         (VLIW, "ALU:", ".preload s0 arguments\nALU:", "use .bind"),
+        (VLIW, "ALU:", ".float_mode 0xf0\nALU:", "only one float mode"),
         (VLIW, "ALU:", "WAIT_AK:\nALU:", "did you mean 'WAIT_ACK'"),
         (VLIW, "ALU:", "JUMP\nALU:", "needs a target"),
         (VLIW, "x: ADD_INT", "ADD_INT", "starts with its slot"),
@@ -205,6 +206,11 @@ def test_a_mistake_is_an_error_on_its_line(listing, old, new, words):
     with pytest.raises(gk.CompileError, match=words) as caught:
         gk.compile(listing.replace(old, new))
     assert caught.value.diagnostics[0].location.line == listing.split(old)[0].count("\n") + 1
+
+
+def test_a_descriptor_that_nothing_fills_is_an_error():
+    with pytest.raises(gk.CompileError, match=r"(?s)s\[4:7\], which nothing fills.*\.preload s4"):
+        gk.compile(GCN.replace(".preload s4 memory", ""))
 
 
 def test_a_missing_wait_is_an_error_where_the_value_is_used():

@@ -249,7 +249,7 @@ def test_a_damaged_file_gives_an_error_or_a_fault(tmp_path):
     ],
 )
 def test_catalysts_ways_to_spare_a_wait_pass_only_as_it_writes_them(lines):
-    ending = "\nv_mov_b32 v0, v1\ns_endpgm"
+    ending = "\nv_mov_b32 v0, v1\ns_endpgm\n.preload s0 memory"
     gk.compile("\n".join(lines) + ending, lang="isa")
     unsafe = "\n".join([lines[0], *lines[2:]]).replace("v1, v3", "v1, v0")
     with pytest.raises(gk.CompileError, match="before it"):

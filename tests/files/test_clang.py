@@ -115,6 +115,26 @@ def test_libclc_is_recognised_under_rocms_target(clang):
     assert out.tolist() == [0, 0, 1, 1]
 
 
+def test_a_kernel_keeps_its_float_mode_when_saved_and_listed(clang, tmp_path):
+    source = "__kernel void k(__global float* a) { a[0] *= a[1]; }"
+    program = gk.load(clang(source, "-Xclang", "-fdenormal-fp-math-f32=ieee"))
+    program.save(tmp_path / "saved")
+    for each in (program, gk.load(tmp_path / "saved"), gk.compile(program.k.isa)):
+        a = np.float32([1e-30, 1e-10])
+        each.k(a, global_size=1)
+        assert a[0] == np.float32(1e-30) * np.float32(1e-10) != 0
+
+
+def test_a_struct_by_value_is_any_record_of_its_size(clang):
+    source = """typedef struct { int n; float w; } Pair;
+        __kernel void k(__global float* a, Pair p) { a[0] = p.n * p.w; }"""
+    kernel, a = gk.load(clang(source)).k, np.zeros(1, np.float32)
+    kernel(a, np.array((3, 0.5), "i4,f4"), global_size=1)
+    assert a[0] == 1.5
+    with pytest.raises(gk.LaunchError, match="record of 8 bytes"):
+        kernel(a, np.array((3, 0.5), "i4,f8"), global_size=1)
+
+
 def test_another_chips_object_is_named(clang):
     with pytest.raises(gk.Error, match="object for gfx803"):
         gk.load(clang("__kernel void k() {}", "-mcpu=fiji"))

@@ -166,3 +166,10 @@ def test_bad_paths(path):
         gk.load(path).save(path.parent)
     with pytest.raises(gk.Error, match="a file's name"):
         gk.load(None)
+
+
+def test_a_path_may_start_at_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    gk.compile("__kernel void k() {}").save("~/k.elf")
+    assert list(gk.load("~/k.elf")) == list(gk.load(tmp_path / "k.elf")) == ["k"]

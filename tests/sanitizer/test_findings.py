@@ -234,3 +234,10 @@ def test_the_run_view_shows_findings_with_the_source_escaped():
     html = run._repr_html_()
     assert repr(run).endswith("; 2 findings") and "Data race: sum" in html
     assert "&lt;img src=x&gt;" in html.partition("Time</summary>")[0] and "<img src=x" not in html
+
+
+def test_a_missing_return_is_called_one():
+    source = """int maybe(int i) { if (i & 1) return 5; }
+        __kernel void k(__global int* a) { a[get_global_id(0)] = maybe(get_global_id(0)); }"""
+    (finding,) = checked(source, ints())
+    assert "the result of 'maybe', which returned none" in finding.message

@@ -276,6 +276,7 @@ def test_ctrl_c_keeps_the_finished_rows():
     assert "2 variants" in caught.value._render_traceback_()[0]
 
 
+@pytest.mark.one_engine
 def test_a_launch_warning_points_at_the_line_that_sweeps():
     source = "kernel void k(local int* t) { t[get_local_id(0)] = 1; }"
     with pytest.warns(gk.LaunchWarning) as caught:

@@ -190,7 +190,9 @@ def _lds_place(context: Context, instruction: Instruction, offset: int) -> Place
     if instruction.gds:
         return _gds_place(context, instruction, offset, context.bits(instruction.srcs[0]))
     too_small = context.file.read(gcn.M0) < max(1, context.binary.lds_bytes)
-    context.trap(too_small, "uses LDS while m0, which limits its addresses, is too small")
+    context.trap(
+        too_small, "uses LDS while m0, its limit, is too small: put s_mov_b32 m0, -1 first"
+    )
     mask = context.file.exec_lanes
     return _place(
         context, Space.LOCAL, mask, context.word(offset), context.bits(instruction.srcs[0], mask)

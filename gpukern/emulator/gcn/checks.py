@@ -9,6 +9,8 @@ from gpukern.isa import gcn
 from gpukern.isa.gcn.operands import SGPR_COUNT
 from gpukern.isa.gcn.waits import LDS_CONTENTS
 
+_DESCRIPTOR_FIELDS = ("srsrc", "sbase")
+
 
 def checked_program(binary: Binary) -> gcn.Program:
     try:
@@ -18,6 +20,7 @@ def checked_program(binary: Binary) -> gcn.Program:
     for instruction, address in zip(program.instructions, program.addresses, strict=False):
         if reason := _unsupported(instruction) or _unallocated(binary, instruction):
             raise refusal(binary, instruction, address, reason)
+    _check_descriptors(binary, program)
     for index, need in gcn.missing_waits(program).items():
         cure = " and ".join(f"'{gcn.amd_text(each)}'" for each in need.instructions())
         reason = _too_early(program, need.hazards[0])
@@ -54,6 +57,24 @@ def _unallocated(binary: Binary, instruction: gcn.Instruction) -> str | None:
         if not is_special and register.index + register.count > count:
             return f"uses {register}, but the kernel has only {count} such registers"
     return None
+
+
+def _check_descriptors(binary: Binary, program: gcn.Program) -> None:
+    """Registers start as zero here, and a descriptor of zeros would pass for that of all memory."""
+    filled = {each.register + n for each in binary.preloads for n in range(each.what.words)}
+    for instruction in program.instructions:
+        if instruction.opcode.name.startswith("s_movreld"):
+            return  # It may write any register.
+        filled.update(each.code + n for each in instruction.writes() for n in range(each.count))
+    for instruction, address in zip(program.instructions, program.addresses, strict=False):
+        for slot, source in zip(instruction.opcode.srcs, instruction.srcs, strict=True):
+            if slot.field not in _DESCRIPTOR_FIELDS or not isinstance(source, gcn.Register):
+                continue
+            if source.code not in filled:
+                hint = f"load it, or have the launch fill it, as in .preload s{source.code} memory"
+                raise refusal(
+                    binary, instruction, address, f"uses {source}, which nothing fills", hint
+                )
 
 
 def _too_early(program: gcn.Program, hazard: gcn.Hazard) -> str:

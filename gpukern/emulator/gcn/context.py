@@ -71,5 +71,5 @@ class Context:
             self._traps.add(condition.value)
             self.block.statements.append(ir.Trap((), (condition.value,), message, self.address))
 
-    def refusal(self, instruction: gcn.Instruction, reason: str) -> CompileError:
-        return refusal(self.binary, instruction, self.address, reason)
+    def refusal(self, instruction: gcn.Instruction, reason: str, hint: str = "") -> CompileError:
+        return refusal(self.binary, instruction, self.address, reason, hint)

@@ -189,9 +189,10 @@ def lift_export(context: Context, instruction: Instruction) -> None:
         return
     outputs = {each.slot: each.index for each in binary.bindings if each.table is Table.OUTPUT}
     if not binary.signature.is_pixel_shader or target not in COLOUR_TARGETS:
-        raise context.refusal(instruction, "is emulated only for a pixel shader's colours")
+        raise context.refusal(instruction, pixels.ONLY_COLOURS, pixels.HOW_TO_DECLARE)
     if target not in outputs:
-        raise context.refusal(instruction, "writes a colour target to which nothing is bound")
+        reason = "writes a colour target to which nothing is bound"
+        raise context.refusal(instruction, reason, pixels.HOW_TO_DECLARE)
     values = [next(iter(_words(context, source)), None) for source in instruction.srcs]
     lanes = context.file.exec_lanes
     pixels.export(binary, context.setup, outputs[target], lanes, values, context.address)

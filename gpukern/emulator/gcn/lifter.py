@@ -26,7 +26,7 @@ def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
     routines = {each.opcode.routine for each in program.instructions}
     blends_all = stepwise or "skip" in routines
     blends = range(len(program.instructions)) if blends_all else writes_to_blend(program)
-    known_modes = modes.known_modes(program)
+    known_modes = modes.known_modes(program, binary)
     labels = {label: program.addresses[index] for label, index in program.labels.items()}
     sources = list(_one_by_one(program) if stepwise else program.blocks.values())
     starts = (*(source.start for source in sources), len(program.instructions))
@@ -55,7 +55,10 @@ def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> ir.Function:
 
     end = len(binary.code)
     overrun, finish = ir.Block(end, end, 0), ir.Block(end, end, 0)
-    _fault(Context(binary, setup, registers, overrun), "runs past the end of the code")
+    _fault(
+        Context(binary, setup, registers, overrun),
+        "runs past the end of the code, and meets no s_endpgm",
+    )
     entry = _entry(binary, setup, registers, finish_number=len(blocks) + 2)
     name, wave_size = binary.signature.name, binary.chip.wave_size
     return ir.Function(name, wave_size, [entry, *blocks, overrun, finish], registers[EXEC])

@@ -1,6 +1,6 @@
 """The float mode: rounding, denormals and clamping. Source: CLRX's `GcnState.md`.
 
-A forward dataflow finds the mode at each instruction. Where it is the first one, as it is in all of
+A forward dataflow finds the mode at each instruction. Where it is the usual one, as it is in all of
 our compiler's code, nothing here costs any time.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gpukern.binary import USUAL_FLOAT_MODE, Binary
 from gpukern.emulator import formulas
 from gpukern.emulator.formulas import field, select
 from gpukern.emulator.lanes.builder import Term
@@ -18,13 +19,12 @@ from gpukern.isa.bitfields import Bits, bit
 from gpukern.isa.gcn import Constant, Instruction, Opcode, Program
 from gpukern.isa.gcn.formats import HARDWARE_FIELD, HARDWARE_REGISTERS
 
-FIRST = 0x1C0
-"""Round to nearest, keep the denormals of doubles only, and clamp NaN to zero."""
 _FLOAT_BITS = Bits(0, 8)
 _ROUNDING = {Type.F32: Bits(0, 1), Type.F64: Bits(2, 3)}
 _KEEPS_INPUT = {Type.F32: bit(4), Type.F64: bit(6)}
 _KEEPS_OUTPUT = {Type.F32: bit(5), Type.F64: bit(7)}
 _CLAMPS_NAN = bit(8)
+_USUAL = USUAL_FLOAT_MODE | _CLAMPS_NAN.put(1)
 
 _ROUNDED_WORDS = (
     *("add", "sub", "mul", "legacy_mul", "mad", "fma", "div_fmas"),
@@ -39,18 +39,18 @@ class Mode:
     bits: Term
 
     @property
-    def is_first(self) -> bool:
-        return self.bits.value.number == FIRST
+    def is_usual(self) -> bool:
+        return self.bits.value.number == _USUAL
 
     def seen_by(self, opcode: Opcode) -> Mode:
-        if self.is_first or not any(map(opcode.uses, _FLUSHING_WORDS)):
+        if self.is_usual or not any(map(opcode.uses, _FLUSHING_WORDS)):
             return self
         kept = _KEEPS_INPUT[Type.F32].put(1) | _KEEPS_OUTPUT[Type.F32].put(1)
         return Mode(self.bits & ~kept)
 
     def words(self, type: Type) -> dict[str, Callable[..., Term]]:
         """What takes the place of the formulas' own, for a result of this type."""
-        if self.is_first:
+        if self.is_usual:
             return {}
         rounding = Rounding(field(self.bits, _ROUNDING.get(type, _ROUNDING[Type.F32])))
         return {name: getattr(rounding, name) for name in _ROUNDED_WORDS}
@@ -86,10 +86,14 @@ def named_field(instruction: Instruction) -> tuple[str, Bits]:
     return name, Bits(fields["low"], min(31, fields["low"] + fields["last"]))
 
 
-def known_modes(program: Program) -> list[int | None]:
+def first(binary: Binary) -> int:
+    return binary.float_mode | _CLAMPS_NAN.put(1)
+
+
+def known_modes(program: Program, binary: Binary) -> list[int | None]:
     """Before each instruction. None is a mode that only a launch can tell."""
-    modes: list[int | None] = [FIRST] * len(program.instructions)
-    at_start: dict[int, int | None] = {0: FIRST}
+    modes: list[int | None] = [first(binary)] * len(program.instructions)
+    at_start: dict[int, int | None] = {0: first(binary)}
     pending = [0] if any(_is_setting(each) for each in program.instructions) else []
     while pending:
         block = program.blocks[pending.pop()]

@@ -25,7 +25,7 @@ _ENTRY_WORDS = 4
 
 
 def start(context: Context) -> None:
-    context.file.write(_MODE, context.word(modes.FIRST))
+    context.file.write(_MODE, context.word(modes.first(context.binary)))
     context.file.write(_SKIPPING, context.word(0))
     context.file.write(_CLOCK, context.builder.constant(Type.U64, 0))
     if (number := gds_parameter(context.binary)) is not None:

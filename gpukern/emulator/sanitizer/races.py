@@ -93,7 +93,7 @@ class Races:
         return statement in self._numbers
 
     def _global_histories(self) -> Iterator[tuple[Region, History]]:
-        for regions in _overlapping(list(self._launch.memory.regions.values())):
+        for regions in self._launch.memory.overlapping():
             if any(each.writable and each.name != MESSAGE_BUFFER for each in regions):
                 start, end = regions[0].address, max(each.end for each in regions)
                 accesses = (site.access for site in self._sites)
@@ -240,7 +240,9 @@ class Races:
         if is_one:
             return ", with another value", "give each work-item its own element, or use an atomic"
         if self._statement(stamps[0]).access.space is Space.GLOBAL:
-            hint = "put barrier(CLK_GLOBAL_MEM_FENCE) between them, or use atomics for both"
+            is_c = self._launch.binary.language == "opencl"
+            barrier = "barrier(CLK_GLOBAL_MEM_FENCE)" if is_c else "a barrier"
+            hint = f"put {barrier} between them, or use atomics for both"
             return ", with no barrier between that fences global memory", hint
         return ", with no barrier between", "put a barrier between them, or use atomics for both"
 
@@ -252,13 +254,3 @@ def _within(number: Lanes, low: int, high: int) -> Lanes:
 
 def _cell_for(accesses: Sequence[ir.Access]) -> int:
     return math.gcd(_WIDEST_CELL, *(each.element.size for each in accesses))
-
-
-def _overlapping(regions: list[Region]) -> list[list[Region]]:
-    """Arrays that share bytes share a history."""
-    sets: list[list[Region]] = []
-    for region in sorted(regions, key=lambda each: each.address):
-        if not sets or region.address >= max(each.end for each in sets[-1]):
-            sets.append([])
-        sets[-1].append(region)
-    return sets

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpukern.binary import RESULT_SUFFIX
 from gpukern.diagnostics import Location
 from gpukern.emulator.engines.numpy.batch import Batch
 from gpukern.emulator.engines.numpy.cohort import spread
@@ -56,7 +57,13 @@ class Uses:
         if unset is None:
             return None
         text, hint = f"'{unset.name}', which was never set", "give it a value on every path"
-        role = f"'{unset.name}' is declared here"
+        name = unset.name.removesuffix(RESULT_SUFFIX)
+        if name != unset.name:
+            text, hint = (
+                f"the result of '{name}', which returned none",
+                "return a value on every path",
+            )
+        role = f"'{name}' is declared here"
         return Taint(_ALL, self.number(Source(unset.name, text, hint, unset.location, role)))
 
     def branch(self, instruction: int, lanes: Lanes, taint: Taint) -> None:

@@ -283,7 +283,7 @@ class Accesses:
     def export(self, export: vliw.Export) -> None:
         context = self.context
         if export.kind or not context.binary.signature.is_pixel_shader:
-            raise context.refusal("is emulated only for a pixel shader's colours")
+            raise context.refusal(pixels.ONLY_COLOURS, pixels.HOW_TO_DECLARE)
         for n in range(export.burst if export.swizzle.strip("_") else 0):
             output = context.binding(Table.OUTPUT, export.target + n).index
             values = context.swizzled(export.data + n, export.swizzle)

@@ -49,7 +49,8 @@ def binding_of(binary: Binary, user: vliw.Instruction, table: Table, slot: int) 
     for binding in binary.bindings:
         if binding.table is table and binding.slot == slot:
             return binding
-    raise refusal(binary, user, f"uses the {table.value} {slot}, to which nothing is bound")
+    hint = f"bind it, as in .bind {table.name.lower()} {slot} resource NAME"
+    raise refusal(binary, user, f"uses the {table.value} {slot}, to which nothing is bound", hint)
 
 
 def _unsupported(instruction: vliw.Instruction) -> str | None:

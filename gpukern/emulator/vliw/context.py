@@ -210,8 +210,8 @@ class Context:
             self._required.add(key)
             trap_if_any(~condition & (self[EXEC] != 0), message, self.instruction.address)
 
-    def refusal(self, reason: str) -> CompileError:
-        return checks.refusal(self.binary, self.instruction, reason)
+    def refusal(self, reason: str, hint: str = "") -> CompileError:
+        return checks.refusal(self.binary, self.instruction, reason, hint)
 
 
 def intent_of(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from gpukern.binary import Unset
+from gpukern.binary import RESULT_SUFFIX, Unset
 from gpukern.chips import Chip
 from gpukern.frontends.lowering.emitter import Component, Emitter, Registers, Value, lanes_of
 from gpukern.frontends.lowering.interface import Interface, data_type, shape_of
@@ -138,7 +138,9 @@ class Storage:
             else:
                 code = il.Function(number, [], function.name, function.inlining, function.location)
             self.out.module.functions[number] = code
-            result = tree.Variable(f"{function.name}.result", function.result, function.location)
+            result = tree.Variable(
+                function.name + RESULT_SUFFIX, function.result, function.location
+            )
             self.callees.append(Callee(function, code, result, handles))
             self._by_function[function, handles] = self.callees[-1]
         return self._by_function[function, handles]

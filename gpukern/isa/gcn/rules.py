@@ -113,7 +113,7 @@ def _operand_problem(
 def _register_problem(instruction: Instruction, slot: Slot, register: Register) -> str | None:
     words = operand_words(instruction, slot)
     if register.count != words:
-        return f"its {slot.field} takes {words} registers, not {register}"
+        return f"its {slot.field} takes {words} register{'s' * (words != 1)}, not {register}"
     if not register.exists:
         return f"there is no register {register}"
     if not register.is_vector and register.code % scalar_alignment(words):
