@@ -38,7 +38,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--other-chips",
         metavar="all|one|NAME,...",
-        help="'one' takes a different chip in each test",
+        help="'one' is a sample: a different chip in each test",
     )
 
 
@@ -84,8 +84,7 @@ def _compare_chips(request, monkeypatch):
     if choice and not {"one_engine", "one_chip"}.intersection(request.keywords):
         turn = zlib.crc32(request.node.nodeid.encode()) % len(chips)
         chosen = {"all": chips, "one": [chips[turn]]}.get(choice, choice.split(","))
-        is_sparing = choice == "one" and request.config.getoption("both_engines")
-        monkeypatch.setattr(Kernel, "__call__", call_on(chosen, is_sparing))
+        monkeypatch.setattr(Kernel, "__call__", call_on(chosen, is_sparing=choice == "one"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -60,10 +60,18 @@ def _sparing(launch, kernel):
     return launch if is_on_both else {"engine": "numpy"} | launch
 
 
+def _adds_little(kernel, chip):
+    """A test that names a chip has chosen its own, and one generation has one back end."""
+    is_alike = gk.targets[chip].generation is gk.targets[kernel.target].generation
+    return is_alike or kernel.target != gk.config.target
+
+
 def call_on(chips, is_sparing=False):
     """A stand-in for `Kernel.__call__`. The caller sees what its own chip did."""
 
     def call(kernel, /, *args, **kwargs):
+        if is_sparing and all(_adds_little(kernel, chip) for chip in chips):
+            return _call(kernel, *args, **kwargs)
         given = [
             each.array if isinstance(each, gk.Raw | gk.Image) else each
             for each in (*args, *kwargs.values())
