@@ -6,7 +6,8 @@ With GPUKERN_NO_SKIPS set, as in CI, a missing judge fails instead of skipping. 
 With --short-cuts, it also runs with no short cut, and with each analysis checked against the lanes.
 With --other-chips, each launch is repeated on other chips, which must agree too.
 With --round-trip, the listing of each build must assemble to the same kernel.
-Tests marked `slow`, and the notebooks, run only with --slow or when their file is named.
+Tests marked `slow`, and the notebooks, run only with --slow or when their file is named. So do
+three in four cases of a test marked `sampled`.
 """
 
 import dataclasses
@@ -60,6 +61,12 @@ def pytest_configure(config):
     )
     config.addinivalue_line("markers", "one_chip: its results are documented to depend on the chip")
     config.addinivalue_line("markers", "slow: it takes seconds, so `make test` leaves it to CI")
+    config.addinivalue_line("markers", "sampled: `make test` runs a quarter of its many cases")
+
+
+def _lot(item):
+    """A number that is the same for a test in every run."""
+    return zlib.crc32(item.nodeid.encode())
 
 
 def pytest_collection_modifyitems(config, items):
@@ -67,6 +74,7 @@ def pytest_collection_modifyitems(config, items):
 
     def is_left_out(item):
         is_slow = item.get_closest_marker("slow") or item.path.suffix == ".ipynb"
+        is_slow = is_slow or (item.get_closest_marker("sampled") and _lot(item) % 4)
         return is_slow and not config.getoption("slow") and item.path not in named
 
     config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
@@ -107,8 +115,8 @@ def _compare_chips(request, monkeypatch):
     choice = request.config.getoption("other_chips")
     chips = list(targets)
     if choice and not {"one_engine", "one_chip"}.intersection(request.keywords):
-        turn = zlib.crc32(request.node.nodeid.encode()) % len(chips)
-        chosen = {"all": chips, "one": [chips[turn]]}.get(choice, choice.split(","))
+        one = chips[_lot(request.node) % len(chips)]
+        chosen = {"all": chips, "one": [one]}.get(choice, choice.split(","))
         monkeypatch.setattr(Kernel, "__call__", call_on(chosen, is_sparing=choice == "one"))
 
 

@@ -115,6 +115,7 @@ def test_only_the_merging_form_of_ternary_logic_is_suspect(line, is_suspect):
 
 
 @pytest.mark.parametrize("seed", range(3000, 3018))
+@pytest.mark.sampled
 def test_random_programs_give_what_python_gives(seed):
     program, random = Program(seed), np.random.default_rng(seed)
     inputs = random.integers(0, 1 << 32, (64, REGISTERS), dtype=np.uint32)
@@ -128,6 +129,7 @@ def test_random_programs_give_what_python_gives(seed):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.sampled
 def test_two_threads_give_the_bits_of_numpy_on_the_benchmark_kernels(name):
     gk.config.threads = 2
     ours, theirs = (WORKLOADS[name].case(1 << 15) for _ in range(2))

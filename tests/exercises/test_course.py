@@ -37,6 +37,7 @@ def grade(name, folder=None, old="", new=""):
 
 
 @pytest.mark.parametrize("name", EXERCISES)
+@pytest.mark.sampled
 def test_the_solution_passes(name):
     result = grade(name)
     assert result.passed, result.messages
@@ -99,6 +100,7 @@ def test_every_exercise_is_set_in_a_notebook_and_starts_unsolved():
         ("first_factor", "ret_dyn", "break", "are wrong"),
     ],
 )
+@pytest.mark.sampled
 def test_a_near_miss_fails_and_is_explained(name, old, new, words, tmp_path):
     result = grade(name, tmp_path, old, new)
     assert not result.passed

@@ -123,6 +123,7 @@ def slack(name):
 
 @pytest.mark.parametrize("name", ["float", "double"])
 @pytest.mark.parametrize("expression", BOUNDS)
+@pytest.mark.sampled
 def test_the_error_is_within_the_specifications_bound(expression, name):
     error, where = worst_error(expression, name)
     assert error <= BOUNDS[expression][1] + slack(name), where

@@ -7,6 +7,7 @@ from tests.fuzz import differential, mutants
 
 
 @pytest.mark.one_chip
+@pytest.mark.slow
 def test_random_programs_give_pocls_results():
     assert differential.mismatches(range(18)) == []
 

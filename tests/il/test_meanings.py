@@ -331,6 +331,7 @@ def literals(rows):
         for name in CASES
     ],
 )
+@pytest.mark.sampled
 def test_an_instruction_means_what_the_specification_says(mnemonic):
     global RANDOM
     RANDOM = np.random.default_rng(list(mnemonic.encode()))

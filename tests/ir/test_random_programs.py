@@ -21,6 +21,7 @@ def case(seed, has_lds=True):
 
 
 @pytest.mark.parametrize("seed", range(120))
+@pytest.mark.sampled
 def test_machine_code_gives_what_python_gives(seed):
     target = list(gk.targets)[seed % len(gk.targets)]
     program, inputs, uniforms, expected = case(seed, has_lds=not target.startswith("rv7"))

@@ -84,6 +84,7 @@ CHOICES = {
 
 @pytest.mark.parametrize("choice", CHOICES)
 @pytest.mark.parametrize("space", ["local", "private", "argument"])
+@pytest.mark.sampled
 def test_a_pointer_stays_in_the_array_that_was_chosen(space, choice, target):
     more = ", local int* A, local int* B" * (space == "argument")
     own = "" if more else f"{space} int A[4], B[4];"

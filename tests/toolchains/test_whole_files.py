@@ -91,6 +91,7 @@ def test_the_standard_library_works_beside_our_headers():
         ("cuda::atomic_ref<int> counter(*x);", "libcu++"),
     ],
 )
+@pytest.mark.sampled
 def test_what_is_refused_is_named_and_stops_only_the_kernels_that_use_it(use, name):
     headers = "#include <cub/cub.cuh>\n#include <cooperative_groups.h>\n"
     helper = f"__device__ void helper(int* x) {{\n{use}\n}}\n"

@@ -30,6 +30,7 @@ OCLGRINDS_WORDS = {
 
 @pytest.mark.parametrize("target", FAMILIES)
 @pytest.mark.parametrize("name", BUGS)
+@pytest.mark.sampled
 def test_a_bug_is_found_with_its_kind_and_its_lines(name, target):
     assert BUGS[name].named_lines(target) == BUGS[name].marks != {}
 
@@ -59,6 +60,7 @@ def kinds_in_clangs_build(sample, chip, folder, level):
         ("barrier_for_some_lanes", "-O3"),
     ],
 )
+@pytest.mark.sampled
 def test_clangs_build_has_just_the_findings_of_its_source(name, level, chip, tmp_path):
     sample = (BUGS | CORRECT)[name]
     assert kinds_in_clangs_build(sample, chip, tmp_path, level) == set(sample.marks.values())
@@ -78,6 +80,7 @@ def test_bytes_that_r700_merges_into_words_count_as_set():
     ("name", "target"),
     [each for each in product(WORKLOADS, FAMILIES) if each != ("sha256", "cypress")],  # It is slow.
 )
+@pytest.mark.sampled
 def test_a_benchmark_kernel_has_no_finding_and_the_same_results(name, target):
     workload = WORKLOADS[name]
     kernel = gk.compile(workload.source, target)[name]

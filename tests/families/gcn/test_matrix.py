@@ -143,6 +143,7 @@ ALSO_NATIVE = re.compile("4x4x|smfmac_.*16x16x..?_(f16|i8)|wmma_(f16|i32.*4$)")
     [(*each, "numpy") for each in matrix_rows()]
     + [(*each, "native") for each in matrix_rows() if ALSO_NATIVE.search(each[2])],
 )
+@pytest.mark.sampled
 def test_a_matrix_instruction_gives_numpys_product(chip, wave_size, row, engine):
     case = Case(Machine(chip, wave_size), row)
     case.machine.engine = engine

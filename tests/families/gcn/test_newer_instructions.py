@@ -217,6 +217,7 @@ def batches():
 
 
 @pytest.mark.parametrize(("chip", "opcodes"), list(batches()))
+@pytest.mark.sampled
 def test_each_row_computes_what_its_model_does(chip, opcodes):
     assert "\n".join(mistakes(Machine(chip), opcodes)) == ""
 

@@ -222,6 +222,7 @@ def assert_agree(listing, code, chip):
 
 @pytest.mark.parametrize("chip", ["cypress", "cayman"])
 @pytest.mark.parametrize("name", [*OWN_KERNELS, *(path.stem for path in BENCHMARKS)])
+@pytest.mark.sampled
 def test_a_kernel_decodes_to_llvms_listing(name, chip):
     source = OWN_KERNELS.get(name) or BENCHMARKS[0].with_stem(name).read_text()
     assert_agree(*llvm.r600_from_opencl(source, chip), chip)

@@ -23,6 +23,7 @@ def build(body, target, parameters="__global uint* p, uint n", options=""):
 
 @pytest.mark.parametrize("target", gk.targets)
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "sha256"])
+@pytest.mark.sampled
 def test_the_benchmark_kernels_give_the_same_bits_on_every_chip(name, target):
     workload = WORKLOADS[name]
     if target.startswith("rv") and "__local" in workload.source:

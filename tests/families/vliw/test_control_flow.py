@@ -109,6 +109,7 @@ def with_separate_pushes(items):
 
 
 @pytest.mark.parametrize("seed", range(90))
+@pytest.mark.sampled
 def test_random_branches_loops_and_calls_do_what_each_work_item_would_alone(seed):
     chip = ("rv770", "cypress", "cayman")[seed % 3]
     generator = Generator(seed, chip)

@@ -34,6 +34,7 @@ def constant_buffer(case, memory):
 
 @pytest.mark.parametrize("chip", ["cypress", "cayman"])
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.sampled
 def test_llvms_code_gives_the_results_of_ours_for_gcn(name, chip):
     workload = WORKLOADS[name]
     expected, case = workload.case(SMALLEST), workload.case(SMALLEST)
