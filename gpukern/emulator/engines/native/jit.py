@@ -17,7 +17,12 @@ from gpukern.emulator.engines.native import llvm_bugs
 from gpukern.emulator.engines.native.plan import Processor
 from gpukern.host import cache as disk
 
-_PASSES = ("sroa", "instruction_combine", "simplify_cfg")
+_PASSES = {
+    "sroa": "sroa",
+    "instruction_combine": "instruction_combining",
+    "simplify_cfg": "cfg_simplification",
+}
+"""Each pass's name in LLVM's new pass manager, and in the old one, which llvmlite 0.44 needs."""
 _OPTIMISATION = 2
 _CODE_MODEL = {"reloc": "pic", "codemodel": "small", "jit": True}
 _POLL_SECONDS = 0.05
@@ -53,6 +58,8 @@ class Host:
     def __init__(self) -> None:
         self.llvm: Any = import_module("llvmlite.binding")
         llvm = self.llvm
+        self._is_llvm_15 = llvm.llvm_version_info[0] == 15
+        """Whether this is llvmlite 0.44, which Colab pins."""
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         llvm.initialize_native_asmparser()
@@ -75,19 +82,32 @@ class Host:
         return code
 
     def _object_code(self, text: str, machine: Any) -> bytes:
-        llvm = self.llvm
         # A context of its own takes its types and constants with it.
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        with self._new_context() as context, self.llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
-            passes = llvm.create_new_module_pass_manager()
+            self._optimise(module, machine)
+            return bytes(machine.emit_object(module))
+
+    def _new_context(self) -> Any:
+        if self._is_llvm_15:  # It has opaque pointers only on request, and Numba needs typed ones.
+            return self.llvm.ContextRef(self.llvm.ffi.lib.LLVMPY_ContextCreate(True))
+        return self.llvm.create_context()
+
+    def _optimise(self, module: Any, machine: Any) -> None:
+        llvm = self.llvm
+        if self._is_llvm_15:
+            with llvm.create_module_pass_manager() as passes:
+                machine.add_analysis_passes(passes)
+                for name in _PASSES.values():
+                    getattr(passes, f"add_{name}_pass")()
+                passes.run(module)
+            return
+        builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+        with builder, llvm.create_new_module_pass_manager() as passes:
             for name in _PASSES:
                 getattr(passes, f"add_{name}_pass")()
-            builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
             passes.run(module, builder)
-            passes.close()
-            builder.close()
-            return bytes(machine.emit_object(module))
 
     def link(self, code: bytes, entry: str) -> Routine:
         builder = self.llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
