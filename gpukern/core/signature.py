@@ -15,6 +15,9 @@ MESSAGE_BUFFER = "(messages)"
 VARIABLES = "(variables)"
 """Among a program's structs, the one that has a field for each of its global variables."""
 
+MAX_DIMENSIONS = 6
+"""Of a Python kernel's array."""
+
 C_CONVERSION = (
     r"%(?P<flags>[-+ #0]*)(?P<width>\d{0,3})(?:\.(?P<precision>\d{0,3}))?"
     r"(?P<letter>[diouxXfFeEgGaAcsp])"
@@ -171,7 +174,7 @@ class Placeholder:
     @classmethod
     def checked(cls, dtype: str, lanes: int, format: str) -> Placeholder:
         """For one that is read from text. Raises `ValueError`."""
-        is_number = re.fullmatch(r"bool|u?int(8|16|32|64)|float(32|64)", dtype)
+        is_number = re.fullmatch(r"bool|u?int(8|16|32|64)|float(16|32|64)", dtype)
         if not is_number or lanes not in range(1, 17):
             raise ValueError(dtype)
         if not re.fullmatch(C_CONVERSION, format):

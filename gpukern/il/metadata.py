@@ -16,7 +16,15 @@ from gpukern.core.binary import Space, Variable
 from gpukern.core.diagnostics import CompileError, Location, SourceFile
 from gpukern.core.guards import Rule
 from gpukern.core.images import IMAGE_AXES, Sampler
-from gpukern.core.signature import DataType, Field, Kind, Message, Parameter, Signature
+from gpukern.core.signature import (
+    MAX_DIMENSIONS,
+    DataType,
+    Field,
+    Kind,
+    Message,
+    Parameter,
+    Signature,
+)
 from gpukern.il.model import Module
 
 _TYPE_CODES = {
@@ -29,6 +37,7 @@ _TYPE_CODES = {
     "uint": "u32",
     "ulong": "u64",
     "half": "half",
+    "bfloat": "bfloat",
     "float": "float",
     "double": "double",
     "void": "opaque",
@@ -200,7 +209,7 @@ class _Reader:
 
     def shape(self, number: str, dimensions: str) -> None:
         parameter = self.parameters[int(number)]
-        if parameter.kind is not Kind.GLOBAL or _number(dimensions, 1) > 3:
+        if parameter.kind is not Kind.GLOBAL or _number(dimensions, 1) > MAX_DIMENSIONS:
             raise ValueError(dimensions)
         self.parameters[int(number)] = replace(parameter, dimensions=int(dimensions))
 

@@ -38,6 +38,7 @@ from gpukern.core.diagnostics import SourceFile, did_you_mean
 from gpukern.core.guards import Rule
 from gpukern.core.images import IMAGE_AXES, Sampler
 from gpukern.core.signature import (
+    MAX_DIMENSIONS,
     SCALAR_SIZES,
     DataType,
     Field,
@@ -56,7 +57,7 @@ _WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER, Kind.OUTPUT)
 _FLAGS = {"const": "const", "restrict": "restrict", "normalized": "normalized", "image": "is_image"}
 _MARKS = ("plain", "pixel_shader", "any_groups")
 _NUMBERS = ("dimensions", "own_bytes", "alignment")
-_MOST = {"dimensions": 3, "slot": 127}
+_MOST = {"dimensions": MAX_DIMENSIONS, "slot": 127}
 _TABLES = {table.name.lower(): table for table in Table}
 _PRELOADS = {what.value: what for what in Preload}
 _INDICES = {Preload.GROUP_ID: 2, Preload.ARGUMENT_WORD: 1023}

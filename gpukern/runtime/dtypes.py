@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gpukern.core.bfloat import bfloat16
 from gpukern.core.signature import DataType
 
 _SCALARS = {
@@ -32,10 +33,7 @@ _LANES = {name: n for n, name in enumerate("xyzw")} | {f"s{n:x}": n for n in ran
 def dtype_of(type_: DataType) -> np.dtype[Any]:
     """The type's dtype. For a vector, that of one of its numbers."""
     if type_.name == "bfloat" and not type_.fields:
-        from ml_dtypes import bfloat16  # Few kernels need it.
-
-        dtype: np.dtype[Any] = np.dtype(bfloat16)
-        return dtype
+        return bfloat16()
     if not type_.fields:
         return np.dtype(_SCALARS.get(type_.name, f"V{type_.size}"))
     formats = []

@@ -92,7 +92,7 @@ class Mailbox:
 
     def _show(self, placeholder: Placeholder, data: bytes, memory: AddressSpace) -> str:
         dtype = np.dtype(placeholder.dtype)
-        lanes = np.frombuffer(data, dtype if dtype.itemsize >= _WORD else np.int32).astype(dtype)
+        lanes = np.frombuffer(data, dtype)[:: max(1, _WORD // dtype.itemsize)]
         if style := _C_STYLE.fullmatch(placeholder.format):
             if style["letter"] == "s":
                 return placeholder.format % string_at(int(lanes[0]), self._binary, memory)

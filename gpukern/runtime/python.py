@@ -252,7 +252,7 @@ def _advice(value: object) -> str:
     if isinstance(value, Raw):
         return "annotate the parameter, as in gk.Array[gk.u32], so that the bytes have a type"
     if isinstance(value, np.ndarray):
-        return "an array has up to three dimensions, and holds bools, integers, float32 or float64"
+        return "an array has up to six dimensions, and holds bools, integers or floats"
     if isinstance(value, list):
         return "make an array of it with np.array(..., np.float32)"
     return "pass arrays, numbers, images and samplers; annotate anything else with gk.Const"

@@ -12,8 +12,9 @@ import numpy as np
 from gpukern.core import guards
 from gpukern.core.diagnostics import CompileError
 from gpukern.core.guards import Formula, Node, Operand
+from gpukern.core.signature import MAX_DIMENSIONS
 from gpukern.core.words import counted
-from gpukern.frontends.dsl import forms, language, numbers, overflow
+from gpukern.frontends.dsl import language, numbers, overflow
 from gpukern.frontends.dsl.captures import fingerprint
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
@@ -52,7 +53,7 @@ def _table(cx: Context, data: np.ndarray | tuple[object, ...]) -> View:
     """A captured array or tuple, in constant memory."""
     array = cx.fold(np.array, data, dtype=object if isinstance(data, tuple) else None).value
     assert isinstance(array, np.ndarray)
-    if not 0 < array.size <= MAX_TABLE or not 1 <= array.ndim <= forms.MAX_DIMENSIONS:
+    if not 0 < array.size <= MAX_TABLE or not 1 <= array.ndim <= MAX_DIMENSIONS:
         message = f"a table of shape {array.shape} cannot be compiled into the kernel"
         raise cx.error(message, f"the limit is {MAX_TABLE:,} numbers; pass it as an argument")
     cells = [Known(each) for each in array.flat]
@@ -90,8 +91,8 @@ def _new_array(space: AddressSpace, cx: Context, shape: Value, dtype: Value) -> 
         hint = "use a number, a captured constant or a gk.Const parameter"
         raise cx.error("an array's shape must be known when compiling", hint)
     extents = [length or 0 for length in lengths]
-    if not 1 <= len(extents) <= forms.MAX_DIMENSIONS or min(extents) < 1:
-        hint = "it has one to three positive lengths"
+    if not 1 <= len(extents) <= MAX_DIMENSIONS or min(extents) < 1:
+        hint = "it has one to six positive lengths"
         raise cx.error(f"an array cannot have the shape {tuple(extents)}", hint)
     result = _declare(cx, space, extents, numbers.type_of(cx, dtype))
     cx.unit.arrays += result.address.arrays

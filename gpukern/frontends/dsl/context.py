@@ -25,7 +25,7 @@ from gpukern.frontends.dsl.values import (
 )
 from gpukern.frontends.library import library_for
 from gpukern.frontends.typed import build, tree
-from gpukern.frontends.typed.types import VOID, Number, Type
+from gpukern.frontends.typed.types import BFLOAT, FLOAT, HALF, VOID, Number, Type
 
 MAX_STEPS = 400_000
 """Expressions and statements in one kernel, with its loops unrolled."""
@@ -100,8 +100,16 @@ class Unit:
     steps: int = 0
 
 
+def _as_float(value: tree.Expression, *narrow: Number) -> tree.Expression:
+    """The value in floats, if its lanes have one of these types."""
+    is_narrow = isinstance(value.type, Number) and value.type.element in narrow
+    return build.convert(value, FLOAT.with_lanes(value.type.lanes)) if is_narrow else value
+
+
 def guard_of(rule: Rule, operands: Sequence[Live], at: Location) -> tree.Guard:
-    return tree.Guard(VOID, at, rule, tuple(each.expression for each in operands))
+    return tree.Guard(
+        VOID, at, rule, tuple(_as_float(each.expression, HALF, BFLOAT) for each in operands)
+    )
 
 
 class Context:
@@ -194,10 +202,12 @@ class Context:
         return Known(self.unit.captures.read(owner, name, lambda: value, self.at))
 
     def library(self, name: str, *arguments: tree.Expression) -> tree.Expression:
-        """A call to one of OpenCL C's functions."""
-        call = library_for(self.unit.pointer_bits).call(name, arguments, self.at, self.unit.options)
+        """A call to one of OpenCL C's functions. A bfloat16 goes through floats."""
+        given = [_as_float(each, BFLOAT) for each in arguments]
+        call = library_for(self.unit.pointer_bits).call(name, given, self.at, self.unit.options)
         assert call is not None, name
-        return call
+        is_widened = given[0] is not arguments[0] and call.type.is_float
+        return build.convert(call, arguments[0].type) if is_widened else call
 
     def fold(self, function: Callable[..., object], *arguments: Any, **named: Any) -> Known:
         """Let Python work out what depends on constants alone."""

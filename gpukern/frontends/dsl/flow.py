@@ -79,6 +79,10 @@ def _join_numbers(cx: Context, values: Sequence[Value]) -> Live:
     lifted = [numbers.lift(cx, value) for value in values]
     strong = list(dict.fromkeys(each.number for each in lifted if not each.is_weak))
     type = strong[0] if strong else numbers.common(cx, lifted).type
+    if len(strong) == 1 and any(numbers.outgrows(each, type) for each in lifted):
+        # A Python float holds any 16-bit float exactly, and takes its type again when they meet.
+        as_python = Live(cx.variable(cx.unit.float), is_weak=True)
+        return _join_numbers(cx, [each if each.is_weak else as_python for each in lifted])
     is_literal = all(each.literals for each in lifted)
     if len(strong) > 1 or not all(_can_become(each, type, is_literal) for each in lifted):
         raise Mismatch(values, _conversion_hint(lifted, strong))

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gpukern.core import images
+from gpukern.core.bfloat import bfloat16
 from gpukern.core.diagnostics import CompileError, Location
+from gpukern.core.signature import MAX_DIMENSIONS
 from gpukern.frontends.dsl import language
 from gpukern.frontends.dsl.captures import fingerprint, frozen
 from gpukern.frontends.typed.types import (
+    BFLOAT,
     BOOL,
     FLOAT,
-    HALF,
     INT,
     LONG,
     NUMBERS,
@@ -26,15 +28,10 @@ from gpukern.frontends.typed.types import (
     Type,
 )
 
-MAX_DIMENSIONS = 3
-_SCALARS = {
-    np.dtype(type.dtype): type
-    for type in (BOOL, *NUMBERS.values())
-    if type.lanes == 1 and type is not HALF
-}
+_SCALARS = {type.dtype: type for type in (BOOL, BFLOAT, *NUMBERS.values()) if type.lanes == 1}
 TYPE_HINT = (
-    "the types are gk.i8 to gk.u64, gk.f32, gk.f64, bool, and vectors of 2, 3, 4, 8 or 16 lanes, "
-    "such as gk.Vector[gk.f32, 4]"
+    "the types are gk.i8 to gk.u64, gk.f16 to gk.f64, gk.bf16, bool, and vectors of 2, 3, 4, 8 or "
+    "16 lanes, such as gk.Vector[gk.f32, 4]"
 )
 
 
@@ -80,7 +77,9 @@ _NAMED: tuple[tuple[object, Single], ...] = (
 def is_type(spelling: object) -> bool:
     """Whether `spelling` is meant as a type of number, even one that no kernel has."""
     is_scalar = isinstance(spelling, type) and issubclass(spelling, np.generic)
-    return is_scalar or isinstance(spelling, language.Vector | np.dtype)
+    return (
+        is_scalar or spelling is language.bf16 or isinstance(spelling, language.Vector | np.dtype)
+    )
 
 
 def number_type(spelling: object) -> Number | None:
@@ -90,12 +89,16 @@ def number_type(spelling: object) -> Number | None:
         if element and element.lanes == 1 and isinstance(lanes, int) and lanes in VECTOR_WIDTHS:
             return element.with_lanes(lanes)
         return None
+    if spelling is language.bf16:
+        return number_type(bfloat16())
     if isinstance(spelling, np.dtype):
-        return _SCALARS.get(spelling)
-    if not isinstance(spelling, type):
+        return _SCALARS.get(spelling.name) if spelling.isnative else None
+    if not (isinstance(spelling, type) and (is_type(spelling) or spelling is bool)):
         return None
-    known = (each for dtype, each in _SCALARS.items() if issubclass(spelling, dtype.type))
-    return BOOL if spelling is bool else next(known, None)
+    try:
+        return number_type(np.dtype(spelling))
+    except TypeError:  # An abstract type, such as np.floating.
+        return None
 
 
 def integer_type(value: int) -> Number | None:
@@ -111,7 +114,7 @@ def annotated(annotation: object, at: Location) -> Single | ArrayOf | None:
     if isinstance(annotation, language.Array):
         dimensions = annotation.dimensions
         if not isinstance(dimensions, int) or not 1 <= dimensions <= MAX_DIMENSIONS:
-            hint = "give their number, from 1 to 3, as in gk.Array[gk.f32, 2]"
+            hint = "give their number, from 1 to 6, as in gk.Array[gk.f32, 2]"
             raise CompileError(f"an array cannot have {dimensions!r} dimensions", at, hint)
         return ArrayOf(_required_type(annotation.element, at), dimensions)
     return Single(_required_type(annotation, at)) if is_type(annotation) else None

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from gpukern.core.bfloat import bfloat16
 from gpukern.core.diagnostics import Error
 from gpukern.core.images import Image, Sampler
 from gpukern.frontends.dsl import plain_calls, source
@@ -29,7 +30,7 @@ def _only_in_a_kernel(name: str) -> Error:
 
 def _converted(cls: type[Any], value: Any = 0) -> Any:
     dtype = np.dtype(cls)
-    if isinstance(value, int) and dtype.kind != "f":
+    if isinstance(value, int) and dtype.kind in "iu":
         value = np.uint64(value % (1 << 64))
     return np.asarray(value).astype(dtype)[()]
 
@@ -89,6 +90,24 @@ class u32(np.uint32):
 
 class u64(np.uint64):
     """An unsigned integer of 64 bits, in two registers. `gk.u64(x)` converts."""
+
+    __new__ = _convert
+
+
+class f16(np.float16):
+    """A float of 16 bits, NumPy's `float16`. `gk.f16(x)` converts."""
+
+    __new__ = _convert
+
+
+class _ImportsItsDtype(type):
+    @property
+    def dtype(cls) -> np.dtype[Any]:
+        return bfloat16()
+
+
+class bf16(metaclass=_ImportsItsDtype):
+    """The `bfloat16` of `ml_dtypes`: an f32's range in 16 bits. `gk.bf16(x)` converts."""
 
     __new__ = _convert
 

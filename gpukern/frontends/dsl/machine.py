@@ -5,7 +5,7 @@ from __future__ import annotations
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.typed import build, folding
 from gpukern.frontends.typed.tree import Expression
-from gpukern.frontends.typed.types import as_number
+from gpukern.frontends.typed.types import BFLOAT, FLOAT, HALF, as_number
 
 _LONGEST_PRODUCT = 4
 """A higher power of a float is left to `pow`, which rounds less."""
@@ -14,6 +14,9 @@ _LONGEST_PRODUCT = 4
 def binary(cx: Context, symbol: str, a: Expression, b: Expression) -> Expression:
     if symbol in ("//", "%") and as_number(a.type).is_integer:
         return divide(cx, symbol, a, b, natural=False)
+    if symbol in ("//", "%", "**") and as_number(a.type).element in (HALF, BFLOAT):
+        floats = (build.convert(each, FLOAT.with_lanes(a.type.lanes)) for each in (a, b))
+        return build.convert(binary(cx, symbol, *floats), a.type)
     return _OPERATIONS.get(symbol, _plain)(cx, symbol, a, b)
 
 

@@ -24,9 +24,9 @@ from gpukern.frontends.dsl import (
 )
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import Known, Live, Value, describe, tuple_of
+from gpukern.frontends.dsl.values import Known, Live, Value, tuple_of
 from gpukern.frontends.typed import build, folding
-from gpukern.frontends.typed.types import DOUBLE, FLOAT, INT
+from gpukern.frontends.typed.types import BFLOAT, DOUBLE, HALF, INT
 
 _pure = partial(compiles, folds=True)
 _numpys = partial(compiles, folds=True, boxes=True)
@@ -41,18 +41,18 @@ _TESTS = "isnan isinf isfinite signbit"
 
 
 def _in_floats(name: str, is_numpy: bool, cx: Context, *values: Value) -> Live:
-    """A float keeps its type. For an integer, `math` gives a Python float, and NumPy its own."""
+    """An f32 or an f64 keeps its type. Otherwise `math` gives a Python float, and NumPy its own."""
     type, is_weak = numbers.common(cx, values)
-    if not type.is_float:
-        is_weak |= not is_numpy and type.lanes == 1
-        if is_numpy and not is_weak and type.bits <= 8:
-            message = f"NumPy's {name} of {describe(values[0])} is a float16, which a kernel lacks"
-            raise cx.error(message, "write gk.f32(...) first")
-        element = cx.unit.float if is_weak else FLOAT if type.bits < 32 else DOUBLE
+    if not is_numpy and type.lanes == 1 and (type.is_integer or numbers.is_short_float(type)):
+        type, is_weak = cx.unit.float, True
+    elif type.is_integer:
+        element = cx.unit.float if is_weak else numbers.promoted(type.element, HALF)
         type = element.with_lanes(type.lanes)
+    if name == "nextafter" and type.element is BFLOAT:
+        raise cx.error("np.nextafter cannot take a bf16", "step its bits, with gk.bitcast")
+    is_weak &= not is_numpy
     arguments = [cx.held(Live(numbers.cast(cx, each, type))) for each in values]
     result = Live(cx.library(name, *(each.expression for each in arguments)), is_weak)
-    is_numpy |= name == "rsqrt" and not is_weak
     return result if is_numpy else domains.checked(cx, name, arguments, result)
 
 
@@ -76,13 +76,18 @@ for _names, _handler in ((_OF_ONE, _of_one), (_OF_TWO, _of_two), (_TESTS, _test)
                 _pure(getattr(_module, _name))(partial(_handler, _name, _module is np))
 
 _pure(math.gamma)(partial(_of_one, "tgamma", False))
-_pure(language.rsqrt)(partial(_of_one, "rsqrt", False))
 _pure(np.log)(partial(_of_one, "log", True))
 _pure(np.rint)(partial(_of_one, "rint", True))
 _pure(np.rad2deg)(partial(_of_one, "degrees", True))
 _pure(np.deg2rad)(partial(_of_one, "radians", True))
 for _name in ("pow", "fmod", "remainder"):
     _pure(getattr(math, _name))(partial(_of_two, _name, False))
+
+
+@_pure(language.rsqrt)
+def _rsqrt(cx: Context, x: Value, /) -> Value:
+    number = numbers.lift(cx, x)
+    return _in_floats("rsqrt", number.number.is_float and not number.is_weak, cx, x)
 
 
 @_pure(math.log)
@@ -97,7 +102,9 @@ def _log(cx: Context, x: Value, base: Value | None = None, /) -> Value:
 
 
 def _ldexp(is_numpy: bool, cx: Context, x: Value, exponent: Value, /) -> Value:
-    number = numbers.lift(cx, cx.hold(x if numbers.lift(cx, x).number.is_float else _float(cx, x)))
+    type = numbers.lift(cx, x).number
+    keeps_type = type.is_float and (is_numpy or not numbers.is_short_float(type))
+    number = numbers.lift(cx, cx.hold(x if keeps_type else _float(cx, x)))
     count = cx.once(numbers.fitted(cx, numbers.integer(cx, exponent, "an exponent"), INT))
     result = Live(cx.library("ldexp", number.expression, count), number.is_weak)
     return result if is_numpy else domains.checked(cx, "ldexp", (number, Live(count)), result)
@@ -245,7 +252,7 @@ def _abs(cx: Context, x: Value, /) -> Value:
 @_numpys(np.sign)
 def _sign(cx: Context, x: Value, /) -> Value:
     x, zero = cx.hold(x), Known(0)
-    if numbers.lift(cx, x).number.element in (FLOAT, DOUBLE):
+    if numbers.lift(cx, x).number.is_float:
         rest = operators.select(cx, operators.compare(cx, "<", x, zero), Known(-1), _abs(cx, x))
         return operators.select(cx, operators.compare(cx, ">", x, zero), Known(1), rest)
     lowest = Known(-1 if numbers.lift(cx, x).number.is_signed else 0)

@@ -10,7 +10,7 @@ from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import NONE, Known, Live, Text, Tuple, Value, describe, is_number
 from gpukern.frontends.typed import build, tree
-from gpukern.frontends.typed.types import INT
+from gpukern.frontends.typed.types import BFLOAT, FLOAT, INT
 
 _PLAIN, _SPACE, _NEWLINE = Known(""), Known(" "), Known("\n")
 
@@ -36,7 +36,11 @@ def shown(cx: Context, value: Value, spec: Value = _PLAIN, as_repr: bool = False
         message = f"the format '{spec.value}' cannot show {describe(value)}"
         hint = "use one such as '5d' for an integer, or '8.3f' for a float"
         raise cx.error(message, hint) from None
-    return Text((numbers.exact(cx, value),), (str(spec.value),))
+    number = numbers.exact(cx, value)
+    if number.number.element is BFLOAT:  # The host need not have `ml_dtypes`.
+        floats = numbers.cast(cx, number, FLOAT.with_lanes(number.type.lanes))
+        return Text((Live(floats),), (str(spec.value or "g"),))
+    return Text((number,), (str(spec.value),))
 
 
 def _separated(texts: Sequence[Value], separator: Value) -> list[Value]:

@@ -25,9 +25,20 @@ from gpukern.frontends.dsl.values import (
     python_number,
     type_name,
 )
-from gpukern.frontends.typed import build, tree
+from gpukern.frontends.typed import build, folding, tree
 from gpukern.frontends.typed.tree import Expression
-from gpukern.frontends.typed.types import BOOL, DOUBLE, INT, LONG, ULONG, Number, as_number
+from gpukern.frontends.typed.types import (
+    BFLOAT,
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    HALF,
+    INT,
+    LONG,
+    ULONG,
+    Number,
+    as_number,
+)
 
 
 class Common(NamedTuple):
@@ -107,6 +118,9 @@ def common(cx: Context, values: Sequence[Value]) -> Common:
 
 
 def promoted(*types: Number) -> Number:
+    if BFLOAT in types:  # It holds the integers that a half does, but no half.
+        others = promoted(HALF, *(each for each in types if each is not BFLOAT))
+        return others if others is not HALF else FLOAT if HALF in types else BFLOAT
     result = forms.number_type(np.result_type(*(type.dtype for type in types)))
     assert result is not None
     return result
@@ -138,7 +152,7 @@ def cast(cx: Context, value: Value, type: Number) -> Expression:
 
 def _float_fits(source: Number, target: Number) -> Rule:
     """The conversion cuts the fraction off, so all above `minimum - 1` fits."""
-    below = float(np.dtype(source.dtype).type(target.minimum - 1))
+    below = float((np.float64 if source is DOUBLE else np.float32)(target.minimum - 1))
     lower = f"{below} {'<=' if below == target.minimum else '<'} x0"
     message = f"converts {{0}} to an integer, but {type_name(target)} cannot hold it"
     hint = "limit it first, as with min and max" + ", or write gk.i64(...)" * (target.bits < 64)
@@ -200,6 +214,16 @@ def _cure(type: Number, value: str = "...") -> str:
 
 def fits(constant: int | float, type: Number) -> bool:
     return type.is_float or type.minimum <= constant <= type.maximum
+
+
+def is_short_float(type: Number) -> bool:
+    return type.element in (HALF, BFLOAT)
+
+
+def outgrows(number: Live, type: Number) -> bool:
+    """Whether this Python number would lose digits or range as a 16-bit float."""
+    is_exact = number.literals and all(n != n or folding.fit(n, type) == n for n in number.literals)
+    return number.is_weak and is_short_float(type) and type.lanes == 1 and not is_exact
 
 
 def integer(cx: Context, value: Value, what: str) -> Live:

@@ -275,8 +275,10 @@ def _either(cx: Context, condition: Value, if_true: Value, if_false: Value) -> L
 
 
 def _widened(cx: Context, a: Value, b: Value) -> Sequence[Value]:
-    """A Python int that `min` or `max` picks keeps its value, even beside a narrower type."""
+    """A Python number that `min` or `max` picks keeps its value, even beside a narrower type."""
     type, is_weak = numbers.common(cx, (a, b))
+    if any(numbers.outgrows(numbers.lift(cx, each), type) for each in (a, b)):
+        return [Live(numbers.cast(cx, each, cx.unit.float), is_weak=True) for each in (a, b)]
     if is_weak or not all(numbers.lift(cx, each).number.is_integer for each in (a, b)):
         return a, b
     exact = numbers.promoted(_exact_type(cx, a, b), _exact_type(cx, b, a)).with_lanes(type.lanes)

@@ -38,6 +38,8 @@ def _kind(type_: object) -> str:
     """One of `_KINDS` for a scalar type, and otherwise empty."""
     if not isinstance(type_, type) or type_ is np.timedelta64:
         return ""
+    if type_.__name__ in ("bf16", "bfloat16"):
+        return "f"
     families = ((bool, np.bool_), (int, np.integer), (float, np.floating))
     pairs = zip(_KINDS, families, strict=True)
     return next((kind for kind, family in pairs if issubclass(type_, family)), "")

@@ -270,16 +270,18 @@ def outline(value: Value) -> Hashable:
     return value.tag, *map(outline, value.parts)
 
 
+_LETTERS = {Family.SIGNED: "i", Family.UNSIGNED: "u", Family.FLOAT: "f", Family.BFLOAT: "bf"}
+
+
 def type_name(type: Number) -> str:
-    letter = "f" if type.is_float else "i" if type.is_signed else "u"
-    scalar = "bool" if type.family is Family.BOOL else f"{letter}{type.bits}"
+    scalar = "bool" if type.family is Family.BOOL else f"{_LETTERS[type.family]}{type.bits}"
     return scalar if type.lanes == 1 else f"Vector[{scalar}, {type.lanes}]"
 
 
 def describe(value: Value) -> str:
     """With an article, for a message."""
     name = _noun(value)
-    is_vowel = name[0] in "aeio" or name[:2] in ("f3", "f6")
+    is_vowel = name[0] in "aeio" or name[:2] in ("f1", "f3", "f6")
     return name if name == "None" else f"{'an' if is_vowel else 'a'} {name}"
 
 

@@ -12,11 +12,12 @@ from typing import NamedTuple
 from gpukern.frontends.lowering import halves
 from gpukern.frontends.lowering.emitter import WORD_MASK, Emitter, Negated, Value, interleave
 from gpukern.frontends.typed import folding
-from gpukern.frontends.typed.types import DOUBLE, FLOAT, HALF, Number
+from gpukern.frontends.typed.types import BFLOAT, DOUBLE, FLOAT, HALF, Number
 
 IEEE = {"ieee": ""}
 DIVIDE = {"zeroop": "infinity"}
 _SIGN_BIT = 0x8000_0000
+_BFLOAT_NAN = 0x7FC0
 
 
 class _Opcodes(NamedTuple):
@@ -59,7 +60,7 @@ _MAY_OVERFLOW = frozenset(("+", "-", "*", "/", "<<"))
 def constant(values: tuple[folding.Scalar, ...], type: Number) -> Value:
     if type.is_integer and type.bits <= 32:
         return tuple(int(value) & WORD_MASK for value in values)
-    if type.element is HALF:
+    if type.bits == 16:
         return struct.unpack_from(f"<{type.lanes}H", folding.to_bytes(values, type))
     words = type.lanes * type.words_per_lane
     return struct.unpack_from(f"<{words}I", folding.to_bytes(values, type))
@@ -80,6 +81,8 @@ def unary(out: Emitter, operator: str, value: Value, type: Number) -> Value:
         return inverted if type.is_signed else extend(out, inverted, type)
     if type.element is HALF:
         return halves.negated(out, value)
+    if type.element is BFLOAT:
+        return out.op("ixor", value, _SIGN_BIT >> 16)
     if type.is_float:
         return out.op("dmov" if type.bits == 64 else "mov", Negated(value))
     return extend(out, out.op("i64negate" if type.bits == 64 else "inegate", value), type)
@@ -90,6 +93,9 @@ def fused(out: Emitter, operands: Sequence[Value], negated: int | None, type: Nu
     if type.element is HALF:
         terms = (halves.negated(out, x) if n == negated else x for n, x in enumerate(operands))
         return halves.apply(out, "fma", *terms)
+    if type.element is BFLOAT:
+        floats = [_from_bfloat(out, each) for each in operands]
+        return _to_bfloat(out, fused(out, floats, negated, FLOAT))
     signed = (Negated(x) if n == negated else x for n, x in enumerate(operands))
     return out.op("dmad" if type.bits == 64 else "fma", *signed)
 
@@ -101,9 +107,29 @@ def _on_halves(out: Emitter, operator: str, left: Value, right: Value) -> Value:
     return halves.apply(out, "mul" if operator == "*" else "add", left, right)
 
 
+def _from_bfloat(out: Emitter, value: Value) -> Value:
+    return out.op("ishl", value, 16)
+
+
+def _to_bfloat(out: Emitter, floats: Value) -> Value:
+    """Rounds to the nearest, and a tie to even. Adding to a NaN's bits could make it a number."""
+    bias = out.op("iadd", out.op("ubit_extract", 1, 16, floats), 0x7FFF)
+    rounded = out.op("ushr", out.op("iadd", floats, bias), 16)
+    return out.op("cmov_logical", out.op("ne", floats, floats), _BFLOAT_NAN, rounded)
+
+
+def _on_bfloats(out: Emitter, operator: str, left: Value, right: Value) -> Value:
+    x, y = _from_bfloat(out, left), _from_bfloat(out, right)
+    if operator == "/":  # An approximate quotient could round the wrong way.
+        return _to_bfloat(out, out.op("div", x, y, controls={**DIVIDE, "precise": ""}))
+    return _to_bfloat(out, binary(out, operator, x, y, FLOAT))
+
+
 def binary(out: Emitter, operator: str, left: Value, right: Value, type: Number) -> Value:
     if type.element is HALF:
         return _on_halves(out, operator, left, right)
+    if type.element is BFLOAT:
+        return _on_bfloats(out, operator, left, right)
     name = _OPCODES[operator].of(type)
     if operator in ("<<", ">>") and type.bits != 32:
         right = right[::2] if type.bits == 64 else out.op("iand", right, type.bits - 1)
@@ -122,24 +148,25 @@ def compare(out: Emitter, operator: str, left: Value, right: Value, type: Number
     """Compares, and gives one word for each lane: all ones, or zero."""
     if operator in _MIRRORED:
         operator, left, right = _MIRRORED[operator], right, left
-    if type.element is HALF:
-        left, right = out.op("f162f", left), out.op("f162f", right)
+    if type.element in (HALF, BFLOAT):
+        left, right = (convert(out, x, type, FLOAT.with_lanes(type.lanes)) for x in (left, right))
     return out.op(_OPCODES[operator].of(type), left, right)
 
 
 def _by_way_of_floats(out: Emitter, value: Value, source: Number, target: Number) -> Value:
-    """Converts to or from halves. An integer that a float must round is beyond any half."""
+    """Converts to or from 16-bit floats. An integer that a float must round is beyond any half."""
     floats = FLOAT.with_lanes(source.lanes)
-    if source.element is HALF:
-        value = out.op("f162f", value)
+    if source.element in (HALF, BFLOAT):
+        value = out.op("f162f", value) if source.element is HALF else _from_bfloat(out, value)
         return value if target is floats else convert(out, value, floats, target)
-    if source.element is DOUBLE:
+    if source.element is DOUBLE and target.element is HALF:
         return halves.from_double(out, value)
-    return out.op("f2f16_near", value if source is floats else convert(out, value, source, floats))
+    value = value if source is floats else convert(out, value, source, floats)
+    return out.op("f2f16_near", value) if target.element is HALF else _to_bfloat(out, value)
 
 
 def convert(out: Emitter, value: Value, source: Number, target: Number) -> Value:
-    if HALF in (source.element, target.element):
+    if {HALF, BFLOAT} & {source.element, target.element}:
         return _by_way_of_floats(out, value, source, target)
     if source.is_integer and target.is_integer:
         return _resize(out, value, source, target)

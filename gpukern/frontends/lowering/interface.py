@@ -53,6 +53,7 @@ class Interface:
                 restrict=variable.qualifiers.restrict,
                 dimensions=len(variable.extents),
             )
+            size = 4 + 4 * len(variable.extents)
         elif isinstance(type, Image):
             parameter = Parameter(name, Kind.IMAGE, _UNKNOWN, is_image=True, image_kind=type.kind)
             size = 4 * len(ImageWord) if len(type.axes) == 3 else size

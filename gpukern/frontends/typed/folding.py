@@ -28,6 +28,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 
 def fit(value: Scalar, type: Number) -> Scalar:
     """The value as one lane of `type` holds it: wrapped, truncated or rounded."""
+    if type.family is Family.BFLOAT:
+        return _as_bfloat(_narrowed(value, 32))
     if type.is_float:
         return float(value) if type.bits == 64 else _narrowed(value, type.bits)
     if type.family is Family.BOOL:
@@ -46,6 +48,15 @@ def _narrowed(value: Scalar, bits: int) -> float:
         return float(struct.unpack(code, struct.pack(code, value))[0])
     except OverflowError:
         return math.copysign(math.inf, value)
+
+
+def _as_bfloat(single: float) -> float:
+    """As `ml_dtypes` does, a double is first rounded to a float."""
+    if math.isnan(single):
+        return single
+    (bits,) = struct.unpack("<I", struct.pack("<f", single))
+    rounded = bits + 0x7FFF + (bits >> 16 & 1)
+    return float(struct.unpack("<f", struct.pack("<I", rounded & 0xFFFF_0000))[0])
 
 
 def round_to_precision(numerator: int, denominator: int, bits: int) -> float:
@@ -104,8 +115,13 @@ def _code(type: Number) -> str:
 
 def to_bytes(values: Sequence[Scalar], type: Number) -> bytes:
     """The lanes as they lie in memory, with a vector of three padded to four."""
+    if type.family is Family.BFLOAT:
+        return b"".join(struct.pack("<f", each)[2:] for each in values).ljust(type.size, b"\0")
     return struct.pack(f"<{len(values)}{_code(type)}", *values).ljust(type.size, b"\0")
 
 
 def from_bytes(data: bytes, type: Number) -> tuple[Scalar, ...]:
+    if type.family is Family.BFLOAT:
+        starts = range(0, 2 * type.lanes, 2)
+        return tuple(struct.unpack("<f", b"\0\0" + data[at : at + 2])[0] for at in starts)
     return struct.unpack_from(f"<{type.lanes}{_code(type)}", data)

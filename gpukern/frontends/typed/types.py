@@ -87,6 +87,8 @@ class Family(Enum):
     SIGNED = "signed"
     UNSIGNED = "unsigned"
     FLOAT = "float"
+    BFLOAT = "bfloat"
+    """The upper half of a float. Only Python kernels have it."""
 
 
 _NAMES = {
@@ -94,6 +96,7 @@ _NAMES = {
     Family.SIGNED: {8: "char", 16: "short", 32: "int", 64: "long"},
     Family.UNSIGNED: {8: "uchar", 16: "ushort", 32: "uint", 64: "ulong"},
     Family.FLOAT: {16: "half", 32: "float", 64: "double"},
+    Family.BFLOAT: {16: "bfloat"},
 }
 
 
@@ -102,7 +105,7 @@ class Number(Type):
 
     def __init__(self, family: Family, bits: int, lanes: int) -> None:
         self.family, self.bits, self.lanes = family, bits, lanes
-        self.is_float = family is Family.FLOAT
+        self.is_float = family in (Family.FLOAT, Family.BFLOAT)
         self.is_integer = not self.is_float
         self.is_signed = family is Family.SIGNED
         self.words_per_lane = 2 if bits == 64 else 1
@@ -137,7 +140,8 @@ class Number(Type):
         """NumPy's name for the type of a lane."""
         if self.family is Family.BOOL:
             return "bool"
-        return f"{'float' if self.is_float else 'int' if self.is_signed else 'uint'}{self.bits}"
+        integer = "int" if self.is_signed else "uint"
+        return f"{self.family.value if self.is_float else integer}{self.bits}"
 
     def with_lanes(self, lanes: int) -> Number:
         return number(self.family, self.bits, lanes)
@@ -156,6 +160,7 @@ BOOL = number(Family.BOOL, 8, 1)
 CHAR, SHORT, INT, LONG = (number(Family.SIGNED, bits, 1) for bits in (8, 16, 32, 64))
 UCHAR, USHORT, UINT, ULONG = (number(Family.UNSIGNED, bits, 1) for bits in (8, 16, 32, 64))
 HALF, FLOAT, DOUBLE = (number(Family.FLOAT, bits, 1) for bits in (16, 32, 64))
+BFLOAT = number(Family.BFLOAT, 16, 1)
 
 NUMBERS = {
     str(scalar.with_lanes(lanes)): scalar.with_lanes(lanes)

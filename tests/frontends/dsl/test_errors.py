@@ -72,7 +72,7 @@ BODIES = [
     ("x[0] = 1 // 0", "ZeroDivisionError", "constants"),
     ("x[0] = 9**9**9", "too large", "64 bits"),
     ("a = gk.local_array(n, gk.f32)", "known when compiling", "gk.Const"),
-    ("a = gk.local_array(4, np.float16)", "not a type", "gk.f32"),
+    ("a = gk.local_array(4, np.longdouble)", "not a type", "gk.f16"),
     ("a = gk.local_array(4)", "missing a required argument", "(shape, dtype)"),
     ("a = gk.local_array(9000, gk.f32) #\na[n] = 0", "'a' brings __local memory", "tahiti"),
     ("gk.private_array(4, gk.f32)[4] = 0", "index 4 is out of bounds", "4 elements"),
@@ -147,7 +147,7 @@ def test_a_chip_without_doubles_says_where_they_came_from():
     ("text", "words"),
     [
         ("def k(x: gk.Array[str]): pass", "str is not a type of number"),
-        ("def k(x: gk.Array[gk.f32, 4]): pass", "cannot have 4 dimensions"),
+        ("def k(x: gk.Array[gk.f32, 7]): pass", "cannot have 7 dimensions"),
         ("def k(x: 'gk.f33'): pass", "cannot read this annotation"),
         ("def k(*x): pass", "name each one"),
         ("class k: pass", "not a Python function"),

@@ -193,7 +193,6 @@ def test_the_cure_for_an_overflow_works():
         ("g = (j for j in range(3))", "keep a generator"),
         ("pairs = zip(x, x)", r"keep zip\(...\) in a variable"),
         ("a = gk.vector(v, v); b = a; b.x = 1", "two names would share this vector"),
-        ("out[k] = np.exp(gk.u8(v))", "is a float16"),
         ("out[k] = max(v, 0.5)", "can be a float or an i32"),
         ("out[k] = gk.u8(300.0)", "300 is out of bounds for u8"),
         ("out[k] = np.int8(300)", "300 is out of bounds for i8"),
