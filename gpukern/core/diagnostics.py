@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -21,6 +21,11 @@ class SourceFile:
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
+
+    def only(self, numbers: Container[int]) -> SourceFile:
+        """With all other lines blank, since a script may hold what is not for sharing."""
+        kept = (line * (number in numbers) for number, line in enumerate(self.lines, 1))
+        return SourceFile(self.name, "\n".join(kept))
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 0 < number <= len(self.lines) else ""

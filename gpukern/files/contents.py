@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from gpukern.core.binary import Binary
-from gpukern.core.diagnostics import Error, SourceFile
+from gpukern.core.diagnostics import Error, Location, SourceFile
 from gpukern.core.signature import DataType
 from gpukern.families import family_of
 from gpukern.files.mangling import plain_name
@@ -33,6 +33,8 @@ class Contents:
     recipe: Recipe | None = None
     refused: dict[str, Error] = field(default_factory=dict)
     """The kernels that cannot be loaded. They do not keep the others from it."""
+    il_places: dict[str, list[Location | None]] = field(default_factory=dict)
+    """For a Python kernel, which a file cannot compile again: each IL instruction's source."""
 
     def add_foreign(self, name: str, read: Callable[[], Binary]) -> None:
         try:

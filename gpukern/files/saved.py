@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,13 +24,15 @@ VERSION = 1
 _STAMP, _PROGRAM = ".gpukern.version", ".gpukern.program"
 
 
-def write(contents: Contents, path: Path) -> None:
+def write(
+    contents: Contents, path: Path, kept: Callable[[SourceFile], SourceFile] = lambda file: file
+) -> None:
     files = source_map.Files()
     program = {
         "kernels": [_kernel_record(each, contents, files) for each in contents.binaries],
         "structs": {name: _type_record(each) for name, each in contents.structs.items()},
         "recipe": contents.recipe and _recipe_record(contents.recipe, files),
-        "files": [[file.name, file.text] for file in files],
+        "files": [[file.name, kept(file).text] for file in files],
     }
     sections = {f".text.{n}": each.code for n, each in enumerate(contents.binaries)}
     sections[_PROGRAM] = json.dumps(program, separators=(",", ":")).encode()
@@ -51,6 +53,7 @@ def _kernel_record(binary: Binary, contents: Contents, files: source_map.Files) 
         "stack_entries": binary.stack_entries,
         "is_64_bit": binary.is_64_bit,
         "il": contents.il.get(binary.signature.name, ""),
+        "il_places": list(map(files.place, contents.il_places.get(binary.signature.name, ()))),
         "map": source_map.write(binary, files),
     }
 
@@ -91,7 +94,9 @@ def read(elf: Elf) -> Contents:
     storage = Storage()
     for record, code in zip(program["kernels"], codes, strict=True):
         contents.binaries.append(replace(_binary(record, code, files), storage=storage))
-        contents.il[contents.binaries[-1].signature.name] = record["il"]
+        name, places = contents.binaries[-1].signature.name, record.get("il_places", ())
+        contents.il[name] = record["il"]
+        contents.il_places[name] = [source_map.located(files, each) for each in places]
     contents.recipe = program["recipe"] and _recipe(program["recipe"], files)
     return contents
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpukern.core.binary import (
@@ -28,10 +29,17 @@ class Files(dict[SourceFile, int]):
     def number(self, file: SourceFile) -> int:
         return self.setdefault(file, len(self))
 
+    def place(self, at: Location | None) -> list[int] | None:
+        return [self.number(at.file), at.line, at.column, at.length] if at else None
+
+
+def located(files: Sequence[SourceFile], numbers: list[int] | None) -> Location | None:
+    """Undoes `Files.place`."""
+    return Location(files[numbers[0]], *numbers[1:]) if numbers else None
+
 
 def write(binary: Binary, files: Files) -> dict[str, Any]:
-    def place(at: Location | None) -> list[int] | None:
-        return [files.number(at.file), at.line, at.column, at.length] if at else None
+    place = files.place
 
     def variable(each: Variable) -> list[Any]:
         return [each.name, each.space.value, each.address, each.size, each.element_size]
@@ -57,9 +65,7 @@ def write(binary: Binary, files: Files) -> dict[str, Any]:
 
 def applied(record: dict[str, Any], binary: Binary, files: Sequence[SourceFile]) -> Binary:
     constants = {replace(each, data=b"", writable=False): each for each in binary.variables}
-
-    def place(numbers: list[int] | None) -> Location | None:
-        return Location(files[numbers[0]], *numbers[1:]) if numbers else None
+    place = partial(located, files)
 
     def variable(fields: list[Any]) -> Variable:
         name, space, *numbers = fields

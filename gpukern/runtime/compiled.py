@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpukern.compiler import Job, build, clang_request
 from gpukern.core.binary import Binary
 from gpukern.core.chips import Chip
-from gpukern.core.diagnostics import CompileError, Error, LaunchError, SourceFile
+from gpukern.core.diagnostics import CompileError, Error, LaunchError, Location, SourceFile
 from gpukern.core.languages import CLANG_LANGUAGES, FOREIGN_LANGUAGES
 from gpukern.core.options import Options, parse_options
 from gpukern.emulator import Checks
 from gpukern.families import family_of, find_chip
 from gpukern.il.model import Module, Named
+from gpukern.il.parser import parse
 from gpukern.il.printer import print_module
 from gpukern.ir import model
 from gpukern.ir.construct.unset import Marks
@@ -43,6 +45,8 @@ class Compiled:
     named: tuple[Named, ...] = ()
     line_starts: frozenset[int] | None = None
     """For the debugger's build of CUDA or HIP: its variables, and where its lines start."""
+    il_places: tuple[Location | None, ...] = ()
+    """For a Python kernel from a file: the source of each instruction of `saved_il`."""
 
     def __post_init__(self) -> None:
         if self.language in CLANG_LANGUAGES:
@@ -80,7 +84,7 @@ class Compiled:
 
             binary, checks = cuda.for_checking(clang_request(self.job), self.binary)
             return replace(self, binary=binary), checks
-        if not self.job.source.text or self.language not in _SOURCE_LANGUAGES:
+        if not (self.job.source.text or self.il_places) or self.language not in _SOURCE_LANGUAGES:
             return None, Checks()
         marks = Marks(self.module or self._module_from_source())
         other = replace(Compiled.of(replace(self.job, marks=marks)), job=self.job)
@@ -92,6 +96,8 @@ class Compiled:
 
     def _module_from_source(self) -> Module:
         """For a saved kernel. Its file has the source, but not what the source includes."""
+        if self.il_places:
+            return _placed(self.saved_il, self.il_places)
         again = Compiled.of(self.job)
         if again.il != self.saved_il and _INCLUDE.search(self.job.source.text):
             message = f"the source of '{self.binary.signature.name}' no longer gives the saved code"
@@ -133,6 +139,9 @@ class Compiled:
             chip, own = find_chip(target), self.binary.chip
             if chip.name == own.name and chip.card != own.card:
                 return self.on_card(chip)
+        if self.il_places:
+            hint = "call with_options on the Python kernel before saving it, or pickle that"
+            raise CompileError("a saved Python kernel cannot be compiled again", hint=hint)
         if not self.job.source.text and self.saved_il:  # One of Catalyst's binaries.
             source = SourceFile(f"the IL of {self.job.source.name}", self.saved_il)
             job = replace(self.job, source=source, language="il")
@@ -157,6 +166,13 @@ class Compiled:
         if self.module:
             build(replace(self.job, observe=observe))
         return stages
+
+
+def _placed(il: str, places: Sequence[Location | None]) -> Module:
+    module, remaining = parse(SourceFile("<saved IL>", il))[0], iter(places)
+    for code in (module.main, *(each.body for each in module.functions.values())):
+        code[:] = [replace(each, location=next(remaining, None)) for each in code]
+    return module
 
 
 def retargeted(job: Job, target: object, options: object) -> Job:

@@ -16,7 +16,6 @@ import numpy as np
 from gpukern import files
 from gpukern.compiler import Job, build
 from gpukern.core.abi import Library
-from gpukern.core.binary import Binary
 from gpukern.core.chips import Chip
 from gpukern.core.diagnostics import (
     CompileError,
@@ -36,7 +35,6 @@ from gpukern.files.contents import Contents, Recipe
 from gpukern.files.mangling import plain_name
 from gpukern.host.sources import decode, read_source, source_from_text
 from gpukern.host.storage import replace_file
-from gpukern.il.model import Module
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.dtypes import describe, dtype_of
 from gpukern.runtime.errors import NotFound, Uncallable, WrongUse
@@ -55,25 +53,20 @@ class Program(Uncallable):
         result = build(job)
         # Instances and checked builds come later, and must not see a header that has changed since.
         job = replace(job, headers={**job.headers, **result.included})
-        self._hold(job, [(*each, "") for each in result.kernels], result.structs)
+        self._hold([Compiled(job, *each) for each in result.kernels], job, result.structs)
         self._templates = {name: Template(self, name) for name in result.templates}
         self._refused = result.refused
         self.warnings: list[Diagnostic] = result.warnings + _refusals(result.refused)
         """What the compiler noticed, but did not stop for."""
 
-    def _hold(
-        self,
-        job: Job,
-        builds: Sequence[tuple[Module | None, Binary, str]],
-        structs: Mapping[str, DataType],
-    ) -> None:
+    def _hold(self, builds: Sequence[Compiled], job: Job, structs: Mapping[str, DataType]) -> None:
         self._job, self._structs = job, dict(structs)
         self._kernels: dict[str, Kernel] = {}
         self._templates = {}
         self._refused = {}
-        for module, binary, il in builds:
-            name = binary.signature.name
-            self._add(name, Compiled(replace(job, only=name), module, binary, il))
+        for each in builds:
+            name = each.binary.signature.name
+            self._add(name, replace(each, job=replace(job, only=name)))
 
     def _add(self, name: str, compiled: Compiled) -> None:
         self._kernels[name] = Kernel(compiled)
@@ -122,6 +115,7 @@ class Program(Uncallable):
         words, headers = list(job.options.words), dict(job.headers)
         recipe = Recipe(job.source, job.language, words, job.name, headers)
         contents = Contents([each.binary for each in builds], il, self._structs, recipe)
+        contents.il_places = {each.binary.signature.name: [*each.il_places] for each in builds}
         saved.write(contents, checked_path(path))
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -280,9 +274,12 @@ def open_file(path: str | os.PathLike[str], library: str | None, wanted: Chip | 
     options = parse_options(recipe.options)
     job = Job(recipe.source, recipe.language, chip, options, recipe.name, recipe.headers)
     program = Program.__new__(Program)
-    binaries = (replace(each, language=recipe.language) for each in contents.binaries)
-    builds = [(None, each, contents.il.get(each.signature.name, "")) for each in binaries]
-    program._hold(job, builds, contents.structs)
+    builds = []
+    for binary in (replace(each, language=recipe.language) for each in contents.binaries):
+        name = binary.signature.name
+        il, places = contents.il.get(name, ""), tuple(contents.il_places.get(name, ()))
+        builds.append(Compiled(job, None, binary, il, il_places=places))
+    program._hold(builds, job, contents.structs)
     program._refused = contents.refused
     program.warnings = _refusals(contents.refused)
     return program

@@ -15,10 +15,11 @@ import numpy as np
 
 from gpukern.compiler import Job
 from gpukern.core.chips import Chip
-from gpukern.core.diagnostics import CompileError, Diagnostic, LaunchError
+from gpukern.core.diagnostics import CompileError, Diagnostic, LaunchError, SourceFile
 from gpukern.core.options import parse_options
 from gpukern.families import find_chip
-from gpukern.files import exported
+from gpukern.files import exported, saved
+from gpukern.files.contents import Contents, Recipe
 from gpukern.frontends.dsl import forms, language
 from gpukern.frontends.dsl.captures import Captures
 from gpukern.frontends.dsl.forms import ArrayOf, Fixed, Form
@@ -31,6 +32,7 @@ from gpukern.runtime.dtypes import describe
 from gpukern.runtime.errors import Uncallable
 from gpukern.runtime.kernel import Call, Kernel
 from gpukern.runtime.matching import ANY_SIZE, check_complete, check_known
+from gpukern.runtime.pickling import ByValue
 from gpukern.runtime.program import checked_path
 from gpukern.runtime.settings import config, whole_number
 from gpukern.runtime.wrappers import Local, Raw
@@ -45,7 +47,7 @@ class _Build(NamedTuple):
     captures: Captures
 
 
-class PythonKernel(Kernel):
+class PythonKernel(ByValue, Kernel):
     """A kernel written in Python. Call it to launch it.
 
     It has a build for each set of argument types and `gk.Const` values. `.isa`, `.stats` and the
@@ -111,6 +113,18 @@ class PythonKernel(Kernel):
         other._checked_build(other._shown)
         return other
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the latest build to a file, which `gk.load` opens as a program of one kernel."""
+        compiled, captures = self._build(self._shown_forms())
+        assert compiled.module
+        job, name = compiled.job, self.name
+        recipe = Recipe(SourceFile(job.source.name, ""), job.language, [*job.options.words], "", {})
+        contents = Contents([compiled.binary], {name: compiled.il}, recipe=recipe)
+        contents.il_places[name] = [each.location for each in compiled.module.instructions()]
+        saved.write(
+            contents, checked_path(path), lambda file: file.only(captures.lines.get(file, ()))
+        )
+
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the latest build as a code object for ROCm's loader, as `Program.export` does."""
         replace_file(checked_path(path), exported.code_object([self._binary]))
@@ -125,6 +139,14 @@ class PythonKernel(Kernel):
         other = copy.copy(self)
         other._builds = dict(self._builds)
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Builds stay behind, and are made again. A changed capture must not go unnoticed."""
+        for each in self._captures:
+            each.check(self.name)
+        source = self._definition.file.only(self._definition.lines)
+        state = {"_template": replace(self._template, source=source), "_builds": {}}
+        return self.__dict__ | state | {"_inherited": [], "_parameters": dict(self._parameters)}
 
     @property
     def _is_settled(self) -> bool:

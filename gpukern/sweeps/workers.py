@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import pickle
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import CancelledError, Executor, Future
-from contextlib import suppress
 from typing import Any
 
-import cloudpickle
-
-from gpukern.core.diagnostics import CompileError, Error
-from gpukern.frontends.dsl.source import definition_of
+from gpukern.core.diagnostics import Error
+from gpukern.runtime import pickling
 from gpukern.runtime.dtypes import describe
 from gpukern.sweeps.trial import Outcome, Trial
 
@@ -80,23 +76,12 @@ def _lost(error: BaseException) -> Outcome:
     return Outcome(error=str(Error(message, hint=hint)))
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> Any:
-        # This attaches a lambda's source, which a worker could not find for a notebook's cell.
-        with suppress(CompileError):
-            definition_of(value)
-        return super().reducer_override(value)
-
-
 def _packed(trial: Trial) -> bytes:
-    """Plain pickle, which most executors use, cannot carry what a notebook has defined."""
-    file = io.BytesIO()
     try:
-        _Pickler(file).dump(trial)
+        return pickling.dumps(trial)
     except Exception as error:
         hint = "a Python kernel takes along all that it names; or leave out executor="
         raise Error(f"cannot send this sweep to a worker: {error}", hint=hint) from None
-    return file.getvalue()
 
 
 def run_packed(packed: bytes) -> Outcome:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukern.core.diagnostics import CompileError, Location
+from gpukern.core.diagnostics import CompileError, Location, SourceFile
 
 
 class _Identity:
@@ -77,6 +77,8 @@ class Captures:
         }
         self._passed: set[_Identity] = set()
         self._add_passed(arguments)
+        self.lines: dict[SourceFile, set[int]] = {}
+        """Those of the functions that were compiled."""
 
     def _add_passed(self, value: object) -> None:
         # A function reads from its surroundings, not from its attributes.

@@ -130,6 +130,7 @@ def compile_body(cx: Context, arguments: Mapping[str, Value]) -> tree.Block:
         cx.names[name] = Binding(value, definition.locate_parameter(name))
         watch(cx, name, value)
     cx.unit.callers.append(definition)
+    cx.unit.captures.lines.setdefault(definition.file, set()).update(definition.lines)
     if isinstance(node, ast.Lambda):
         cx.compile_block([ast.copy_location(ast.Return(node.body), node.body)])
     else:

@@ -46,6 +46,13 @@ class Definition:
         code = self.function.__code__
         return frozenset(code.co_varnames + code.co_cellvars)
 
+    @property
+    def lines(self) -> range:
+        return range(self.node.lineno, (self.node.end_lineno or self.node.lineno) + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"file": self.file.only(self.lines)}
+
     def locate(self, node: Any) -> Location:
         """The part of the node that is on its first line. Python counts columns in bytes."""
         line = self.file.line(node.lineno).encode()
