@@ -23,13 +23,22 @@ else:
         # Python also asks here before it imports a submodule.
         if may_be_public and not importlib.util.find_spec(f"gpukern.{name}"):
             _import_public_names()
+        if name == "cuda":
+            return importlib.import_module("gpukern.cuda")
         if name not in globals():
-            raise AttributeError(f"module 'gpukern' has no attribute '{name}'")
+            hint = _hint_for(name) if may_be_public and "kernel" in globals() else ""
+            raise AttributeError(f"module 'gpukern' has no attribute '{name}'{hint}")
         return globals()[name]
 
     def __dir__() -> list[str]:
         _import_public_names()
         return list(globals())
+
+
+def _hint_for(name: str) -> str:
+    """Our word for another library's, as for `gk.jit`."""
+    hint = importlib.import_module("gpukern.frontends.dsl.foreign_names").hint_for(f"gk.{name}", [])
+    return f": {hint}" if hint else ""
 
 
 def _import_public_names() -> None:

@@ -50,7 +50,7 @@ class Job:
     only: str = ""
     """The one kernel to compile, of a source that may have several."""
     function: Specialization | None = None
-    """For the language "python", whose `source` is the file or the cell around this function."""
+    """For a Python kernel, whose `source` is the file or the cell around this function."""
     marks: Marks | None = None
     """For the sanitizer's build. It starts from the IL, since a header may have changed."""
     variables: dict[Hashable, bytearray] = field(default_factory=dict, compare=False, repr=False)

@@ -10,7 +10,10 @@ CLANG_LANGUAGES = ("cuda", "hip")
 LANGUAGES = ("opencl", "il", "isa", *CLANG_LANGUAGES)
 FOREIGN_LANGUAGES = (*CLANG_LANGUAGES, "triton")
 """Those that do not go through our own compiler."""
+PYTHON_LANGUAGES = ("python", "numba")
+"""Python kernels, in our spelling and in Numba's."""
 USUAL_CLANG_CHIP = "gfx1100"
+CUDA_WARP_SIZE = 32
 
 _COMMENT = re.compile(r"^\s*(;|//).*$|/\*[\s\S]*?(\*/|\Z)", re.MULTILINE)
 _IL_START = re.compile(r"il_[a-z]s|dcl_|mdef\(|def |[\w()]+ +r\d+(\.\w+)?, *[a-z]+\d*[.\[]")

@@ -9,6 +9,7 @@ from typing import Any
 from gpukern.core import abi
 from gpukern.core.binary import Binary, Guard, Space
 from gpukern.core.diagnostics import KernelFault, Location
+from gpukern.core.languages import PYTHON_LANGUAGES
 from gpukern.emulator.lanes.ir import Access, FarAccess
 from gpukern.emulator.launch import Launch
 from gpukern.emulator.memory import Region
@@ -24,7 +25,10 @@ _BOUNDS_HINTS = {
     Space.LOCAL: "check the index; is the local array large enough for the work-group size?",
     Space.PRIVATE: "check the index against the array's declared length",
 }
-_GUARDS = {"opencl": "as in `if (i < n)`", "python": "as in `if 0 <= i < len(x):`"}
+_GUARDS = {
+    "opencl": "as in `if (i < n)`",
+    **dict.fromkeys(PYTHON_LANGUAGES, "as in `if 0 <= i < len(x):`"),
+}
 
 
 def location_of(binary: Binary, instruction: int) -> Location | None:

@@ -11,7 +11,12 @@ from gpukern.compiler import Job, build, clang_request
 from gpukern.core.binary import Binary
 from gpukern.core.chips import Chip
 from gpukern.core.diagnostics import CompileError, Error, LaunchError, Location, SourceFile
-from gpukern.core.languages import CLANG_LANGUAGES, FOREIGN_LANGUAGES
+from gpukern.core.languages import (
+    CLANG_LANGUAGES,
+    CUDA_WARP_SIZE,
+    FOREIGN_LANGUAGES,
+    PYTHON_LANGUAGES,
+)
 from gpukern.core.options import Options, parse_options
 from gpukern.emulator import Checks
 from gpukern.families import family_of, find_chip
@@ -25,7 +30,7 @@ from gpukern.isa.disassembly import Disassembly
 from gpukern.runtime import symbols
 from gpukern.runtime.checking import unfenced_barriers
 
-_SOURCE_LANGUAGES = ("opencl", "il", "python")
+_SOURCE_LANGUAGES = ("opencl", "il", *PYTHON_LANGUAGES)
 _INCLUDE = re.compile(r"#\s*include")
 _FOR_DEBUGGING = ("-O0", "--arrays", "scratch")
 
@@ -91,6 +96,7 @@ class Compiled:
         unset = {offset: each for each, offset in marks.offsets.items()}
         unfenced = unfenced_barriers(marks.module, other.binary)
         warp_size = other.binary.wave_size if marks.has_wave_barriers else None
+        warp_size = CUDA_WARP_SIZE if self.language == "numba" else warp_size
         checks = Checks(unset=unset, unfenced=unfenced, warp_size=warp_size)
         return (None if other.binary.code == self.binary.code else other), checks
 

@@ -50,10 +50,19 @@ class _Exported:
         self.capsule, self.__array_interface__ = capsule, interface
 
 
+class Held:
+    """An array of our own making that is not NumPy's, as a device array of `gpukern.cuda`."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array = array
+
+
 def adopted(value: Any) -> Any:
     """An array as a NumPy array on the same memory. Anything else stays as it is."""
     if isinstance(value, np.ndarray | np.generic | int | float | type):
         return value
+    if isinstance(value, Held):
+        return value._array
     if hasattr(value, "__dlpack__"):
         return _from_dlpack(value)
     try:

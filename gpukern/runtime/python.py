@@ -27,6 +27,7 @@ from gpukern.frontends.dsl.source import Definition, UnknownName, define
 from gpukern.frontends.dsl.specialization import Specialization
 from gpukern.frontends.typed.types import INT
 from gpukern.host.storage import replace_file
+from gpukern.runtime.arguments import SHARED_BYTES
 from gpukern.runtime.compiled import Compiled, retargeted
 from gpukern.runtime.dtypes import describe
 from gpukern.runtime.errors import Uncallable
@@ -63,13 +64,15 @@ class PythonKernel(ByValue, Kernel):
     ) -> None:
         self._definition, self._template, self._group_size = definition, template, group_size
         self._parameters = definition.signature.parameters
-        self._declared = _declared_forms(definition)
+        self._declared = declared_forms(definition)
         self._defaults = {
             name: each.default
             for name, each in self._parameters.items()
             if each.default is not each.empty
         } | dict(defaults or {})
-        self._builds: dict[Forms, _Build] = {}
+        self._builds: dict[tuple[Forms, int], _Build] = {}
+        self._shared_bytes = 0
+        """Of the latest launch, for `cuda.shared.array(0, dtype)`."""
         self._inherited: list[Captures] = []
         self._shown: Forms | None = None
         self.__name__, self.__doc__ = definition.name, definition.function.__doc__
@@ -173,11 +176,14 @@ class PythonKernel(ByValue, Kernel):
     def _captures(self) -> list[Captures]:
         return [*self._inherited, *(each.captures for each in self._builds.values())]
 
-    def _build(self, key: Forms) -> _Build:
+    def _build(self, forms: Forms) -> _Build:
+        key, is_numba = (forms, self._shared_bytes), self._template.language == "numba"
         if key not in self._builds or self._builds[key].captures.are_outdated:
-            constants = tuple(form.value for form in key if isinstance(form, Fixed))
+            constants = tuple(form.value for form in forms if isinstance(form, Fixed))
             captures = Captures(constants, self._captures)
-            function = Specialization(self._definition, key, captures, self._group_size)
+            function = Specialization(
+                self._definition, forms, captures, self._group_size, is_numba, self._shared_bytes
+            )
             try:
                 built = Compiled.of(replace(self._template, function=function))
             except CompileError as error:
@@ -194,6 +200,9 @@ class PythonKernel(ByValue, Kernel):
         return compiled
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
+        if self._template.language == "numba" and SHARED_BYTES not in self._parameters:
+            kwargs = dict(kwargs)
+            self._shared_bytes = _checked_bytes(kwargs.pop(SHARED_BYTES, 0), self._chip)
         given = self._defaults | self._bind(args, kwargs)
         check_complete(self.name, self._parameters, given, self._usage())
         key = self._forms(given)
@@ -247,7 +256,7 @@ class PythonKernel(ByValue, Kernel):
         return f"<Kernel {self.name} for {self.target}: compiled when it gets its arguments>"
 
 
-def _declared_forms(definition: Definition) -> dict[str, Form]:
+def declared_forms(definition: Definition) -> dict[str, Form]:
     declared: dict[str, Form] = {}
     for name, parameter in definition.signature.parameters.items():
         at = definition.locate_parameter(name)
@@ -278,6 +287,14 @@ def _advice(value: object) -> str:
     if isinstance(value, list):
         return "make an array of it with np.array(..., np.float32)"
     return "pass arrays, numbers, images and samplers; annotate anything else with gk.Const"
+
+
+def _checked_bytes(given: object, chip: Chip) -> int:
+    size = whole_number(given)
+    if size is None or not 0 <= size <= chip.lds_per_group:
+        hint = f"it is a whole number of bytes, and {chip.name} has {chip.lds_per_group:,}"
+        raise LaunchError(f"dynamic shared memory cannot be {describe(given)}", hint=hint)
+    return size
 
 
 def _check_lengths(arguments: Mapping[str, object]) -> None:

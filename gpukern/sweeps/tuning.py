@@ -11,7 +11,7 @@ from operator import mod
 from typing import Any
 
 from gpukern.core.diagnostics import Error, LaunchError
-from gpukern.core.languages import CLANG_LANGUAGES
+from gpukern.core.languages import CLANG_LANGUAGES, PYTHON_LANGUAGES
 from gpukern.runtime.geometry import Sizes
 from gpukern.runtime.kernel import Kernel
 from gpukern.runtime.progress import ProgressBar
@@ -109,10 +109,10 @@ class _Search:
             for row in rows:
                 yield [_Choice(options) for options in row]
         binary = self._trial(self._best).built()._binary
-        is_fixed = binary.signature.group_size and job.language != "python"
+        is_fixed = binary.signature.group_size and job.language not in PYTHON_LANGUAGES
         if not (is_fixed or binary.signature.is_pixel_shader):
             most = binary.chip.max_group_size
-            most = most if job.language == "python" else binary.max_group_size or most
+            most = most if job.language in PYTHON_LANGUAGES else binary.max_group_size or most
             groups = (each for each in _GROUPS[len(global_size)] if math.prod(each) <= most)
             yield [_Choice(local_size=g) for g in groups if not any(map(mod, global_size, g))]
 

@@ -15,7 +15,14 @@ _NUMBER = re.compile(r"(?<![\w\[:.(#-])-?(?:0x[0-9a-fA-F]+|\d[\d.]*(?:e[-+]\d+)?
 _LONGEST_LINE = 240
 _MOST_COLOURED = 2000
 """Lines of source. Pygments takes a second for every few thousand."""
-_LEXERS = {"opencl": "c", "python": "python", "cuda": "cuda", "hip": "cuda", "triton": "python"}
+_LEXERS = {
+    "opencl": "c",
+    "python": "python",
+    "numba": "python",
+    "cuda": "cuda",
+    "hip": "cuda",
+    "triton": "python",
+}
 """Pygments' name for each language."""
 _OPENCL_WORDS = re.compile(
     r"(__)?(kernel|global|local|constant|private|read_only|write_only)|image2d_t|sampler_t"

@@ -207,6 +207,7 @@ class Races:
         )
         add = spelling(self._launch.binary.language).atomic_add
         hint = f"use an atomic, such as {add}, or let one work-item do it: a barrier cannot help"
+        hint += self._about_sharing(*sites)
         other = (other_item, there.location, f"{who(other_item)} reads it here")
         return Finding("race", message, here.location, item, hint, region.name, *other)
 
@@ -329,6 +330,7 @@ class Races:
         verb, other_verb = (_VERBS[type(each)] for each in sites)
         item, other_item = map(self.stamps.work_item, stamps)
         reason, hint = self._explanation(kind, stamps, here.key == there.key and verb == other_verb)
+        hint += self._about_sharing(*sites) if verb == other_verb else ""
         message = (
             f"{who(item)} {verb} {element(region, address)} at {here.text}, and "
             f"{who(other_item)} {other_verb} it at {there.text}{reason}"
@@ -336,6 +338,10 @@ class Races:
         role = f"{who(other_item)} {other_verb} it here"
         other = (other_item, there.location, role)
         return Finding(kind, message, here.location, item, hint, region.name, *other)
+
+    def _about_sharing(self, *sites: ir.MemoryStatement) -> str:
+        is_local = sites[0].access.space is Space.LOCAL
+        return spelling(self._launch.binary.language).about_sharing * is_local
 
     def _statement(self, stamp: int) -> ir.MemoryStatement:
         return self._sites[self.stamps.site.get(stamp) - 1]

@@ -13,6 +13,8 @@ class Spelling(NamedTuple):
     about_locks: str = ""
     has_partial_fences: bool = True
     """Whether a barrier can leave an address space unordered."""
+    about_sharing: str = ""
+    """For a race between two writes to local memory, which may have been taken for private."""
 
 
 _CUDA = Spelling(
@@ -24,7 +26,18 @@ _CUDA = Spelling(
 )
 _BY_LANGUAGE = {
     "opencl": Spelling("barrier(CLK_{}_MEM_FENCE)"),
-    "python": Spelling(atomic_add="gk.atomic_add"),
+    "python": Spelling(
+        atomic_add="gk.atomic_add",
+        about_sharing=". A gk.local_array is shared by the group: Numba's local.array, which each "
+        "thread has for itself, is gk.private_array",
+    ),
+    "numba": Spelling(
+        "cuda.syncthreads()",
+        "cuda.atomic.add",
+        "cuda.syncwarp()",
+        ". A lock or a flag needs cuda.threadfence() between the data and its atomic",
+        has_partial_fences=False,
+    ),
     "cuda": _CUDA,
     "hip": _CUDA,
     "triton": Spelling("tl.debug_barrier()", "tl.atomic_add", has_partial_fences=False),

@@ -32,7 +32,16 @@ from gpukern.frontends.dsl.values import (
 )
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
-from gpukern.frontends.typed.types import INT, UINT, AddressSpace, Array, Number, Qualifiers
+from gpukern.frontends.typed.types import (
+    INT,
+    LONG,
+    UINT,
+    ULONG,
+    AddressSpace,
+    Array,
+    Number,
+    Qualifiers,
+)
 
 MAX_TABLE = 1 << 16
 _MAX_BYTES = 1 << 24
@@ -97,6 +106,15 @@ def _new_array(space: AddressSpace, cx: Context, shape: Value, dtype: Value) -> 
     result = _declare(cx, space, extents, numbers.type_of(cx, dtype))
     cx.unit.arrays += result.address.arrays
     return result
+
+
+def dynamic_local(cx: Context, dtype: Value) -> View:
+    """The LDS that the launch has given. All such arrays of a kernel start at one address."""
+    variable, element = cx.unit.dynamic_local, numbers.type_of(cx, dtype)
+    assert variable
+    address = build.address_of(build.read(variable, cx.at), element, cx.at, cx.unit.pointer_bits)
+    length = Known(variable.type.size // element.size)
+    return View((Live(address, arrays=frozenset([variable])), length))
 
 
 compiles(language.local_array)(partial(_new_array, AddressSpace.LOCAL))
@@ -197,9 +215,23 @@ def _guarded(cx: Context, array: View, index: Value, verb: str, name: str) -> Vi
     given = [_held(cx, each) for each in indices(index)]
     if len(given) > len(array.shape):
         raise _too_many_indices(cx, array, len(given))
+    if cx.unit.is_numba:
+        given = [_from_either_end(cx, *pair) for pair in zip(given, array.shape, strict=False)]
     for axis, each in enumerate(given):
         _check_index(cx, array, axis, each, _words(verb, name, axis, len(array.shape)))
     return locate(cx, array, given)
+
+
+def _from_either_end(cx: Context, index: Value, extent: Value) -> Value:
+    """In Numba any negative index counts from the end. One out of bounds stays, for its fault."""
+    if not isinstance(index, Live) or index.is_natural or not index.type.is_scalar_integer:
+        return index
+    if not index.number.is_signed:
+        return index
+    signed, length = (numbers.cast(cx, each, LONG) for each in (index, extent))
+    wrapped = cx.once(build.binary("+", signed, length, cx.at))
+    wraps = build.compare("<", build.convert(wrapped, ULONG), build.convert(length, ULONG), cx.at)
+    return Live(cx.copy(build.choose(wraps, wrapped, signed, cx.at)))
 
 
 def _held(cx: Context, index: Value) -> Value:

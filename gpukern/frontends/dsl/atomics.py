@@ -8,10 +8,12 @@ from gpukern.frontends.dsl import arrays, language, numbers
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import Live, Value, type_name
-from gpukern.frontends.typed.types import FLOAT, INT, UINT, AddressSpace
+from gpukern.frontends.typed.types import AddressSpace
 
 
 def _name_of(cx: Context, array: Value) -> str:
+    while cx.caller:
+        cx = cx.caller
     return next((name for name, (value, _) in cx.names.items() if value is array), "array")
 
 
@@ -21,8 +23,8 @@ def _atomic(name: str, cx: Context, array: Value, index: Value, *values: Value) 
     if found.pointer.space is AddressSpace.PRIVATE:
         raise cx.error("a private array has no atomics", "nobody else sees it: use += and the like")
     takes_floats = name in ("add", "sub", "min", "max", "xchg")
-    if type not in (INT, UINT) and not (type is FLOAT and takes_floats):
-        hint = f"it takes arrays of {'f32, ' * takes_floats}i32 and u32"
+    if type.lanes > 1 or type.bits < 32 or (type.is_float and not takes_floats):
+        hint = f"it takes arrays of {'f32, f64, ' * takes_floats}i32 and u32, or i64 and u64"
         raise cx.error(f"this atomic cannot work on {type_name(type)}", hint)
     operands = [numbers.stored(cx, each, type) for each in values]
     return Live(cx.copy(cx.library(f"atomic_{name}", pointer, *operands)))

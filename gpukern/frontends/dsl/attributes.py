@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from functools import partial
 
 import numpy as np
 
 from gpukern.core.abi import ImageWord
-from gpukern.core.diagnostics import did_you_mean
+from gpukern.core.diagnostics import Error, did_you_mean
 from gpukern.frontends.dsl import language, operators, vectors
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.values import Known, Live, Value, View, describe, is_number, tuple_of
@@ -32,11 +31,11 @@ def read(cx: Context, owner: Value, name: str) -> Value:
 def _of_object(cx: Context, owner: object, name: str) -> Value:
     try:
         return Known(cx.unit.captures.read(owner, name, partial(getattr, owner, name), cx.at))
+    except Error as error:
+        raise cx.error(error.diagnostics[0].message, error.diagnostics[0].hint) from None
     except Exception:
         shown = getattr(owner, "__name__", describe(Known(owner)))
         hint = did_you_mean(name, dir(owner), "check its spelling")
-        if shown == "gpukern" and not name.startswith("_") and hasattr(math, name):
-            hint = f"import math, and write math.{name}"
         raise cx.error(f"{shown} has no attribute '{name}'", hint) from None
 
 

@@ -12,10 +12,12 @@ import numpy as np
 
 from gpukern.core.images import Sampler
 from gpukern.frontends.dsl import (
+    built_ins,
     forms,
     functions,
     language,
     mixed,
+    numba_rules,
     numbers,
     refusals,
     registry,
@@ -39,7 +41,7 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
         return functions.call(cx, definition, [Known(called.__self__), *given], named)
     if definition := source.definition_of(called):
         return functions.call(cx, definition, given, named)
-    entry = registry.find(called)
+    entry = registry.find(called, cx.unit.is_numba)
     known = [each.value for each in given if isinstance(each, Known)]
     known_named = {name: each.value for name, each in named.items() if isinstance(each, Known)}
     is_constant = len(known) + len(known_named) == len(given) + len(named)
@@ -51,6 +53,21 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
     if forms.is_type(called):
         return _convert(cx, function, given, named)
     raise refusals.of_call(cx, function)
+
+
+def adopted(cx: Context, value: Value) -> Value:
+    """What a name such as `cuda.laneid` or `numba.float32` stands for."""
+    if not isinstance(value, Known):
+        return value
+    if isinstance(named := value.value, built_ins.Computed):
+        return call(cx, Known(named.function), list(map(Known, named.arguments)), {})
+    dtype = numba_rules.as_dtype(named)
+    return value if dtype is None else Known(dtype)
+
+
+@registry.compiles(built_ins.refuse)
+def _refuse(cx: Context, message: Known, hint: Known) -> Value:
+    raise cx.error(str(message.value), str(hint.value))
 
 
 def for_numpy(cx: Context, given: Sequence[Value]) -> Sequence[Value]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukern.core.diagnostics import CompileError, Location, SourceFile
+from gpukern.frontends.dsl.source import is_jitted
 
 
 class _Identity:
@@ -82,7 +83,7 @@ class Captures:
 
     def _add_passed(self, value: object) -> None:
         # A function reads from its surroundings, not from its attributes.
-        if not inspect.isfunction(value):
+        if not (inspect.isfunction(value) or is_jitted(value)):
             self._passed.add(_Identity(value))
         for part in value if isinstance(value, tuple) else ():
             self._add_passed(part)
@@ -94,7 +95,7 @@ class Captures:
             self._seen[key] = self._earlier[key]
         elif key not in self._seen:
             value = frozen(fetch())
-            may_change = is_passed or inspect.isfunction(value)
+            may_change = is_passed or inspect.isfunction(value) or is_jitted(value)
             self._seen[key] = Capture(name, at, fetch, value, may_change)
             if is_passed:
                 self._add_passed(value)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gpukern.core.chips import Chip
 from gpukern.core.diagnostics import CompileError, Location
 from gpukern.core.guards import Rule
 from gpukern.core.options import Options
@@ -82,7 +83,7 @@ class Unit:
     """What a kernel and its functions share."""
 
     options: Options
-    pointer_bits: int
+    chip: Chip
     captures: Captures
     float: Number
     """What holds a Python float."""
@@ -90,6 +91,10 @@ class Unit:
     """What holds the sum or the product of two Python ints."""
     run_statements: Callable[[Context, Sequence[ast.stmt]], None]
     """`statements.run`. Loops and calls hold statements, and reach it through the `Context`."""
+    is_numba: bool = False
+    """Whether Numba's typing holds. See `numba_rules`."""
+    dynamic_local: tree.Variable | None = None
+    """The LDS whose size the launch gives."""
     functions: dict[Hashable, tuple[tree.Function, Value, Value]] = field(default_factory=dict)
     """The compiled functions with their parameters and results, by definition and argument
     outlines."""
@@ -98,6 +103,14 @@ class Unit:
     arrays: list[tree.Variable] = field(default_factory=list)
     """The local and private ones, in the order of their making."""
     steps: int = 0
+
+    @property
+    def pointer_bits(self) -> int:
+        return self.chip.pointer_bits
+
+    @property
+    def wave_size(self) -> int:
+        return self.options.wave_size(self.chip)
 
 
 def _as_float(value: tree.Expression, *narrow: Number) -> tree.Expression:
@@ -113,8 +126,10 @@ def guard_of(rule: Rule, operands: Sequence[Live], at: Location) -> tree.Guard:
 
 
 class Context:
-    def __init__(self, unit: Unit, definition: Definition) -> None:
-        self.unit, self.definition = unit, definition
+    def __init__(self, unit: Unit, definition: Definition, caller: Context | None = None) -> None:
+        """A `caller` is given if the function is expanded in that one's code."""
+        self.unit, self.definition, self.caller = unit, definition, caller
+        self.exit = tree.Exit()
         self.at = definition.locate(definition.node)
         self.names: dict[str, Binding] = {}
         self.code: list[tree.Statement] = []
@@ -206,7 +221,7 @@ class Context:
         given = [_as_float(each, BFLOAT) for each in arguments]
         call = library_for(self.unit.pointer_bits).call(name, given, self.at, self.unit.options)
         assert call is not None, name
-        is_widened = given[0] is not arguments[0] and call.type.is_float
+        is_widened = given[:1] != [*arguments[:1]] and call.type.is_float
         return build.convert(call, arguments[0].type) if is_widened else call
 
     def fold(self, function: Callable[..., object], *arguments: Any, **named: Any) -> Known:

@@ -29,6 +29,8 @@ _PYTHONS_NAMES = {"tgamma": "gamma"}
 
 def checked(cx: Context, name: str, arguments: Sequence[Live], result: Live) -> Live:
     """`result`, once a guard has seen that Python would give one. The arguments are held."""
+    if cx.unit.is_numba:  # Its `math` gives NaN or infinity on a GPU.
+        return result
     names = [f"x{number}" for number in range(len(arguments))]
     if name in _BY_RESULT:
         result, last = Live(cx.once(result.expression), result.is_weak), f"x{len(names)}"

@@ -8,14 +8,17 @@ from gpukern.core.chips import Chip
 from gpukern.core.diagnostics import CompileError
 from gpukern.core.options import Options
 
-# Importing `atomics`, `bits`, `intrinsics` and `mathematics` fills the registry.
+# Importing the modules that go unused here fills the registry.
 from gpukern.frontends.dsl import (  # noqa: F401
     atomics,
     bits,
     functions,
     intrinsics,
     mathematics,
+    numba_calls,
+    refusals,
     statements,
+    waves,
 )
 from gpukern.frontends.dsl.context import Context, Unit
 from gpukern.frontends.dsl.forms import ArrayOf, Fixed, Form, Single
@@ -33,6 +36,7 @@ from gpukern.frontends.typed.types import (
     ULONG,
     VOID,
     AddressSpace,
+    Array,
     Number,
     Pointer,
     Qualifiers,
@@ -49,15 +53,18 @@ def run(kernel: Specialization, options: Options, chip: Chip) -> Module:
     taken = set(map(_element, kernel.forms))
     float = DOUBLE if DOUBLE in taken else FLOAT
     integer = LONG if taken & {LONG, ULONG} else INT
-    unit = Unit(options, chip.pointer_bits, kernel.captures, float, integer, statements.run)
+    float, integer = (DOUBLE, LONG) if kernel.is_numba else (float, integer)
+    unit = Unit(options, chip, kernel.captures, float, integer, statements.run, kernel.is_numba)
     cx = Context(unit, definition)
+    size, local = Array(UCHAR, kernel.shared_bytes), Qualifiers(AddressSpace.LOCAL)
+    unit.dynamic_local = tree.Variable("(dynamic shared array)", size, cx.at, local, align=16)
     function = tree.Function(definition.name, VOID, [], cx.at, group_size=kernel.group_size)
     forms = zip(definition.signature.parameters, kernel.forms, strict=True)
     arguments = {name: _receive(cx, function, name, form) for name, form in forms}
     function.body = functions.compile_body(cx, arguments)
     for value, _, at in cx.returns:
         if not (isinstance(value, Known) and value.value is None):
-            hint = "write the result to an array, or mark the function @gk.function"
+            hint = f"write the result to an array, or mark the function {refusals.mark(cx)}"
             raise CompileError("a kernel cannot return a value", at, hint)
     return lower_kernel(function, options, chip)
 

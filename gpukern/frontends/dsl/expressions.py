@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,6 +30,7 @@ from gpukern.frontends.dsl.context import Binding, Context, Unusable
 from gpukern.frontends.dsl.source import UnknownName
 from gpukern.frontends.dsl.values import (
     NONE,
+    UNSET,
     Known,
     Live,
     Tuple,
@@ -72,7 +74,7 @@ def evaluate(cx: Context, node: ast.expr) -> Value:
     with cx.visiting(node):
         if type(node) not in _HANDLERS:
             raise refusals.of_syntax(cx, node)
-        value = _HANDLERS[type(node)](cx, node)
+        value = calls.adopted(cx, _HANDLERS[type(node)](cx, node))
         refusals.check_constant(cx, value)
         return value
 
@@ -146,7 +148,7 @@ def _decided(truth: Value, holds: bool) -> Value:
 
 def _name(cx: Context, node: ast.Name) -> Value:
     name = node.id
-    if name not in cx.names:
+    if name not in cx.names or cx.names[name].value is UNSET:
         if name in cx.definition.local_names:
             unset = Unusable.unset(name)
             raise cx.error(unset.message, unset.hint)
@@ -173,6 +175,7 @@ def _captured(cx: Context, name: str) -> Value:
     except (KeyError, ValueError):
         known = [*cx.names, *function.__globals__, *vars(builtins)]
         hint = did_you_mean(name, known, "define it, or pass it as an argument")
+        hint = refusals.foreign_hint(name) or hint
         raise UnknownName(f"unknown name '{name}'", cx.at, hint) from None
 
 
@@ -321,7 +324,8 @@ def item(cx: Context, whole: Value, index: Value, name: str) -> Value:
 
 
 def _attribute(cx: Context, node: ast.Attribute) -> Value:
-    return attributes.read(cx, evaluate(cx, node.value), node.attr)
+    with refusals.translating(cx, node):
+        return attributes.read(cx, evaluate(cx, node.value), node.attr)
 
 
 def _call(cx: Context, node: ast.Call) -> Value:
@@ -336,7 +340,8 @@ def _call(cx: Context, node: ast.Call) -> Value:
     if any(each.arg is None for each in node.keywords):
         raise cx.error("a kernel cannot pass ** arguments", "name each argument")
     named = {each.arg or "": evaluate(cx, each.value) for each in node.keywords}
-    return calls.call(cx, function, arguments, named)
+    with refusals.translating(cx, node.func) if refusals.is_foreign(called) else nullcontext():
+        return calls.call(cx, function, arguments, named)
 
 
 def _f_string(cx: Context, node: ast.JoinedStr) -> Value:

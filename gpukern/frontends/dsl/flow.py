@@ -13,9 +13,11 @@ from functools import partial
 from gpukern.frontends.dsl import mixed, numbers, overflow
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Path, Unusable
 from gpukern.frontends.dsl.values import (
+    NONE,
     Group,
     Known,
     Live,
+    Spare,
     Value,
     describe,
     is_number,
@@ -53,6 +55,8 @@ def join(cx: Context, values: Sequence[Value]) -> Value:
         return first
     if all(map(is_number, values)):
         return _join_numbers(cx, values)
+    if any(isinstance(each, Spare) for each in values) and len(set(map(outline, values))) > 1:
+        return NONE
     groups = [each for each in map(opened, values) if isinstance(each, Group)]
     if len(groups) == len(values) and len({each.tag for each in groups}) == 1:
         columns = zip(*(each.parts for each in groups), strict=True)
@@ -77,6 +81,9 @@ def _is_same(one: Value, other: Value) -> bool:
 
 def _join_numbers(cx: Context, values: Sequence[Value]) -> Live:
     lifted = [numbers.lift(cx, value) for value in values]
+    if cx.unit.is_numba:
+        is_natural = all(each.is_natural for each in lifted)
+        return Live(cx.variable(numbers.common(cx, lifted).type), is_natural=is_natural)
     strong = list(dict.fromkeys(each.number for each in lifted if not each.is_weak))
     type = strong[0] if strong else numbers.common(cx, lifted).type
     if len(strong) == 1 and any(numbers.outgrows(each, type) for each in lifted):

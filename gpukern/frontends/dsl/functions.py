@@ -7,6 +7,8 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from gpukern.core.diagnostics import CompileError, Diagnostic
 from gpukern.frontends.dsl import (
     arrays,
@@ -17,13 +19,16 @@ from gpukern.frontends.dsl import (
     overflow,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Returned
+from gpukern.frontends.dsl.numba_rules import maybe_unset
 from gpukern.frontends.dsl.source import Definition
 from gpukern.frontends.dsl.values import (
     NONE,
+    UNSET,
     Known,
     Live,
     Tuple,
     Value,
+    View,
     describe,
     is_number,
     leaves,
@@ -50,6 +55,8 @@ def call(
         hint = "a GPU has no call stack: use a loop, with a gk.private_array for a stack"
         raise cx.error(f"a kernel cannot recurse: {cycle}", hint)
     arguments = _bind(cx, definition, given, named)
+    if definition.is_built_in:
+        return _expanded(cx, definition, arguments)
     key = definition, *map(outline, arguments.values())
     if key not in cx.unit.functions:
         cx.unit.functions[key] = _compile(cx, definition, arguments)
@@ -59,6 +66,25 @@ def call(
     cx.run(tree.Call(VOID, cx.at, function, passed))
     # The next call overwrites the function's own variables.
     return map_leaves(result, lambda leaf: cx.copy(leaf.expression))
+
+
+def _expanded(caller: Context, definition: Definition, arguments: Mapping[str, Value]) -> Value:
+    """A built-in's body, in the place of its call."""
+    cx = Context(caller.unit, replace(definition, site=caller.at), caller)
+    body = compile_body(cx, {name: _typed(caller, each) for name, each in arguments.items()})
+    caller.code.append(tree.Region(cx.at, cx.exit, body))
+    return _result(cx, ())
+
+
+def _typed(cx: Context, value: Value) -> Value:
+    """A built-in can ask any number for its `.dtype`."""
+    if isinstance(value, Known):
+        return Known(np.asarray(value.value)[()]) if is_number(value) else value
+    return (
+        value
+        if isinstance(value, View)
+        else cx.hold(numbers.lift(cx, value) if is_number(value) else value)
+    )
 
 
 def _bind(
@@ -97,6 +123,10 @@ def conform(cx: Context, value: Value, annotation: object, what: str) -> Value:
     if form is None or not isinstance(form.type, Number):
         return value
     number = numbers.lift(cx, value) if is_number(value) else None
+    if number and cx.unit.is_numba:
+        return numbers.lift(
+            cx, Live(numbers.cast(cx, value, form.type)) if not form.is_weak else value
+        )
     if number is None or numbers.rank(number.number) > numbers.rank(form.type):
         message = f"{what} is {describe(value)}, but is annotated {type_name(form.type)}"
         raise cx.error(message, "convert it, or change the annotation")
@@ -130,7 +160,11 @@ def compile_body(cx: Context, arguments: Mapping[str, Value]) -> tree.Block:
         cx.names[name] = Binding(value, definition.locate_parameter(name))
         watch(cx, name, value)
     cx.unit.callers.append(definition)
-    cx.unit.captures.lines.setdefault(definition.file, set()).update(definition.lines)
+    if not definition.is_built_in:
+        cx.unit.captures.lines.setdefault(definition.file, set()).update(definition.lines)
+    if cx.unit.is_numba and isinstance(node, ast.FunctionDef):
+        for name in sorted(maybe_unset(node.body, set(arguments)) & definition.local_names):
+            cx.names[name] = Binding(UNSET, cx.at)
     if isinstance(node, ast.Lambda):
         cx.compile_block([ast.copy_location(ast.Return(node.body), node.body)])
     else:
@@ -148,7 +182,8 @@ def give(cx: Context, value: Value) -> None:
     value = without_history(given)  # The next call overwrites what its pending checks read.
     cx.code += overflow.hand_over(cx, value, given)
     cx.returns += (Returned(value, path.tail, cx.at) for path in flow.here(cx))
-    cx.code.append(tree.Return(cx.at))
+    cx.exit.used = True
+    cx.code.append(tree.Break(cx.at, cx.exit) if cx.caller else tree.Return(cx.at))
     cx.is_reachable = False
 
 

@@ -268,47 +268,47 @@ def private_array(shape: int | tuple[int, ...], dtype: Any) -> Any:
 
 
 def atomic_add(array: Any, index: Any, value: Any) -> Any:
-    """Adds to `array[index]` in one step, and gives its old value. For i32, u32 and f32."""
+    """Adds to `array[index]` in one step, and gives its old value."""
     raise _only_in_a_kernel("atomic_add")
 
 
 def atomic_sub(array: Any, index: Any, value: Any) -> Any:
-    """Subtracts from `array[index]` in one step, and gives its old value. For i32, u32 and f32."""
+    """Subtracts from `array[index]` in one step, and gives its old value."""
     raise _only_in_a_kernel("atomic_sub")
 
 
 def atomic_min(array: Any, index: Any, value: Any) -> Any:
-    """Lowers `array[index]` to `value` in one step, and gives its old value. For i32, u32, f32."""
+    """Lowers `array[index]` to `value` in one step, and gives its old value."""
     raise _only_in_a_kernel("atomic_min")
 
 
 def atomic_max(array: Any, index: Any, value: Any) -> Any:
-    """Raises `array[index]` to `value` in one step, and gives its old value. For i32, u32, f32."""
+    """Raises `array[index]` to `value` in one step, and gives its old value."""
     raise _only_in_a_kernel("atomic_max")
 
 
 def atomic_and(array: Any, index: Any, value: Any) -> Any:
-    """Does `array[index] &= value` in one step, and gives the old value. For i32 and u32."""
+    """Does `array[index] &= value` in one step, and gives the old value. For integers."""
     raise _only_in_a_kernel("atomic_and")
 
 
 def atomic_or(array: Any, index: Any, value: Any) -> Any:
-    """Does `array[index] |= value` in one step, and gives the old value. For i32 and u32."""
+    """Does `array[index] |= value` in one step, and gives the old value. For integers."""
     raise _only_in_a_kernel("atomic_or")
 
 
 def atomic_xor(array: Any, index: Any, value: Any) -> Any:
-    """Does `array[index] ^= value` in one step, and gives the old value. For i32 and u32."""
+    """Does `array[index] ^= value` in one step, and gives the old value. For integers."""
     raise _only_in_a_kernel("atomic_xor")
 
 
 def atomic_exchange(array: Any, index: Any, value: Any) -> Any:
-    """Writes `array[index]` in one step, and gives its old value. For i32, u32 and f32."""
+    """Writes `array[index]` in one step, and gives its old value."""
     raise _only_in_a_kernel("atomic_exchange")
 
 
 def atomic_compare_exchange(array: Any, index: Any, expected: Any, value: Any) -> Any:
-    """Writes `array[index]` if it is `expected`, and gives its old value. For i32 and u32."""
+    """Writes `array[index]` if it is `expected`, and gives its old value. For integers."""
     raise _only_in_a_kernel("atomic_compare_exchange")
 
 

@@ -66,6 +66,17 @@ def rank(type: Number) -> Rank:
 
 def lift(cx: Context, value: Value) -> Live:
     """A number as a run-time value, in the type that it has on its own."""
+    number = _lifted(cx, value)
+    if not (cx.unit.is_numba and number.is_weak):
+        return number
+    own, value = number.number, overflow.exact(cx, number)
+    type = DOUBLE if own.is_float else own if own in (BOOL, ULONG) else LONG
+    # Extending with zeros tells the optimiser that the upper word needs no arithmetic.
+    bits = build.convert(value.expression, own.unsigned if number.is_natural else own)
+    return Live(build.convert(bits, type), is_natural=number.is_natural)
+
+
+def _lifted(cx: Context, value: Value) -> Live:
     if not is_number(value):
         raise cx.error(f"expected a number, but this is {describe(value)}", _advice(value))
     if isinstance(value, Live):
@@ -94,7 +105,10 @@ def _advice(value: Value) -> str:
 def type_of(cx: Context, spelling: Value) -> Number:
     """The type that an argument such as `gk.f32` names."""
     named = spelling.value if isinstance(spelling, Known) else None
-    type = INT if named is int else cx.unit.float if named is float else forms.number_type(named)
+    integer = LONG if cx.unit.is_numba else INT
+    type = (
+        integer if named is int else cx.unit.float if named is float else forms.number_type(named)
+    )
     if type is None:
         raise cx.error("this is not a type of number that a kernel has", forms.TYPE_HINT)
     return type
@@ -184,7 +198,7 @@ def stored(cx: Context, value: Value, type: Number) -> Expression:
 
 def fitted(cx: Context, value: Value, type: Number) -> Expression:
     """Like `cast`, but any scalar integer that does not fit is an error."""
-    if rank(type) is not Rank.INTEGER:
+    if rank(type) is not Rank.INTEGER or cx.unit.is_numba:
         return cast(cx, value, type)
     if isinstance(value, Known):
         _check_constant(cx, value, type)

@@ -9,7 +9,9 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from gpukern.frontends.dsl import domains, integers, machine, mixed, numbers
+import numpy as np
+
+from gpukern.frontends.dsl import domains, integers, machine, mixed, numba_rules, numbers
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.values import (
     Known,
@@ -18,6 +20,7 @@ from gpukern.frontends.dsl.values import (
     Tuple,
     Value,
     describe,
+    is_number,
     known_integer,
     opened,
     tuple_of,
@@ -53,7 +56,29 @@ _LARGEST_CONSTANT = 1 << 16
 """The most bits of an int, or items of a sequence. Python would go on until memory ran out."""
 
 
+def _as_numba_converts(cx: Context, symbol: str, *operands: Value) -> Sequence[Value]:
+    """The operands in the type in which Numba applies this operator. Constants stay known."""
+    are_pythons = all(type(getattr(each, "value", None)) in (int, float) for each in operands)
+    if not cx.unit.is_numba or are_pythons or not all(map(is_number, operands)):
+        return operands
+    first, *others = (numbers.lift(cx, each).number for each in operands)
+    common = numbers.common(cx, operands).type
+    if common.lanes > 1 or (symbol in _MIRRORED and not (first.is_float or others[0].is_float)):
+        return operands
+    if others:
+        common = numba_rules.operand_type(symbol, first, others[0], common)
+    elif not (symbol == "~" and numbers.is_bool(first)):
+        common = numba_rules.widened(first)
+    return [
+        Known(np.asarray(each.value).astype(common.dtype)[()])
+        if isinstance(each, Known)
+        else Live(numbers.cast(cx, each, common))
+        for each in operands
+    ]
+
+
 def unary(cx: Context, symbol: str, operand: Value) -> Value:
+    (operand,) = _as_numba_converts(cx, symbol, operand)
     if isinstance(operand, Known):
         return cx.fold(UNARY[symbol], operand.value)
     number = numbers.lift(cx, operand)
@@ -82,6 +107,7 @@ def unary(cx: Context, symbol: str, operand: Value) -> Value:
 
 
 def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
+    left, right = _as_numba_converts(cx, symbol, left, right)
     if isinstance(left, Known) and isinstance(right, Known):
         _check_size(cx, symbol, left, right)
         return cx.fold(BINARY[symbol], left.value, right.value)
@@ -183,6 +209,7 @@ def _result_type(cx: Context, symbol: str, type: Number, is_weak: bool, right: V
 
 
 def compare(cx: Context, symbol: str, left: Value, right: Value) -> Value:
+    left, right = _as_numba_converts(cx, symbol, left, right)
     if isinstance(left, Known) and isinstance(right, Known):
         return cx.fold(folding.COMPARISONS[symbol], left.value, right.value)
     first, second = opened(left), opened(right)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from types import FunctionType, MethodType
 
 from gpukern.core.diagnostics import CompileError
+from gpukern.frontends.dsl import foreign_names, language, wave_names
 from gpukern.frontends.dsl.context import Context
+from gpukern.frontends.dsl.source import is_jitted
 from gpukern.frontends.dsl.values import Known, Value, describe
 
 _LIST = "use a tuple, or gk.private_array(n, dtype) for numbers that change"
@@ -50,6 +55,33 @@ def check_constant(cx: Context, value: Value) -> None:
         raise cx.error(f"a kernel cannot use {describe(value)}", hint)
 
 
+def mark(cx: Context) -> str:
+    """The decorator for a function that this kernel calls."""
+    return "@cuda.jit(device=True)" if cx.unit.is_numba else "@gk.function"
+
+
+def foreign_hint(dotted: str) -> str:
+    return foreign_names.hint_for(dotted, [*dir(language), *dir(wave_names)])
+
+
+def is_foreign(called: object) -> bool:
+    """Whether this function is of another library for GPUs."""
+    homes = (getattr(each, "__module__", None) for each in (called, type(called)))
+    is_theirs = any(str(each).partition(".")[0] in ("numba", "triton", "warp") for each in homes)
+    return is_theirs and not is_jitted(called)
+
+
+@contextmanager
+def translating(cx: Context, node: ast.expr) -> Iterator[None]:
+    """Gives an error about another library's name our word for that name."""
+    try:
+        yield
+    except CompileError as error:
+        if hint := foreign_hint(ast.unparse(node)):
+            error.diagnostics[0] = replace(error.diagnostics[0], hint=hint)
+        raise
+
+
 def of_call(cx: Context, function: Value) -> CompileError:
     called = function.value if isinstance(function, Known) else None
     name = getattr(called, "__name__", None)
@@ -63,7 +95,7 @@ def of_call(cx: Context, function: Value) -> CompileError:
     elif name in ("list", "zeros", "empty", "ones", "array", "full"):
         hint = _LIST
     elif isinstance(called, FunctionType | MethodType) and library not in _LIBRARIES:
-        hint = "mark it with @gk.function"
+        hint = f"mark it with {mark(cx)}"
     else:
         hint = "call it outside and pass the result in; docs/dsl.md lists what a kernel can call"
     return cx.error(f"a kernel cannot call '{name}'", hint)

@@ -22,17 +22,19 @@ class Entry(NamedTuple):
 
 
 _ENTRIES: dict[int, Entry] = {}
+_NUMBAS_ENTRIES: dict[int, Entry] = {}
 
 
 def compiles(
-    *functions: object, folds: bool = False, boxes: bool = False
+    *functions: object, folds: bool = False, boxes: bool = False, only_for_numba: bool = False
 ) -> Callable[[_Handler], _Handler]:
     def register(handler: _Handler) -> _Handler:
-        _ENTRIES.update({id(each): Entry(each, handler, folds, boxes) for each in functions})
+        entries = _NUMBAS_ENTRIES if only_for_numba else _ENTRIES
+        entries.update({id(each): Entry(each, handler, folds, boxes) for each in functions})
         return handler
 
     return register
 
 
-def find(function: object) -> Entry | None:
-    return _ENTRIES.get(id(function))
+def find(function: object, is_numba: bool = False) -> Entry | None:
+    return (_NUMBAS_ENTRIES if is_numba else _ENTRIES).get(id(function), _ENTRIES.get(id(function)))

@@ -32,6 +32,9 @@ class Definition:
     annotations: dict[str, object] = field(default_factory=dict)
     wrapper: object = None
     """What `@gk.function` returned in place of `function`, if anything."""
+    is_built_in: bool = False
+    site: Location | None = None
+    """For one call of a built-in: the caller's line, to which all its code belongs."""
 
     @property
     def name(self) -> str:
@@ -55,6 +58,8 @@ class Definition:
 
     def locate(self, node: Any) -> Location:
         """The part of the node that is on its first line. Python counts columns in bytes."""
+        if self.site:
+            return self.site
         line = self.file.line(node.lineno).encode()
         end = node.end_col_offset if node.end_lineno == node.lineno else len(line)
         start, end = (len(line[:each].decode(errors="replace")) for each in (node.col_offset, end))
@@ -72,8 +77,24 @@ def mark(function: object, inline: bool | None) -> Definition:
     return definition
 
 
-def definition_of(function: object) -> Definition | None:
+def mark_as(jitted: object, definition: Definition) -> None:
+    setattr(jitted, _MARK, definition)
+
+
+def is_jitted(value: object) -> bool:
+    """Whether this is a function that `cuda.jit` or one of Numba's own decorators has wrapped."""
+    return callable(value) and isinstance(
+        getattr(value, "__dict__", {}).get("py_func"), FunctionType
+    )
+
+
+def definition_of(function: Any) -> Definition | None:
     """For a lambda, or a function that is marked. A wrapper that copied the mark has none."""
+    if is_jitted(function):
+        if not hasattr(function, _MARK):
+            mark_as(function, define(function.py_func, reads_annotations=False))
+        jitted: Definition = getattr(function, _MARK)
+        return jitted
     if not isinstance(function, FunctionType):
         return None
     if function.__name__ == "<lambda>" and not hasattr(function, _MARK):
@@ -83,7 +104,7 @@ def definition_of(function: object) -> Definition | None:
     return definition if is_own else None
 
 
-def define(function: object) -> Definition:
+def define(function: object, reads_annotations: bool = True) -> Definition:
     """Call this as the function is made, while its file and the variables around it still last."""
     if not isinstance(function, FunctionType):
         hint = 'put the decorator right above a def, and name its options, as in target="cypress"'
@@ -100,7 +121,7 @@ def define(function: object) -> Definition:
         raise CompileError(f"cannot find the source of '{function.__name__}'", hint=hint)
     definition = Definition(function, file, nodes[-1])
     scope = _variables_around(code)
-    for name, annotation in function.__annotations__.items():
+    for name, annotation in function.__annotations__.items() if reads_annotations else ():
         definition.annotations[name] = _evaluated(definition, name, annotation, scope)
     return definition
 

@@ -18,3 +18,6 @@ class Specialization:
     """The type or value of each parameter."""
     captures: Captures
     group_size: tuple[int, int, int] | None = None
+    is_numba: bool = False
+    shared_bytes: int = 0
+    """What the launch gives to `cuda.shared.array(0, dtype)`."""

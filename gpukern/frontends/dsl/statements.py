@@ -50,7 +50,9 @@ def _assign(cx: Context, node: ast.Assign) -> None:
 
 
 def _annotated(cx: Context, node: ast.AnnAssign) -> None:
-    if node.value:
+    if node.value and cx.unit.is_numba:
+        targets.assign(cx, node.target, expressions.evaluate(cx, node.value))
+    elif node.value:
         annotation = expressions.evaluate(cx, node.annotation)
         spelling = annotation.value if isinstance(annotation, Known) else None
         value = expressions.evaluate(cx, node.value)

@@ -119,6 +119,10 @@ class Tuple(Group):
     """A tuple with at least one part that is not known."""
 
 
+class Spare(Group):
+    """Values that only save work. Where a path without them joins, they become `NONE`."""
+
+
 @dataclass(frozen=True, eq=False)
 class View(Group):
     """An array, a row, or an element that is not read yet. The parts are its address and shape."""
@@ -190,6 +194,8 @@ class Text(Group):
 
 Value = Known | Live | Group
 NONE, COUNTER = Known(None), Known(0)
+UNSET = Known(np.False_)
+"""In Numba, a variable is zero on the paths that have not set it. A bool promotes to any type."""
 
 
 def python_number(constant: int | float, type: Number, at: Location) -> Live:

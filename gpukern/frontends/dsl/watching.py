@@ -18,7 +18,7 @@ from gpukern.frontends.typed import build, tree
 
 def watch(cx: Context, name: str, value: Value) -> None:
     """Call this as `name` is bound."""
-    if not cx.unit.options.keeps_variables:
+    if not cx.unit.options.keeps_variables or cx.caller:
         return
     node = cx.definition.node
     last_line = node.end_lineno or node.lineno

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukern.core.binary import Space
 from gpukern.core.chips import divide_up
+from gpukern.core.languages import PYTHON_LANGUAGES
 from gpukern.emulator.trace import Integers
 from gpukern.timing import patterns
 from gpukern.timing.advice.access import Access, usual_step
@@ -135,6 +136,6 @@ def _cure(launch: Launch, accesses: list[Access], padding: _Padding) -> str:
     if padding.is_in_rows:
         return f"pad each row of {name} from {row:,} to {row + extra:,} elements"
     more = divide_up(array.size, padding.row) * extra
-    divide = "//" if launch.binary.language == "python" else "/"
+    divide = "//" if launch.binary.language in PYTHON_LANGUAGES else "/"
     index = f"i + i {divide} {row}" + f" * {extra}" * (extra > 1)
     return f"make {name} {more:,} elements longer, and index it as [{index}] in place of [i]"

@@ -115,6 +115,11 @@ def _promotion(
             cures.append(f"write {listed(spelled)}")
     if causes:
         return f"{listed(causes)} makes this line's arithmetic double", "; ".join(cures)
+    if language == "numba":
+        return (
+            "in Numba a float literal is a float64, and so is an int with a float32",
+            "write np.float32(...) around literals and integers, and pass float32 arrays",
+        )
     if language == "python":
         return (
             "as in NumPy, an i32 with a float, or divided by '/', makes this arithmetic double",

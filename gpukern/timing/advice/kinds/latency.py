@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gpukern.core.binary import Space
+from gpukern.core.languages import PYTHON_LANGUAGES
 from gpukern.timing.advice.access import Access
 from gpukern.timing.advice.experiment import Experiment
 from gpukern.timing.advice.launch import Launch, instructions_of
@@ -92,7 +93,11 @@ def _unrolled(launch: Launch, loop: Loop) -> Iterator[Advice]:
         yield launch.advice("latency", loop.instructions, cause, cure, trial.speedup())
         return
     promised = {each.name for each in launch.binary.signature.parameters if each.restrict}
-    if written - promised and not launch.binary.remarks and launch.binary.language != "python":
+    if (
+        written - promised
+        and not launch.binary.remarks
+        and launch.binary.language not in PYTHON_LANGUAGES
+    ):
         cure = f"{words.no_alias}, and {cure}"
     cause = (
         f"each round of this loop waits for its loads of {listed(each.name for each in loads)} "
