@@ -23,12 +23,13 @@ from hypothesis import settings
 
 from gpukern import Kernel, compiler, targets
 from gpukern.emulator.engines.choice import Engines
+from gpukern.emulator.sanitizer import Sanitizer
 from gpukern.families import family_of
 from gpukern.host import cache
 from gpukern.ir.verifier import verify
 from gpukern.runtime.settings import config
 from tests.support import judges
-from tests.support.both_engines import run_on_both
+from tests.support.both_engines import check_on_both, run_on_both
 from tests.support.listings import assert_listing_assembles_alike
 from tests.support.llvm import assert_llvm_22_agrees, assert_llvm_agrees
 from tests.support.other_chips import call_on
@@ -108,6 +109,7 @@ def _compare_engines(request, monkeypatch):
     for option, run in (("both_engines", run_on_both), ("short_cuts", run_in_every_way)):
         if request.config.getoption(option) and "one_engine" not in request.keywords:
             monkeypatch.setattr(Engines, "run", run)
+            monkeypatch.setattr(Sanitizer, "run", check_on_both)
 
 
 @pytest.fixture(autouse=True)

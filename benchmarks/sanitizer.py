@@ -1,4 +1,4 @@
-"""How fast a checked launch is, against Oclgrind with the same checks."""
+"""How fast a checked launch is, against an unchecked one and against Oclgrind."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, redirect_stderr
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 import gpukern
 from benchmarks import runners
 from benchmarks.runners import NATIVE, OCLGRIND, seconds
+from benchmarks.speed import fastest_in_turn
 from benchmarks.tables import Table
 from benchmarks.workloads import Array, Workload
 
@@ -45,7 +47,7 @@ def _timer(workload: Workload, target: str, expected: list[Array]) -> Callable[[
     def launch() -> None:
         with redirect_stderr(io.StringIO()):
             sizes = {"global_size": case.global_size, "local_size": case.local_size}
-            findings = kernel(*case.args, **sizes, check=True).findings
+            findings = kernel(*case.args, **sizes, check=True, engine="numpy").findings
         assert not findings, findings
 
     launch()
@@ -65,12 +67,36 @@ def _times(workload: Workload, targets: Sequence[str], checks: Sequence[str]) ->
     return [1e3 * min(times) for times in zip(*rounds, strict=True)]
 
 
+def _native_slowdown(workload: Workload, target: str) -> float:
+    kernel = gpukern.compile(workload.source, target=target)[workload.name]
+    case = workload.case(workload.items)
+    sizes = {"global_size": case.global_size, "local_size": case.local_size}
+
+    def launch(check: bool) -> None:
+        with redirect_stderr(io.StringIO()):
+            run = kernel(*case.args, **sizes, check=check, engine="native")
+        assert run.engine == "native" and not (check and run.findings)
+
+    timers = [partial(seconds, partial(launch, check)) for check in (True, False)]
+    checked, unchecked = fastest_in_turn(timers)
+    return checked / unchecked
+
+
 def sanitizer(workloads: Sequence[Workload]) -> None:
+    chips = ("tahiti", "cypress", "gfx1100")
+    table = Table("Checked native launches, over unchecked ones", "Kernel", *chips)
+    for workload in workloads:
+        table.row(workload.name, *(_native_slowdown(workload, chip) for chip in chips))
+    table.geometric_means()
+    _against_oclgrind(workloads)
+
+
+def _against_oclgrind(workloads: Sequence[Workload]) -> None:
     if not OCLGRIND.library():
         print("\nOclgrind or pyopencl is not installed: the sanitizer has no peer.")
         return
     threads, targets = gpukern.config.threads, [each.target for each in NATIVE]
-    title = f"Checked launches, in milliseconds; Oclgrind has {threads} of the host's threads"
+    title = f"Checked launches on NumPy, in milliseconds; Oclgrind has {threads} threads"
     ratios = [f"Oclgrind / {target}" for target in targets]
     table = Table(title, "Kernel", "Work-items", *targets, "Oclgrind", *ratios)
     for workload in workloads:

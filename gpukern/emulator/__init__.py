@@ -18,9 +18,10 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import cast
 
 from gpukern.core.binary import Binary
 from gpukern.core.diagnostics import KernelFault
@@ -64,8 +65,8 @@ class _Prepared:
 
     lifted: Lifted
     layout: Layout
-    sanitizer: tuple[Sanitizer, Layout] | None = None
-    """It has its own copy of the code, from the first checked launch on."""
+    sanitizer: Sanitizer | None = None
+    """From the first checked launch on."""
 
     @cached_property
     def engines(self) -> Engines:
@@ -119,10 +120,13 @@ def _finish(function: Function) -> Layout:
     return layout
 
 
-def _sanitizer(function: Function, checks: Checks) -> tuple[Sanitizer, Layout]:
-    outline = Outline.of(function, has_tags=checks.warp_size is not None)
-    layout = _finish(function)
-    return Sanitizer(function, outline), layout
+def _copy_for_checking(
+    lift: Lift, binary: Callable[[], Binary | None], setup: Setup, has_tags: bool
+) -> tuple[Function, Outline, Layout]:
+    """`binary` is a weak reference, which lives during any launch."""
+    function = lift(cast(Binary, binary()), setup).function
+    outline = Outline.of(function, has_tags)
+    return function, outline, _finish(function)
 
 
 def run(
@@ -164,10 +168,13 @@ def run(
         if checks is None:
             return Outcome(prepared.engines.run(launch, engine), launch.trace)
         if prepared.sanitizer is None:
-            prepared.sanitizer = _sanitizer(executable.lift(binary, setup).function, checks)
+            has_tags = checks.warp_size is not None
+            lift = partial(
+                _copy_for_checking, executable.lift, weakref.ref(binary), setup, has_tags
+            )
+            prepared.sanitizer = Sanitizer(lift, prepared.engines.costs)
         launch.arguments = state.arguments.ljust(max(checks.unset, default=0) + 4, b"\0")
-        sanitizer, launch.layout = prepared.sanitizer
-        return Outcome("numpy", launch.trace, sanitizer.run(launch, checks))
+        return Outcome(*prepared.sanitizer.run(launch, checks, engine))
     except KernelFault as fault:
         state.explain(fault)
         raise

@@ -16,11 +16,9 @@ from gpukern.runtime.settings import whole_number
 _USAGE = 'it takes names of buffers and numbers of lines, as in ignore=["flag", 27]'
 
 
-def is_checked(check: object, engine: object) -> bool:
+def is_checked(check: object) -> bool:
     if not isinstance(check, bool | np.bool_ | int | None):
         raise LaunchError(f"check cannot be {check!r}", hint="it is True or False")
-    if check and isinstance(engine, str) and engine == "native":
-        raise LaunchError("the sanitizer runs on the NumPy engine", hint="leave engine= out")
     return bool(check)
 
 

@@ -158,7 +158,7 @@ class Kernel(Displayed):
         """
         compiled, values, named = self._resolve(*_in_numpy(args, kwargs))
         checks = None
-        if is_checked(check, engine):
+        if is_checked(check):
             marked, known = compiled.for_checking
             compiled = marked or compiled
             checks = checks_for(compiled.binary, ignore, known)

@@ -12,8 +12,10 @@ from gpukern.core.binary import Space
 from gpukern.core.diagnostics import KernelFault
 from gpukern.emulator.engines.choice import Engines
 from gpukern.emulator.engines.native import jit
+from gpukern.emulator.sanitizer import Sanitizer
+from gpukern.emulator.sanitizer.backup import Backup
 
-_run = Engines.run
+_run, _check = Engines.run, Sanitizer.run
 _MOST_NUMPY_STEPS = 2_000_000
 """NumPy would take minutes to confirm a runaway at a higher limit."""
 _compile = jit._compile
@@ -93,3 +95,21 @@ def run_on_both(engines, launch, engine, other_ways=()):
     if fault:
         raise fault
     return "numpy"
+
+
+def check_on_both(sanitizer, launch, checks, engine):
+    """Stands in for `Sanitizer.run`. The native screen must not pass what NumPy reports."""
+    if engine != "auto":
+        return _check(sanitizer, launch, checks, engine)
+    backup = Backup()
+    backup.add(each for each in launch.mapped[Space.GLOBAL] if each.writable)
+    with mock.patch.object(jit, "_compile", _compile_mostly_quickly):
+        native = _check(sanitizer, dataclasses.replace(launch, progress=None), checks, "native")
+    backup.restore()
+    checked = _check(sanitizer, launch, checks, "numpy")
+    assert _gist(native.findings) == _gist(checked.findings), "the engines find different bugs"
+    return checked
+
+
+def _gist(findings):
+    return {(each.kind, each.buffer, frozenset((each.line, each.other_line))) for each in findings}

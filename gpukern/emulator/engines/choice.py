@@ -10,12 +10,14 @@ from __future__ import annotations
 import math
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from gpukern.core.diagnostics import LaunchError
 from gpukern.emulator.engines.native import NativeEngine, Shape, Unavailable
 from gpukern.emulator.engines.numpy import NumpyEngine
+from gpukern.emulator.grid import Grid
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
 
@@ -31,17 +33,38 @@ _LONGEST_IN_BACKGROUND = 2.0
 """Other kernels' compilations wait for it, and so does Python's exit."""
 
 
+class Costs:
+    """Rough estimates for one kernel."""
+
+    def __init__(self, function: ir.Function) -> None:
+        self.function = function
+        statements = [each for block in function.blocks for each in block.statements]
+        accesses = sum(isinstance(each, ir.MemoryStatement) for each in statements)
+        self._statements = len(statements)
+        self.compile_seconds = _COMPILING + _COMPILING_A_STATEMENT * self._statements
+        self.compile_seconds += _COMPILING_A_PAIR_OF_ACCESSES * accesses**2
+
+    def numpy_seconds(self, grid: Grid) -> float:
+        """If each statement runs once."""
+        return _NUMPY_LANE_STATEMENT * self._statements * grid.groups * grid.group_size
+
+
+@contextmanager
+def refusing_if_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as reason:
+        hint = "leave engine= out, to run on NumPy"
+        raise LaunchError(f"the native engine cannot run here: {reason}", hint=hint) from None
+
+
 class Engines:
     """The NumPy engine and the native engine of one kernel."""
 
     def __init__(self, function: ir.Function) -> None:
         self.function = function
-        self.native = NativeEngine(function)
-        statements = [each for block in function.blocks for each in block.statements]
-        accesses = sum(isinstance(each, ir.MemoryStatement) for each in statements)
-        self._statements = len(statements)
-        self._compile_seconds = _COMPILING + _COMPILING_A_STATEMENT * self._statements
-        self._compile_seconds += _COMPILING_A_PAIR_OF_ACCESSES * accesses**2
+        self.native, self.costs = NativeEngine(function), Costs(function)
+        self._compile_seconds = self.costs.compile_seconds
         self._numpy_seconds = 0.0
         """The time spent on NumPy under `auto`, since the last compilation began."""
         self._compiler: threading.Thread | None = None
@@ -59,16 +82,13 @@ class Engines:
         if engine == "numpy":
             self.numpy.run(launch)
             return engine
-        try:
+        with refusing_if_unavailable():
             self.native.run(launch)
-        except Unavailable as reason:
-            hint = "leave engine= out, to run on NumPy"
-            raise LaunchError(f"the native engine cannot run here: {reason}", hint=hint) from None
         return engine
 
     def _run_on_either(self, launch: Launch) -> str:
-        grid, shape, began = launch.grid, Shape.of(launch), time.perf_counter()
-        estimate = _NUMPY_LANE_STATEMENT * self._statements * grid.groups * grid.group_size
+        shape, began = Shape.of(launch), time.perf_counter()
+        estimate = self.costs.numpy_seconds(launch.grid)
         if self.native.is_ready(shape) or (
             estimate > self._compile_seconds and self._prepare(shape)
         ):

@@ -112,6 +112,10 @@ def _without_either_zero(type: Type, left: Value, right: Value) -> Value | None:
     return _without_zero(type, left, right) or _without_zero(type, right, left)
 
 
+def _and(type: Type, left: Value, right: Value) -> Value | None:
+    return next((each for each in (left, right) if each.number == 0), None)
+
+
 def _select(type: Type, condition: Value, chosen: Value, otherwise: Value) -> Value | None:
     if condition.number is not None:
         return chosen if condition.number else otherwise
@@ -141,6 +145,7 @@ def _to_half(type: Type, value: Value) -> Value | None:
 _RULES: dict[Op, Callable[..., Value | None]] = {
     **dict.fromkeys((Op.ADD, Op.OR, Op.XOR), _without_either_zero),
     **dict.fromkeys((Op.SUB, Op.SHL, Op.SHR), _without_zero),
+    Op.AND: _and,
     Op.SELECT: _select,
     Op.BITCAST: _bitcast,
     Op.CONVERT: lambda type, value: value if value.type is type else None,

@@ -181,6 +181,8 @@ class Access:
     """The access may take in the rest of an array's last word, as a widened byte load does."""
     rare: bool = False
     """The access's mask is nearly always empty, so it deserves no fast code."""
+    is_shadow: bool = False
+    """The access goes to the sanitizer's second copy of local or private memory. Only natively."""
 
 
 @dataclass(frozen=True)
@@ -343,9 +345,12 @@ class Note(Statement):
 
 @dataclass(eq=False, slots=True)
 class Probe(Statement):
-    """The sanitizer's: calls `action(batch, *args)`. Only the NumPy engine runs it."""
+    """The sanitizer's. The NumPy engine calls `action(batch, *args)` as it runs, and the native
+    engine calls `action(slice, *args)` to write code."""
 
     action: Callable[..., object]
+    is_ordered: bool = False
+    """Whether all the wave's accesses before it must be done, and none after it begun."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ class CheckedBatch(Batch):
         report: Report,
         races: Races,
         layout: Layout,
-        groups: range,
+        groups: Sequence[int],
         registers: dict[int, Lanes],
     ) -> None:
         super().__init__(layout, groups, registers)
@@ -43,7 +43,7 @@ class CheckedBatch(Batch):
             passing = np.unique(np.concatenate(groups))
             self.barriers.release(passing)
             if self._races.releases:
-                self._races.releases.note_barrier(passing + self.groups.start)
+                self._races.releases.note_barrier(self.numbers[passing])
 
     def load(self, statement: ir.Load, mask: Lanes, base: Lanes, offset: Lanes) -> Sequence[Lanes]:
         self._watch(statement, mask, base, offset)
@@ -108,7 +108,7 @@ class CheckedBatch(Batch):
     def _stamps(self, statement: ir.MemoryStatement, space: Space) -> Lanes:
         wave_set, wave, barriers = self.wave_set, self.layout.wave, self.barriers
         return self._races.stamps.of(
-            (wave_set.group + self.groups.start).astype(np.uint64),
+            self.numbers[wave_set.group].astype(np.uint64),
             barriers.epochs[space][wave_set.group],
             (wave_set.slot * wave.size + wave.lane).astype(np.uint64),
             barriers.warp_epochs(isinstance(statement, ir.Atomic)),

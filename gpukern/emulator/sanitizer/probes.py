@@ -54,12 +54,12 @@ def _with_first_probes(
 ) -> Iterator[ir.Statement]:
     for position, statement in enumerate((*block.statements, None)):
         if position in block.waits:
-            yield ir.Probe((), (), _settle)
+            yield ir.Probe((), (), settle)
         is_shuffle = isinstance(statement, ir.Permute) and statement.is_shuffle
         if is_shuffle or isinstance(statement, ir.ReadIndexed | ir.WriteIndexed | None):
             mask = ir.Value(active.type, active.varying)
             yield ir.Read((mask,), (), active)
-            yield ir.Probe((), (mask,), _keep)
+            yield ir.Probe((), (mask,), keep)
         if statement:
             yield from untagging(statement) if has_tags else ()
             yield statement
@@ -125,7 +125,7 @@ class _Prober:
         if isinstance(statement, ir.MemoryStatement):
             self._access(statement)
             return
-        if not (isinstance(statement, ir.Probe) and statement.action is _keep):
+        if not (isinstance(statement, ir.Probe) and statement.action is keep):
             self.out.append(statement)
         match statement:
             case ir.Compute():
@@ -175,7 +175,7 @@ class _Prober:
         (result,), args = statement.results, statement.args
         if not any(arg in self.taints for arg in args):
             return
-        if insert := _as_insert(statement):
+        if insert := as_insert(statement):
             probed = self._probe(_inserted, [insert[0], *map(self._taint, insert)], 1)
         else:
             action = partial(_computed, statement.op, result.type, len(args))
@@ -209,7 +209,7 @@ class _Prober:
             self.taints.update(zip(statement.results, taints, strict=True))
 
 
-def _as_insert(statement: ir.Compute) -> tuple[ir.Value, ir.Value, ir.Value] | None:
+def as_insert(statement: ir.Compute) -> tuple[ir.Value, ir.Value, ir.Value] | None:
     """The mask, the new and the old bits of `old ^ mask & (new ^ old)`, whose old bits cancel."""
     if statement.op is not Op.XOR or statement.results[0].type is not Type.U32:
         return None
@@ -240,11 +240,11 @@ def _follower(statement: ir.MemoryStatement) -> Callable[..., Any] | None:
 # The probes. Each takes what is known now, then the batch, then its arguments.
 
 
-def _keep(batch: CheckedBatch, value: Lanes) -> None:
+def keep(batch: CheckedBatch, value: Lanes) -> None:
     """Only keeps a value from being pruned."""
 
 
-def _settle(batch: CheckedBatch) -> None:
+def settle(batch: CheckedBatch) -> None:
     batch.barriers.note_wait()
 
 

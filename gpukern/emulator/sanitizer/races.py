@@ -73,6 +73,31 @@ class Visit(NamedTuple):
     stamps: Lanes
 
 
+def watched(
+    report: Report,
+    statements: Sequence[ir.MemoryStatement],
+    feeding: Mapping[ir.MemoryStatement, Loads],
+) -> list[ir.MemoryStatement]:
+    """A compare-and-swap tests what was read for it, so that read may race: clang's float atomics
+    start so."""
+    tested = {each for s, loads in feeding.items() if isinstance(s, ir.Atomic) for each in loads}
+    return [each for each in statements if _is_watched(report, each.access) and each not in tested]
+
+
+def _is_watched(report: Report, access: ir.Access) -> bool:
+    if access.internal or access.space is Space.PRIVATE:
+        return False
+    location = report.spot(access.instruction).location
+    return not (location and location.line in report.checks.ignored_lines)
+
+
+def trusts_lockstep(report: Report) -> bool:
+    """clang drops the barriers of a group of one wave. Triton has none within a wave."""
+    binary = report.launch.binary
+    has_one_wave = (binary.max_group_size or math.inf) <= binary.wave_size
+    return binary.language == "triton" or (has_one_wave and not report.checks.warp_size)
+
+
 class Races:
     def __init__(
         self,
@@ -82,12 +107,7 @@ class Races:
         has_fences: bool,
     ) -> None:
         self._report, self._launch = report, report.launch
-        # A compare-and-swap tests what was read for it, so that read may race: clang's float
-        # atomics start so.
-        tested = {
-            each for s, loads in feeding.items() if isinstance(s, ir.Atomic) for each in loads
-        }
-        self._sites = [s for s in statements if self._is_watched(s) and s not in tested]
+        self._sites = watched(report, statements, feeding)
         self._numbers = {site: number for number, site in enumerate(self._sites, 1)}
         is_triton = self._launch.binary.language == "triton"
         self._feeding = {
@@ -102,22 +122,13 @@ class Races:
         has_warp_epochs = has_fences or warp_size is not None
         self.stamps = Stamps(grid, warp_size or binary.wave_size, len(self._sites), has_warp_epochs)
         self.releases = Releases(self.stamps, grid.groups) if has_fences else None
-        has_one_wave = (binary.max_group_size or math.inf) <= binary.wave_size and not warp_size
-        self._trusts_lockstep = has_one_wave or is_triton
-        """clang drops the barriers of a group of one wave. Triton has none within a wave."""
+        self._trusts_lockstep = trusts_lockstep(report)
         self._writers: set[int] | None = set() if is_triton else None
         """The waves that have written global memory. See `_without_doubtful`."""
         self._doubtful: list[tuple[Visit, Lanes, Lanes, Lanes, Lanes]] = []
         """The arguments of `_found`, and the wave that read in each case."""
         self.histories = dict(self._global_histories())
         """Only of the arrays that can be written."""
-
-    def _is_watched(self, statement: ir.MemoryStatement) -> bool:
-        access = statement.access
-        if access.internal or access.space is Space.PRIVATE:
-            return False
-        location = self._report.spot(access.instruction).location
-        return not (location and location.line in self._report.checks.ignored_lines)
 
     def site(self, statement: ir.MemoryStatement) -> int:
         """The statement's number in a stamp, or 0 if it is not watched."""

@@ -7,8 +7,7 @@ high bits does, and survives all arithmetic, as in HWASan. See `core/abi.py` for
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,9 +27,17 @@ def untagging(statement: ir.Statement) -> Iterator[ir.Statement]:
     if isinstance(statement, ir.MemoryStatement) and statement.access.space is not Space.GLOBAL:
         mask, base, offset, *data = statement.args
         rest, tag, plain = (ir.Value(type, True) for type in (Type.BOOL, Type.U32, Type.U32))
-        yield ir.Probe((rest, tag), (mask, base, offset), partial(_checked, statement))
+        yield ir.Probe((rest, tag), (mask, base, offset), Untag(statement))
         yield ir.Compute((plain,), (offset, tag), Op.SUB)  # It keeps the offset's taint.
         statement.args = (rest, base, plain, *data)
+
+
+@dataclass(frozen=True, eq=False)
+class Untag:
+    statement: ir.MemoryStatement
+
+    def __call__(self, batch: CheckedBatch, *operands: Lanes) -> tuple[Lanes, Lanes]:
+        return _checked(self.statement, batch, *operands)
 
 
 def _checked(

@@ -196,7 +196,6 @@ def test_ignore_silences_buffers_and_lines(ignore, left):
         ({"ignore": [0]}, "cannot ignore 0"),
         ({"ignore": [["flag"]]}, "names of buffers and numbers of lines"),
         ({"check": "races"}, "True or False"),
-        ({"engine": "native"}, "runs on the NumPy engine"),
     ],
 )
 def test_bad_keywords_are_refused_before_the_launch(keywords, words):

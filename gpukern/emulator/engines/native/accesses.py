@@ -227,7 +227,8 @@ class _Access:
 
     def private_rows(self, address: Wire) -> list[Wire]:
         slice = self.slice
-        first = lanewise.private_place(slice.frame, slice.wave, address, slice.first)
+        memory = lanewise.private_memory(slice.task, slice.wave, self.statement.access.is_shadow)
+        first = lanewise.private_place(slice.frame, memory, address, slice.first)
         step = self.size * slice.frame.function.wave_size
         rows = [first + part * step for part in range(self.count)]
         if isinstance(self.statement, ir.Store):

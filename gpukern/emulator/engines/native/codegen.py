@@ -14,17 +14,17 @@ from gpukern.emulator.engines.native.plan import Plan
 from gpukern.emulator.engines.native.segments import Segment, is_op, may_fault, registers_of
 from gpukern.emulator.engines.native.slices import Slice
 from gpukern.emulator.engines.native.state import Record, Status, Task, Wave
-from gpukern.emulator.engines.native.statements import StatementWriter, Wires
+from gpukern.emulator.engines.native.statements import StatementWriter, Watch, Wires
 from gpukern.emulator.engines.native.writer import SCALAR, Cell, Code, Module, Pointer, Wire
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Op, Type
 
 
-def generate(plan: Plan) -> str:
+def generate(plan: Plan, watch: Watch | None = None) -> str:
     """A module that exports `driver.ENTRY`."""
     denormals = "ieee,preserve-sign" if plan.reads_denormals_as_zero else "ieee,ieee"
     module = Module(f'nounwind "denormal-fp-math"="{denormals}"', plan.processor.converts_halves)
-    _WaveWriter(module, plan).write()
+    _WaveWriter(module, plan, watch).write()
     driver.write(module, plan)
     return module.text()
 
@@ -41,10 +41,11 @@ def _resumption_points(function: ir.Function) -> list[int]:
 
 
 class _WaveWriter:
-    def __init__(self, module: Module, plan: Plan) -> None:
+    def __init__(self, module: Module, plan: Plan, watch: Watch | None) -> None:
         header = "internal i32 {}(ptr %task, ptr noalias %wave, i64 %deadline) noinline"
         self.code = code = Code(module, "wave", header)
         self.plan, self.frame, self.function = plan, plan.frame, plan.function
+        self.watch = watch
         self.task = Record(Task, Pointer(code, "%task"))
         self.wave = Record(Wave, Pointer(code, "%wave"))
 
@@ -72,7 +73,7 @@ class _WaveWriter:
 
     def _block(self, number: int, block: ir.Block) -> None:
         whole = Slice(self.frame, self.task, self.wave, SCALAR, self.code.constant(Type.U64, 0))
-        statements = StatementWriter(self.plan, whole, {})
+        statements = StatementWriter(self.plan, whole, {}, self.watch)
         active_on_entry = self._active_on_entry(block)
         for segment in self.frame.segments[number]:
             statements.for_wave(segment)
@@ -117,7 +118,8 @@ class _WaveWriter:
                 if active_on_entry is None
                 else code.when(self._has_work(active_on_entry, first))
             ):
-                StatementWriter(self.plan, slice, ChainMap({}, wires)).for_slice(segment, ballots)
+                writer = StatementWriter(self.plan, slice, ChainMap({}, wires), self.watch)
+                writer.for_slice(segment, ballots)
         for value, bits in ballots.items():
             wires[value] = bits.get().to(value.type)
 

@@ -131,6 +131,11 @@ def host() -> Host:
     return found
 
 
+def is_available() -> bool:
+    with _host_lock:
+        return isinstance(_host_or_reason(), Host)
+
+
 @lru_cache(maxsize=32)
 def compiled(text: str, entry: str) -> Routine:
     """The key on disk covers the whole text, so no change to the generator can meet stale code."""

@@ -87,19 +87,22 @@ class Kind:
     element: Type
     count: int
     unaligned: bool
+    is_shadow: bool
 
     @classmethod
     def of(cls, statement: ir.MemoryStatement) -> Kind:
         plain = "load" if isinstance(statement, ir.Load) else "store"
         action = statement.op.value if isinstance(statement, ir.Atomic) else plain
         access = statement.access
-        return cls(action, access.space, access.element, access.count, access.unaligned)
+        facts = (access.element, access.count, access.unaligned, access.is_shadow)
+        return cls(action, access.space, *facts)
 
     @property
     def name(self) -> str:
         return (
             f"{self.action}.{self.space.value}.{self.element.name}.{self.count}"
             + ".any" * self.unaligned
+            + ".shadow" * self.is_shadow
         )
 
 
@@ -122,9 +125,14 @@ def _write_note_fault(module: Module) -> None:
     code.give()
 
 
-def private_place(frame: Frame, wave: Record, address: Wire, lane: Wire) -> Pointer:
+def private_memory(task: Record, wave: Record, is_shadow: bool) -> Pointer:
+    start = wave.follow("scratch")
+    return start + task["shadow_distance"].get() if is_shadow else start
+
+
+def private_place(frame: Frame, memory: Pointer, address: Wire, lane: Wire) -> Pointer:
     row = (address & -frame.granule).to(Type.U64) * frame.function.wave_size
-    return wave.follow("scratch") + row + lane * frame.granule + (address & frame.granule - 1)
+    return memory + row + lane * frame.granule + (address & frame.granule - 1)
 
 
 def function_for(module: Module, frame: Frame, kind: Kind) -> str:
@@ -195,7 +203,8 @@ class _Lanewise:
 
     def _place(self, address: Wire, lane: Wire) -> Pointer:
         if self.kind.space is Space.PRIVATE:
-            return private_place(self.frame, self.wave, address, lane)
+            memory = private_memory(self.task, self.wave, self.kind.is_shadow)
+            return private_place(self.frame, memory, address, lane)
         return self.window.follow("host") + (address - self.window["start"].get())
 
     def _fits(self, address: Wire) -> Wire:
@@ -232,6 +241,7 @@ class _Lanewise:
             host = start = start + (size - 1) & -size
         if kind.space is Space.LOCAL:
             host += self.task["lds"].get()
+            host += self.task["shadow_distance"].get() if kind.is_shadow else 0
         room = (end - start - (size * kind.count - 1)).view(Type.I64).intrinsic("smax", 0)
         self.window["start"].set(start.to(Type.U32))
         self.window["room"].set(room.to(Type.U32))

@@ -40,6 +40,10 @@ def _writes_shared_memory(statement: ir.Statement) -> bool:
     return statement.access.space is not Space.PRIVATE and writes_memory(statement)
 
 
+def _is_ordered(statement: ir.Statement) -> bool:
+    return isinstance(statement, ir.Probe) and statement.is_ordered
+
+
 def may_fault(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.MemoryStatement | ir.Trap)
 
@@ -96,7 +100,9 @@ class _Cutter:
         for_slice = _is_for_slice(statement)
         number = self._earliest(statement)
         # A register takes its value as soon as that is made, which saves keeping it elsewhere.
-        if may_fault(statement) or (for_slice and not isinstance(statement, ir.Write)):
+        if _is_ordered(statement):
+            number = self.current = max(number, self.current + 1)
+        elif may_fault(statement) or (for_slice and not isinstance(statement, ir.Write)):
             number = self.current = max(number, self.current)
         segment = self.segments[number]
         (segment.for_slice if for_slice else segment.for_wave).append(statement)

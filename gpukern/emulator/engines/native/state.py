@@ -53,7 +53,10 @@ class Task(Structure):
         ("max_steps", c_uint64),
         ("waves", c_uint64),  # The address of the first.
         ("lds", c_uint64),
-        ("cleared_bytes", c_uint64),  # Of LDS and private memory, which follows it.
+        ("cleared_bytes", c_uint64),  # Of LDS and private memory, which follows it, and so on.
+        ("shadow_distance", c_uint64),  # From those two to their shadows, which come next.
+        ("probes_own", c_uint64),  # The address of what probes keep for a group, which comes last.
+        ("probes_shared", c_uint64),
         ("parameters", c_uint64),  # The address of each one's device address and size.
         ("regions", c_uint64),  # The address of the address of each `Reach`'s list of `Region`.
         ("traced", c_uint64),  # The address of the first `Traced` from `group` on.
@@ -81,6 +84,7 @@ class Wave(Structure):
         ("fault_values", c_uint64 * MAX_SHOWN),  # The bits of what a guard's message shows.
         ("fault_site", c_uint32),  # Zero for none, and for a runaway.
         ("fault_lane", c_uint32),
+        ("first_item", c_uint32),  # The number in its group of its first lane.
         ("status", c_uint32),
         ("block", c_uint32),  # Where it goes on.
         ("outermost", c_uint32),  # The last block that has branched backward, of late.
@@ -132,13 +136,15 @@ class Reach:
     atomic_size: int
     """1 for an access that is no atomic."""
     padded: bool
+    is_shadow: bool
 
     @classmethod
     def of(cls, statement: ir.MemoryStatement) -> Reach:
         access = statement.access
         atomic_size = access.element.size if isinstance(statement, ir.Atomic) else 1
         writes = segments.writes_memory(statement)
-        return cls(access.space, access.intended, writes, atomic_size, access.padded)
+        facts = (writes, atomic_size, access.padded, access.is_shadow)
+        return cls(access.space, access.intended, *facts)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 
 from gpukern.emulator.engines.native import accesses, arithmetic, cross_lane, lanewise
 from gpukern.emulator.engines.native.accesses import Operands
@@ -18,6 +18,8 @@ from gpukern.emulator.lanes.builder import args_of
 from gpukern.emulator.lanes.ir import Given, Op, Type
 
 Wires = MutableMapping[ir.Value, Wire]
+Watch = Callable[[Slice, ir.MemoryStatement, Operands], None]
+"""Writes what the sanitizer does before an access."""
 _STEEPEST = 1 << 16
 """A stride with which a slice's lanes cannot wrap more than once."""
 Holder = ir.Register | ir.Value
@@ -30,7 +32,8 @@ def _is_constant(value: ir.Value) -> bool:
 
 
 class StatementWriter:
-    def __init__(self, plan: Plan, slice: Slice, wires: Wires) -> None:
+    def __init__(self, plan: Plan, slice: Slice, wires: Wires, watch: Watch | None) -> None:
+        self.watch = watch
         self.plan, self.slice, self.frame = plan, slice, plan.frame
         self.code = slice.first.code
         self.wires = wires
@@ -100,6 +103,8 @@ class StatementWriter:
                 self._put(place, model, blend)
             case ir.Note():
                 self._note(statement)
+            case ir.Probe(action=action):
+                action(self.slice, *map(self.wire, args))
             case ir.Check():
                 self._check(statement)
             case ir.Trap():
@@ -225,6 +230,8 @@ class StatementWriter:
         operands = Operands(
             self._bits(mask), self.wire(base), offsets, stride, list(map(self.wire, data))
         )
+        if self.watch:
+            self.watch(self.slice, statement, operands)
         if (address := self.plan.safe_private_address(statement)) is not None:
             return accesses.unchecked_private(self.slice, statement, operands, address)
         if isinstance(statement, ir.Load) and statement in self.load_groups:

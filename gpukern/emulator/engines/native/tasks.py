@@ -6,7 +6,7 @@ import ctypes
 import zlib
 from bisect import bisect_left
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ _WORD = ctypes.sizeof(ctypes.c_uint64)
 _ONE = int(np.float32(1).view(np.uint32))
 
 
-def _address(array: NDArray[Any]) -> int:
+def address_of(array: NDArray[Any]) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
 
@@ -36,17 +36,28 @@ def _local_ids(local_size: tuple[int, ...], waves: int, wave_size: int) -> NDArr
     return np.stack([items % width, items // width % height, items // (width * height) % depth], 1)
 
 
+class ProbeMemory(NamedTuple):
+    """What a function's probes work on."""
+
+    shared: int = 0
+    """An address."""
+    own_bytes: int = 0
+    """For each group, which starts with zeros there."""
+
+
 class LaunchSetup:
     """What all the tasks of a launch share. It keeps alive all that they point to."""
 
-    def __init__(self, frame: Frame, launch: Launch) -> None:
-        self.frame, self.launch = frame, launch
+    def __init__(self, frame: Frame, launch: Launch, probes: ProbeMemory) -> None:
+        self.frame, self.launch, self.probes = frame, launch, probes
         grid, wave_size = launch.grid, frame.function.wave_size
         self.wave_count = divide_up(grid.group_size, wave_size)
         self.local_ids = _local_ids(grid.local_size, self.wave_count, wave_size)
         self.lds_bytes = round_up(launch.lds_bytes, _WORD)
         self.scratch_bytes = round_up(launch.binary.scratch_bytes, _WORD)
-        self.cleared_bytes = self.lds_bytes + self.scratch_bytes * wave_size * self.wave_count
+        self.own_bytes = self.lds_bytes + self.scratch_bytes * wave_size * self.wave_count
+        copies = 1 + any(reach.is_shadow for reach in frame.reaches)
+        self.cleared_bytes = copies * self.own_bytes + probes.own_bytes
         self.can_share = True
         """Whether atomics will hold between threads."""
         self._kept: list[object] = []
@@ -61,7 +72,7 @@ class LaunchSetup:
     def _traced_groups(self) -> ctypes.Array[state.Traced]:
         trace = self.launch.trace
         trace.settle()
-        first, step = _address(trace.logs), self.log_bytes * self.wave_count
+        first, step = address_of(trace.logs), self.log_bytes * self.wave_count
         header = trace.layout.header_words * trace.logs.itemsize
         groups = enumerate((*trace.groups, trace.grid.groups))
         logs = ((group, first + n * step) for n, group in groups)
@@ -85,7 +96,7 @@ class LaunchSetup:
                 if reach.writes and not region.writable:
                     continue
                 self._kept.append(region)
-                host = 0 if region.data is None else _address(region.data)
+                host = 0 if region.data is None else address_of(region.data)
                 self.can_share &= host % reach.atomic_size == 0
                 words += (region.address, self._backed_bytes(region, reach.space), host)
             words += (0, END_OF_REGIONS, 0)
@@ -104,7 +115,7 @@ class Task:
         self._lds_at = self._waves_at + setup.wave_count * frame.wave_bytes
         # The slack at both ends aligns it, and keeps other threads out of its cache lines.
         whole = np.zeros(self._lds_at + setup.cleared_bytes + 2 * CACHE_LINE, np.uint8)
-        start = _address(whole)
+        start = address_of(whole)
         self.address = round_up(start, CACHE_LINE)
         self._bytes = whole[self.address - start :]
         lds = self.address + self._lds_at
@@ -113,6 +124,9 @@ class Task:
             waves=self.address + self._waves_at,
             lds=lds,
             cleared_bytes=setup.cleared_bytes,
+            shadow_distance=setup.own_bytes,
+            probes_own=lds + setup.cleared_bytes - setup.probes.own_bytes,
+            probes_shared=setup.probes.shared,
             parameters=ctypes.addressof(setup.parameters),
             regions=ctypes.addressof(setup.regions),
             log_bytes=setup.log_bytes,
@@ -123,11 +137,12 @@ class Task:
             local_size=grid.local_size,
             global_size=grid.global_size,
         )
-        ids, scratch = _address(setup.local_ids), lds + setup.lds_bytes
+        ids, scratch = address_of(setup.local_ids), lds + setup.lds_bytes
         self.is_idle, self._fingerprint = False, 0
         self.waves = []
         for slot in range(setup.wave_count):
             wave = state.Wave.from_address(self.header.waves + slot * frame.wave_bytes)
+            wave.active, wave.first_item = -1, slot * frame.function.wave_size
             wave.local_ids = ids + slot * setup.local_ids.strides[0]
             wave.scratch = scratch + slot * setup.scratch_bytes * frame.function.wave_size
             self.waves.append(wave)

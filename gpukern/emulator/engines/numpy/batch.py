@@ -53,13 +53,14 @@ def _coordinates(flat: Lanes, sizes: Sequence[int]) -> list[Lanes]:
 class Batch:
     """Generated code calls its methods, on behalf of `wave_set`."""
 
-    def __init__(self, layout: Layout, groups: range, registers: dict[int, Lanes]) -> None:
+    def __init__(self, layout: Layout, groups: Sequence[int], registers: dict[int, Lanes]) -> None:
         self.layout = layout
         self.launch = layout.launch
-        self.groups = groups
+        self.groups, self.numbers = groups, np.fromiter(groups, np.int64)
+        """The numbers of the groups in the launch, upward: as given, and as an array."""
         self._all_groups = np.arange(len(groups)).reshape(-1, 1, 1)
         self.wave_set = WaveSet(self._all_groups, layout.slot, registers)
-        numbers = self._all_groups + groups.start if len(groups) > 1 else np.int64(groups.start)
+        numbers = self.numbers.reshape(-1, 1, 1) if len(groups) > 1 else self.numbers[0]
         self._group_ids = _coordinates(numbers, self.launch.grid.group_counts)
         items = len(groups) * layout.item.size
         self.rows = {

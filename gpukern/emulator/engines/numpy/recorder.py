@@ -6,6 +6,7 @@ Values never change in place, so it only holds on to them. Writing them into the
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,14 +21,15 @@ _LONGEST_STRETCH = 1 << 12
 
 
 class Recorder:
-    def __init__(self, trace: Trace, groups: range) -> None:
+    def __init__(self, trace: Trace, groups: Sequence[int]) -> None:
         self.trace = trace
-        first, stop = (bisect_left(trace.groups, end) for end in (groups.start, groups.stop))
-        self.is_idle = first == stop
+        first, stop = (bisect_left(trace.groups, end) for end in (groups[0], groups[-1] + 1))
+        traced = [number for number in range(first, stop) if trace.groups[number] in groups]
+        self.is_idle = not traced
         self._first_waves = np.full(len(groups), -1)
         """For each group of the batch; negative if it is not traced."""
-        for number in range(first, stop):
-            self._first_waves[trace.groups[number] - groups.start] = number * trace.waves_per_group
+        for number in traced:
+            self._first_waves[groups.index(trace.groups[number])] = number * trace.waves_per_group
         self._group: Lanes = None
         self._slot: Lanes = None
         self._rows: Integers | None = None

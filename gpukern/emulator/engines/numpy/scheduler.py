@@ -12,7 +12,7 @@ and in the cache. Two things change once a batch has run for suspiciously long:
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -58,10 +58,15 @@ class NumpyEngine:
         launch: Launch,
         should_stop: Callable[[], bool] = lambda: False,
         make_batch: Callable[..., Batch] = Batch,
+        groups: Sequence[int] | None = None,
     ) -> Snapshot | None:
-        """Asks `should_stop` between turns. Returns what is left to do, if it has stopped."""
+        """Asks `should_stop` between turns. Returns what is left to do, if it has stopped.
+
+        With `groups`, whose numbers rise, it runs only those.
+        """
+        groups = range(launch.grid.groups) if groups is None else groups
         with quiet_errors():
-            return _Scheduler(self, launch, should_stop, make_batch).run()
+            return _Scheduler(self, launch, should_stop, make_batch, groups).run()
 
 
 def groups_per_batch(layout: Layout) -> int:
@@ -77,13 +82,14 @@ class _Scheduler:
         launch: Launch,
         should_stop: Callable[[], bool],
         make_batch: Callable[..., Batch],
+        groups: Sequence[int],
     ) -> None:
         self.should_stop, self.make_batch = should_stop, make_batch
         self.engine = engine
         self.launch = launch
         self.layout = Layout(launch, engine.wave)
         self.batch_groups = groups_per_batch(self.layout)
-        self.total = launch.grid.groups
+        self.groups, self.total = groups, len(groups)
         self.started = self.done = 0
         self.runners: deque[GroupRunner] = deque()
         self.lead: GroupRunner | None = None
@@ -112,8 +118,8 @@ class _Scheduler:
         return self.started == self.done
 
     def _start_batch(self) -> None:
-        groups = range(self.started, min(self.started + self.batch_groups, self.total))
-        self.started = groups.stop
+        groups = self.groups[self.started : self.started + self.batch_groups]
+        self.started += len(groups)
         batch = self.make_batch(self.layout, groups, dict(self.engine.zeros))
         self.runners.append(
             GroupRunner(self.engine.compiled_blocks, batch, len(groups), {0: [batch.wave_set]})
