@@ -140,7 +140,7 @@ def lanemask_lt() -> Any:
 @built_in
 def ballot_sync(mask: Any, predicate: Any) -> Any:
     """A bit for each lane of the mask with a true predicate."""
-    return gk.u32(_ballot(predicate) & mask)
+    return gk.i32(_ballot(predicate) & mask)
 
 
 @built_in
@@ -199,7 +199,7 @@ def match_any_sync(mask: Any, value: Any) -> Any:
     for lane in range(warpsize):
         if lanes >> lane & 1:
             found |= (shfl_sync(mask, bits, lane) == bits) << lane
-    return gk.u32(found)
+    return gk.i32(found)
 
 
 @built_in
@@ -207,7 +207,7 @@ def match_all_sync(mask: Any, value: Any) -> Any:
     """The mask and True if all its lanes have the same value, and else 0 and False."""
     bits, first = _bits(value), ffs(ballot_sync(mask, True)) - 1
     agree = all_sync(mask, shfl_sync(mask, bits, first) == bits)
-    return gk.u32(mask if agree else 0), agree
+    return gk.i32(mask if agree else 0), agree
 
 
 # Arithmetic

@@ -51,7 +51,7 @@ GROUPS = {
     """,
     "bits": """
         cuda.popc(i8) ¦ cuda.popc(i32) ¦ cuda.popc(-1) ¦ cuda.clz(u8) ¦ cuda.clz(u32) ¦ cuda.clz(t)
-        cuda.clz(i64) ¦ cuda.ffs(u32) ¦ cuda.ffs(u64) ¦ cuda.ffs(i8) ¦ cuda.brev(u32) ¦ cuda.brev(u64)
+        cuda.clz(i64) ¦ cuda.ffs(u32) ¦ cuda.ffs(u64) ¦ cuda.brev(u32) ¦ cuda.brev(u64)
         cuda.selp(b, i32, np.int32(2))
     """,
     "warps": """

@@ -10,7 +10,7 @@ import numpy as np
 from gpukern.frontends.dsl import calls, numbers, operators, sequences
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import Known, Live, Value
+from gpukern.frontends.dsl.values import Known, Live, Value, tuple_of
 from gpukern.frontends.typed.types import DOUBLE, FLOAT, INT, LONG
 
 _numbas = partial(compiles, folds=True, only_for_numba=True)
@@ -57,16 +57,40 @@ def _round(cx: Context, x: Value, ndigits: Value | None = None) -> Value:
 
 
 def _extreme(function: object, cx: Context, first: Value, /, *rest: Value) -> Value:
-    """The numbers are promoted to one type, and a NaN is skipped."""
+    """The numbers are promoted to one type, and among floats alone a NaN is skipped."""
     values = [first, *rest] if rest else sequences.items(cx, first)
     if not values:
         raise cx.error("there is nothing to choose from", "give it at least one value")
-    values = [numbers.lift(cx, each) for each in values]
-    return reduce(partial(_numpys, function, cx), values)
+    lifted, type = [numbers.lift(cx, each) for each in values], numbers.common(cx, values).type
+    promoted: list[Value] = [Live(numbers.cast(cx, each, type)) for each in lifted]
+    if len({each.number.is_float for each in lifted}) > 1:
+        return operators.extreme(cx, "<" if function is np.fmin else ">", promoted)
+    return reduce(partial(_numpys, function, cx), promoted)
 
 
 _numbas(min)(partial(_extreme, np.fmin))
 _numbas(max)(partial(_extreme, np.fmax))
+
+
+@_numbas(math.modf)
+def _modf(cx: Context, x: Value, /) -> Value:
+    number = cx.hold(_float(cx, x))
+    whole = cx.hold(_numpys(np.trunc, cx, number))
+    zero = Live(numbers.cast(cx, Known(0), numbers.lift(cx, whole).number))
+    rest = operators.binary(cx, "-", number, whole)
+    rest = operators.select(cx, _numpys(np.isinf, cx, number), zero, rest)
+    return tuple_of([_numpys(np.copysign, cx, rest, number), whole])
+
+
+@_numbas(math.frexp)
+def _frexp(cx: Context, x: Value, /) -> Value:
+    number = cx.held(numbers.lift(cx, _float(cx, x)))
+    is_plain = operators.binary(
+        cx, "&", _numpys(np.isfinite, cx, number), _numpys(bool, cx, number)
+    )
+    power = operators.binary(cx, "+", Live(cx.library("ilogb", number.expression)), Known(1))
+    exponent = cx.hold(Live(numbers.cast(cx, operators.select(cx, is_plain, power, Known(0)), INT)))
+    return tuple_of([_numpys(np.ldexp, cx, number, operators.unary(cx, "-", exponent)), exponent])
 
 
 @_numbas(math.pow)

@@ -1,7 +1,7 @@
 """Numba's typing, which holds in `cuda.jit` kernels in place of NumPy's.
 
 No number is weak: a Python int is an i64, and a Python float an f64. Integers widen to 64 bits
-before any arithmetic, and every conversion wraps. Where paths meet, types promote as in NumPy.
+before a binary operator, and every conversion wraps. Where paths meet, types promote as in NumPy.
 The source is Numba's enhancement proposal 1, "Changes in integer typing", and its typing context.
 """
 
@@ -30,9 +30,8 @@ def as_dtype(spelling: Any) -> np.dtype[np.generic] | None:
     return _NUMBERS.get(name) if isinstance(name, str) else None
 
 
-def widened(type: Number) -> Number:
-    """In which an operator works on one number."""
-    return type if type.is_float else LONG if type.is_signed or type is BOOL else ULONG
+def _widened(type: Number) -> Number:
+    return LONG if type.is_signed or type is BOOL else ULONG
 
 
 def operand_type(symbol: str, a: Number, b: Number, promoted: Number) -> Number:
@@ -46,7 +45,7 @@ def operand_type(symbol: str, a: Number, b: Number, promoted: Number) -> Number:
     if symbol in ("&", "|", "^") and a is b is BOOL:
         return BOOL
     is_shift = symbol in ("<<", ">>")
-    return widened(a) if is_shift or widened(b) is ULONG else LONG
+    return _widened(a) if is_shift or _widened(b) is ULONG else LONG
 
 
 def maybe_unset(body: Sequence[ast.AST], known: set[str]) -> set[str]:

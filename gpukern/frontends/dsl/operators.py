@@ -26,7 +26,7 @@ from gpukern.frontends.dsl.values import (
     tuple_of,
 )
 from gpukern.frontends.typed import build, folding
-from gpukern.frontends.typed.types import CHAR, DOUBLE, INT, LONG, ULONG, Number
+from gpukern.frontends.typed.types import BOOL, CHAR, DOUBLE, INT, LONG, ULONG, Number
 
 BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -57,18 +57,16 @@ _LARGEST_CONSTANT = 1 << 16
 
 
 def _as_numba_converts(cx: Context, symbol: str, *operands: Value) -> Sequence[Value]:
-    """The operands in the type in which Numba applies this operator. Constants stay known."""
+    """The operands in the type in which Numba applies this binary operator. Constants stay known."""
     are_pythons = all(type(getattr(each, "value", None)) in (int, float) for each in operands)
     if not cx.unit.is_numba or are_pythons or not all(map(is_number, operands)):
         return operands
-    first, *others = (numbers.lift(cx, each).number for each in operands)
+    first, second = (numbers.lift(cx, each).number for each in operands)
     common = numbers.common(cx, operands).type
-    if common.lanes > 1 or (symbol in _MIRRORED and not (first.is_float or others[0].is_float)):
+    if common.lanes > 1:
         return operands
-    if others:
-        common = numba_rules.operand_type(symbol, first, others[0], common)
-    elif not (symbol == "~" and numbers.is_bool(first)):
-        common = numba_rules.widened(first)
+    if symbol not in _MIRRORED or first.is_float or second.is_float:
+        common = numba_rules.operand_type(symbol, first, second, common)
     return [
         Known(np.asarray(each.value).astype(common.dtype)[()])
         if isinstance(each, Known)
@@ -78,7 +76,8 @@ def _as_numba_converts(cx: Context, symbol: str, *operands: Value) -> Sequence[V
 
 
 def unary(cx: Context, symbol: str, operand: Value) -> Value:
-    (operand,) = _as_numba_converts(cx, symbol, operand)
+    if cx.unit.is_numba and symbol != "~" and getattr(operand, "type", None) is BOOL:
+        operand = Live(numbers.cast(cx, operand, LONG))
     if isinstance(operand, Known):
         return cx.fold(UNARY[symbol], operand.value)
     number = numbers.lift(cx, operand)
