@@ -64,9 +64,8 @@ def _packed(signature: Signature) -> Signature:
 def _size(parameter: Parameter, signature: Signature) -> int:
     if parameter.kind in (Kind.VALUE, Kind.LOCAL):
         return parameter.type.size if parameter.kind is Kind.VALUE else 4
-    words = (
-        _DESCRIBING_WORDS * bool(parameter.dimensions) if signature.plain else parameter.dimensions
-    )
+    described = _DESCRIBING_WORDS * bool(parameter.dimensions)
+    words = described if signature.plain else len(parameter.layout_names)
     return _POINTER_BYTES + 4 * words
 
 
@@ -81,7 +80,8 @@ class _Widener(Rewriter):
         self.slots = [each.offset for each in kernel.signature.parameters]
         old = kernel.signature.parameters
         sizes = (
-            each.type.size if each.kind is Kind.VALUE else 4 + 4 * each.dimensions for each in old
+            each.type.size if each.kind is Kind.VALUE else 4 + 4 * len(each.layout_names)
+            for each in old
         )
         ends = (
             slot + round_up(size, _SLOT_BYTES) for slot, size in zip(self.slots, sizes, strict=True)

@@ -141,6 +141,9 @@ class Parameter:
     dimensions: int = 0
     """How many lengths follow a pointer in the argument buffer. One counts all the elements.
     For plain IL's images and typed UAVs, it is the resource's own number of dimensions."""
+    is_strided: bool = False
+    """Whether the lengths are followed by the strides, and by the first element's distance from the
+    pointer. Those count elements."""
     is_image: bool = False
     """An OpenCL image, whose `type` is the texel. If the kernel writes it, its kind is `GLOBAL`."""
     image_kind: str = "image2d"
@@ -154,6 +157,13 @@ class Parameter:
     The argument buffer then describes it in Catalyst's way."""
     alignment: int = 0
     """What the code counts on for a `__local` pointer, if its type does not tell."""
+
+    @property
+    def layout_names(self) -> list[str]:
+        """Of the words that follow a Python kernel's array in the argument buffer."""
+        axes = range(self.dimensions)
+        strides = [*(f"strides[{axis}]" for axis in axes), "start"] if self.is_strided else []
+        return [f"{self.name}.{each}" for each in (*(f"shape[{n}]" for n in axes), *strides)]
 
     @property
     def is_implicit(self) -> bool:

@@ -120,6 +120,10 @@ def _overlapping(buffers: Mapping[int, Buffer]) -> list[dict[int, int]]:
             clusters.append({})
         clusters[-1][number] = start - first
         end = max(end, start + buffers[number].array.nbytes)
+    for cluster in clusters:  # A cluster may start with bytes, and have floats further on.
+        widest = max(cluster, key=lambda number: buffers[number].array.dtype.alignment)
+        padding = -cluster[widest] % buffers[widest].array.dtype.alignment
+        cluster.update({number: offset + padding for number, offset in cluster.items()})
     return clusters
 
 

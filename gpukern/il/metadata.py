@@ -97,7 +97,7 @@ def _write_data(number: int, parameter: Parameter, structs: dict[DataType, str])
     if parameter.const:
         yield _join("constarg", number, parameter.name)
     if parameter.dimensions:
-        yield _join("shape", number, parameter.dimensions)
+        yield _join("shape", number, parameter.dimensions, *["strided"] * parameter.is_strided)
     pointer = "" if parameter.kind is Kind.VALUE else "*"
     yield _join("reflection", number, f"{structs.get(parameter.type, parameter.type)}{pointer}")
 
@@ -207,11 +207,14 @@ class _Reader:
         place = (_number(offset), _number(resource))
         self._add(Parameter(name, Kind.SAMPLER, DataType.of("void"), *place, sampler=state))
 
-    def shape(self, number: str, dimensions: str) -> None:
+    def shape(self, number: str, dimensions: str, layout: str = "") -> None:
         parameter = self.parameters[int(number)]
         if parameter.kind is not Kind.GLOBAL or _number(dimensions, 1) > MAX_DIMENSIONS:
             raise ValueError(dimensions)
-        self.parameters[int(number)] = replace(parameter, dimensions=int(dimensions))
+        is_strided = {"": False, "strided": True}[layout]
+        self.parameters[int(number)] = replace(
+            parameter, dimensions=int(dimensions), is_strided=is_strided
+        )
 
     def message(self, kind: str, *text: str) -> None:
         is_failure = {"print": False, "assert": True}[kind]
@@ -268,7 +271,7 @@ _LINES: dict[str, tuple[Callable[..., None], str]] = {
         for kind in IMAGE_AXES
     },
     "sampling": (_Reader.sampler, "NAME:ID:OFFSET[:STATE]"),
-    "shape": (_Reader.shape, "NUMBER:DIMENSIONS"),
+    "shape": (_Reader.shape, "NUMBER:DIMENSIONS[:strided]"),
     "message": (_Reader.message, 'print|assert:["TEXT", ["DTYPE", LANES, "FORMAT"], ...]'),
     "guard": (_Reader.guard, '["TEST", "MESSAGE", "HINT", "VALUE", ...]'),
     "constarg": (_Reader.constant, "NUMBER:NAME"),

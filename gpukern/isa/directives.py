@@ -55,6 +55,7 @@ _LAST_REGISTER, _MOST_VGPRS = 511, 256
 _KINDS = {kind.name.lower(): kind for kind in Kind}
 _WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER, Kind.OUTPUT)
 _FLAGS = {"const": "const", "restrict": "restrict", "normalized": "normalized", "image": "is_image"}
+_FLAGS["strided"] = "is_strided"
 _MARKS = ("plain", "pixel_shader", "any_groups")
 _NUMBERS = ("dimensions", "own_bytes", "alignment")
 _MOST = {"dimensions": MAX_DIMENSIONS, "slot": 127}

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,7 @@ from gpukern.core.diagnostics import LaunchError
 from gpukern.core.images import Image, Sampler
 from gpukern.core.signature import MESSAGE_BUFFER, Kind, Parameter
 from gpukern.emulator import AddressSpace, Buffer, Region
-from gpukern.runtime import elements, images
+from gpukern.runtime import elements, images, strides
 from gpukern.runtime.constants import constant_bytes
 from gpukern.runtime.dtypes import describe
 from gpukern.runtime.matching import by_parameter
@@ -40,6 +40,15 @@ _OVERLAP_WORK = 10_000
 """How many candidates NumPy may try, to find an element that two strided arrays share."""
 
 
+class Scattered(NamedTuple):
+    """A Python kernel's array that is not C-contiguous."""
+
+    name: str
+    array: NDArray[Any]
+    copy: NDArray[Any] | None
+    """What the kernel writes instead, if it cannot reach the array by strides."""
+
+
 @dataclass
 class Bound:
     memory: AddressSpace
@@ -52,11 +61,13 @@ class Bound:
     canvases: list[images.Canvas]
     messages: AbstractContextManager[None]
     """Run the kernel inside this, so that it can print and fail assertions."""
+    scattered: list[Scattered]
 
     def arrays(self, names: Collection[str]) -> Iterator[tuple[str, NDArray[Any]]]:
         """The user's own arrays behind those arguments."""
         arrays = {buffer.name: buffer.array for buffer in self.memory.buffers.values()}
         arrays.update((canvas.parameter.name, canvas.texels) for canvas in self.canvases)
+        arrays.update((each.name, each.array) for each in self.scattered)
         return ((name, array) for name, array in arrays.items() if name in names)
 
     @contextmanager
@@ -65,6 +76,9 @@ class Bound:
         try:
             yield
         finally:
+            for _, array, copy in self.scattered:
+                if copy is not None:
+                    array[...] = copy
             problems = [canvas.copy_back() for canvas in self.canvases]
         for problem in filter(None, problems):
             raise problem
@@ -94,6 +108,7 @@ class _Binder:
         self.originals: dict[int, NDArray[Any]] = {}
         """The user's arrays, of which `buffers` may hold copies."""
         self.canvases: list[images.Canvas] = []
+        self.scattered: list[Scattered] = []
         self.texel_dtypes: set[np.dtype[Any]] = set()
         """The dtypes of the images so far, as the kernel sees them. Outputs come after images."""
 
@@ -135,10 +150,26 @@ class _Binder:
         array = _array(parameter, value)
         if not isinstance(value, Raw):
             elements.check_pointer(parameter, array)
+        if parameter.dimensions:
+            self._python_array(number, parameter, array)
+            return
         is_untyped = parameter.type.name == "void" and self.binary.chip.pointer_bits == 64
         self._map(number, parameter, array, array.itemsize if is_untyped else parameter.type.size)
-        if parameter.dimensions:
-            self._describe(parameter, *_extents(parameter, array))
+
+    def _python_array(self, number: int, parameter: Parameter, array: NDArray[Any]) -> None:
+        name, size, extents = parameter.name, parameter.type.size, _extents(parameter, array)
+        self._check_writable(name, array, may_have_gaps=True)
+        layout = strides.layout_of(array, len(extents), size) if parameter.is_strided else None
+        memory = layout.memory if layout else np.ascontiguousarray(array)
+        if not array.flags.c_contiguous:
+            is_copied_back = layout is None and name in self.binary.written
+            self.scattered.append(Scattered(name, array, memory if is_copied_back else None))
+        self._map(number, parameter, memory, size)
+        self.originals[number] = array
+        layout = layout or strides.layout_of(memory, len(extents), size)
+        assert layout
+        words = (*extents, *layout.strides, layout.start)[: len(parameter.layout_names)]
+        self._describe(parameter, *(each % (1 << 32) for each in words))
 
     def _describe(self, parameter: Parameter, *words: int) -> None:
         """Put these after its address."""
@@ -230,13 +261,13 @@ class _Binder:
         self._map(number, canvas.parameter, canvas.words, unit)
         self.originals[number] = canvas.texels
 
-    def _check_writable(self, name: str, array: NDArray[Any]) -> None:
+    def _check_writable(self, name: str, array: NDArray[Any], may_have_gaps: bool = False) -> None:
         if name not in self.binary.written:
             return
         if not array.flags.writeable:
             message = f"the kernel writes argument '{name}', but the array is read-only"
             raise LaunchError(message, hint=elements.rebinding(name, f"{name}.copy()"))
-        if not array.flags.c_contiguous:
+        if not (may_have_gaps or array.flags.c_contiguous):
             message = f"the kernel writes argument '{name}', but the array is not C-contiguous"
             hint = elements.rebinding(name, f"np.ascontiguousarray({name})")
             raise LaunchError(message, hint=hint)
@@ -271,6 +302,7 @@ class _Binder:
             self.output_sizes,
             self.canvases,
             mailbox.delivering(memory) if mailbox else nullcontext(),
+            self.scattered,
         )
 
     def _check_overlap(self, a: int, b: int) -> None:
@@ -294,9 +326,8 @@ class _Binder:
                 message = f"{overlap}, but '{each.name}' is restrict"
                 raise LaunchError(message, hint=copy if is_inherent else hint)
             if not np.may_share_memory(self.buffers[number].array, self.originals[number]):
-                reason = (
-                    "is not C-contiguous" if not self.buffers[number].writable else "is converted"
-                )
+                is_packed = self.originals[number].flags.c_contiguous
+                reason = "is converted" if is_packed else "is not C-contiguous"
                 message = f"{overlap}, but '{each.name}' {reason}, so the kernel would get a copy"
                 raise LaunchError(message, hint=f"if a copy will do, {copy}")
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import copy
 import inspect
-import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple, overload
@@ -24,10 +23,10 @@ from gpukern.frontends.dsl import forms, language
 from gpukern.frontends.dsl.captures import Captures
 from gpukern.frontends.dsl.forms import ArrayOf, Fixed, Form
 from gpukern.frontends.dsl.source import Definition, UnknownName, define
-from gpukern.frontends.dsl.specialization import Specialization
-from gpukern.frontends.typed.types import INT
+from gpukern.frontends.dsl.specialization import NeedsLengths, Specialization
 from gpukern.host.storage import replace_file
 from gpukern.runtime.arguments import SHARED_BYTES
+from gpukern.runtime.array_forms import check_arrays, fitted, overlapping
 from gpukern.runtime.compiled import Compiled, retargeted
 from gpukern.runtime.dtypes import describe
 from gpukern.runtime.errors import Uncallable
@@ -75,6 +74,8 @@ class PythonKernel(ByValue, Kernel):
         """Of the latest launch, for `cuda.shared.array(0, dtype)`."""
         self._inherited: list[Captures] = []
         self._shown: Forms | None = None
+        self._sized: frozenset[tuple[str, int]] = frozenset()
+        """The axes whose lengths the code depends on, each with its parameter's name."""
         self.__name__, self.__doc__ = definition.name, definition.function.__doc__
         self._build_if_settled()
 
@@ -110,10 +111,9 @@ class PythonKernel(ByValue, Kernel):
         """
         given = self._defaults | self._bind(args, kwargs)
         other = copy.copy(self)
-        other._shown = self._forms(given)
+        other._shown = other._build_for(given)[0]
         fixed = zip(self._parameters, other._shown, strict=True)
         other._defaults = self._defaults | {n: f.value for n, f in fixed if isinstance(f, Fixed)}
-        other._checked_build(other._shown)
         return other
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -161,9 +161,12 @@ class PythonKernel(ByValue, Kernel):
 
         A name may still be defined before the first launch.
         """
-        with suppress(UnknownName):
-            if self._is_settled:
-                self._build(self._shown_forms())
+        try:
+            with suppress(UnknownName):
+                if self._is_settled:
+                    self._build(self._shown_forms())
+        except NeedsLengths as need:
+            self._sized, self._shown = self._sized | need.axes, None
 
     def _shown_forms(self) -> Forms:
         return self._forms(self._defaults) if self._shown is None else self._shown
@@ -194,10 +197,21 @@ class PythonKernel(ByValue, Kernel):
                 del self._builds[next(iter(self._builds))]
         return self._builds[key]
 
-    def _checked_build(self, key: Forms) -> Compiled:
-        compiled, captures = self._build(key)
-        captures.check(self.name)
-        return compiled
+    def _build_for(
+        self, given: Mapping[str, object], shared: Collection[str] = ()
+    ) -> tuple[Forms, Compiled]:
+        """`shared` names the arrays that overlap."""
+        while True:
+            named = zip(self._parameters, self._forms(given), strict=True)
+            key = tuple(_shares(form, name in shared) for name, form in named)
+            try:
+                compiled, captures = self._build(key)
+            except NeedsLengths as need:
+                assert not need.axes <= self._sized
+                self._sized |= need.axes
+                continue
+            captures.check(self.name)
+            return key, compiled
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         if self._template.language == "numba" and SHARED_BYTES not in self._parameters:
@@ -205,15 +219,12 @@ class PythonKernel(ByValue, Kernel):
             self._shared_bytes = _checked_bytes(kwargs.pop(SHARED_BYTES, 0), self._chip)
         given = self._defaults | self._bind(args, kwargs)
         check_complete(self.name, self._parameters, given, self._usage())
-        key = self._forms(given)
-        compiled, self._shown = self._checked_build(key), key
-        by_name = dict(zip(self._parameters, key, strict=True))
+        self._shown, compiled = self._build_for(given)
+        by_name = dict(zip(self._parameters, self._shown, strict=True))
         passed = {name: given[name] for name in by_name if not isinstance(by_name[name], Fixed)}
-        _check_lengths(passed)
-        _check_integer_types(passed, self._declared)
-        if shared := _overlapping(passed, compiled.binary.written):
-            key = tuple(_shares(form, name in shared) for name, form in by_name.items())
-            compiled = self._build(key).compiled
+        check_arrays(passed, self._declared)
+        if shared := overlapping(passed, by_name, compiled.binary.written):
+            compiled = self._build_for(given, shared)[1]
         return compiled, tuple(passed.values()), {}
 
     def _usage(self, sizes: str = ANY_SIZE) -> str:
@@ -228,16 +239,20 @@ class PythonKernel(ByValue, Kernel):
             raise LaunchError(f"'{self.name}' got {error}", hint=self._usage()) from None
 
     def _open_parameters(self, given: Mapping[str, object]) -> list[str]:
-        return [name for name in self._parameters if not (name in self._declared or name in given)]
+        settled = self._declared.keys() - {name for name, _ in self._sized}
+        return [name for name in self._parameters if not (name in settled or name in given)]
 
     def _forms(self, given: Mapping[str, object]) -> Forms:
         if names := self._open_parameters(given):
             message = f"the code of '{self.name}' depends on its argument '{names[0]}'"
             hint = f"launch it first, or call {self.name}.specialize(...) with example arguments"
             raise CompileError(message, self._definition.locate_parameter(names[0]), hint)
-        return tuple(
-            self._declared.get(name) or self._infer(name, given[name]) for name in self._parameters
-        )
+        return tuple(self._form(name, given) for name in self._parameters)
+
+    def _form(self, name: str, given: Mapping[str, object]) -> Form:
+        form = self._declared.get(name) or self._infer(name, given[name])
+        axes = sorted(axis for each, axis in self._sized if each == name)
+        return fitted(name, form, given[name], axes) if name in given else form
 
     def _infer(self, name: str, value: object) -> Form:
         if self._definition.annotations.get(name) is language.Const:
@@ -283,7 +298,7 @@ def _advice(value: object) -> str:
     if isinstance(value, Raw):
         return "annotate the parameter, as in gk.Array[gk.u32], so that the bytes have a type"
     if isinstance(value, np.ndarray):
-        return "an array has up to six dimensions, and holds bools, integers or floats"
+        return "an array has up to six dimensions, and holds numbers or records of numbers"
     if isinstance(value, list):
         return "make an array of it with np.array(..., np.float32)"
     return "pass arrays, numbers, images and samplers; annotate anything else with gk.Const"
@@ -295,45 +310,6 @@ def _checked_bytes(given: object, chip: Chip) -> int:
         hint = f"it is a whole number of bytes, and {chip.name} has {chip.lds_per_group:,}"
         raise LaunchError(f"dynamic shared memory cannot be {describe(given)}", hint=hint)
     return size
-
-
-def _check_lengths(arguments: Mapping[str, object]) -> None:
-    for name, each in arguments.items():
-        if isinstance(each, np.ndarray) and each.size > INT.maximum:
-            message = f"'{name}' has {each.size:,} elements, too many for a Python int's 32 bits"
-            raise LaunchError(message, hint="launch on a part of it at a time")
-
-
-def _check_integer_types(arguments: Mapping[str, object], declared: Mapping[str, Form]) -> None:
-    """OpenCL C takes an array of the other signedness, but Python would see other values."""
-    for name, form in declared.items():
-        array = arguments.get(name)
-        if isinstance(form, ArrayOf) and isinstance(array, np.ndarray):
-            given, wanted = array.dtype, np.dtype(form.element.element.dtype)
-            kinds = {given.kind, wanted.kind}
-            if given.itemsize == wanted.itemsize and len(kinds) > 1 and kinds < set("biu"):
-                message = f"argument '{name}' is annotated as {wanted}, but the array holds {given}"
-                hint = f"change the annotation, or pass {name}.view(np.{wanted}) to keep the bits"
-                raise LaunchError(message, hint=hint)
-
-
-def _overlapping(arguments: Mapping[str, object], written: frozenset[str]) -> set[str]:
-    """The names of the arrays that may share memory with another, where one of them is written."""
-    given = {
-        name: each.array if isinstance(each, Raw) else each for name, each in arguments.items()
-    }
-    arrays = {name: each for name, each in given.items() if isinstance(each, np.ndarray)}
-    shared: set[str] = set()
-    for target, other in itertools.permutations(arrays, 2):
-        if target not in written or not np.may_share_memory(arrays[target], arrays[other]):
-            continue
-        if arrays[other].flags.c_contiguous:
-            shared |= {target, other}
-        elif other not in written and np.shares_memory(arrays[target], arrays[other]):
-            # The launch would read a packed copy, which does not see the writes.
-            message = f"'{other}' is not C-contiguous, and overlaps '{target}', which is written"
-            raise LaunchError(message, hint="pass its .copy(), or index the whole array instead")
-    return shared
 
 
 def _shares(form: Form, overlaps: bool) -> Form:

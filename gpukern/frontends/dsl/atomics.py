@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from gpukern.frontends.dsl import arrays, language, numbers
+from gpukern.frontends.dsl import language, numbers, targets
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import Live, Value, type_name
-from gpukern.frontends.typed.types import AddressSpace
+from gpukern.frontends.typed.types import AddressSpace, Number
 
 
 def _name_of(cx: Context, array: Value) -> str:
@@ -18,14 +18,22 @@ def _name_of(cx: Context, array: Value) -> str:
 
 
 def _atomic(name: str, cx: Context, array: Value, index: Value, *values: Value) -> Value:
-    found = arrays.element_to_write(cx, array, index, _name_of(cx, array))
+    found = targets.to_write(cx, array, index, _name_of(cx, array))
     type, pointer = found.element, found.address.expression
+    if found.shape:
+        raise cx.error("this is a whole row", "give an index for every dimension, as in (i, j)")
     if found.pointer.space is AddressSpace.PRIVATE:
         raise cx.error("a private array has no atomics", "nobody else sees it: use += and the like")
     takes_floats = name in ("add", "sub", "min", "max", "xchg")
-    if type.lanes > 1 or type.bits < 32 or (type.is_float and not takes_floats):
+    is_scalar = isinstance(type, Number) and type.lanes == 1 and type.bits >= 32
+    if not isinstance(type, Number) or not is_scalar or (type.is_float and not takes_floats):
         hint = f"it takes arrays of {'f32, f64, ' * takes_floats}i32 and u32, or i64 and u64"
         raise cx.error(f"this atomic cannot work on {type_name(type)}", hint)
+    if found.pointer.target is not type:
+        raise cx.error(
+            "this field is not aligned, as an atomic needs", "make its dtype with align=True"
+        )
+    cx.unit.history.write(found.address.arrays)
     operands = [numbers.stored(cx, each, type) for each in values]
     return Live(cx.copy(cx.library(f"atomic_{name}", pointer, *operands)))
 

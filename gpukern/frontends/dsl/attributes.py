@@ -2,30 +2,81 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from gpukern.core.abi import ImageWord
 from gpukern.core.diagnostics import Error, did_you_mean
-from gpukern.frontends.dsl import language, operators, vectors
+from gpukern.frontends.dsl import (
+    arrays,
+    calls,
+    complexes,
+    language,
+    numbers,
+    vectors,
+    views,
+)
 from gpukern.frontends.dsl.context import Context
-from gpukern.frontends.dsl.values import Known, Live, Value, View, describe, is_number, tuple_of
+from gpukern.frontends.dsl.forms import ComplexType, Element, RecordType
+from gpukern.frontends.dsl.values import (
+    Array,
+    Complex,
+    Known,
+    Live,
+    Method,
+    Value,
+    View,
+    describe,
+    is_array,
+    is_number,
+    tuple_of,
+)
 from gpukern.frontends.typed import tree
-from gpukern.frontends.typed.types import INT, Image, Number
+from gpukern.frontends.typed.types import INT, Image
+
+_OF_NUMBERS: dict[str, object] = {"astype": np.astype, "conj": np.conj, "conjugate": np.conj}
+_REDUCTIONS = "sum prod mean var std min max argmin argmax any all dot"
+_OF_ARRAYS = _OF_NUMBERS | {
+    **{
+        name: getattr(np, name) for name in (*_REDUCTIONS.split(), "clip", "round", "copy", "ravel")
+    },
+    **{name: getattr(np.ndarray, name) for name in ("fill", "flatten", "reshape", "transpose")},
+}
+_COMPUTED = {"real": np.real, "imag": np.imag, "T": np.transpose}
 
 
 def read(cx: Context, owner: Value, name: str) -> Value:
+    if is_array(owner) and name in _OF_ARRAYS:
+        return Method((owner,), _OF_ARRAYS[name])
     if isinstance(owner, Known):
         return _of_object(cx, owner.value, name)
     if isinstance(owner, Live) and owner.type.lanes > 1 and name != "dtype":
         return vectors.pick(cx, owner, vectors.named(cx, owner, name))
+    if isinstance(owner, View) and (found := member(cx, owner, name)):
+        return arrays.load(cx, found)
     known = _attributes(cx, owner)
     if name not in known:
-        hint = f"it has {', '.join(f'.{each}' for each in known) or 'no attributes'}"
-        hint += "; convert it with a type, as in gk.f32(x)" * (name == "astype")
-        raise cx.error(f"{describe(owner)} has no '.{name}' in a kernel", hint)
-    return known[name]
+        names = [*known, *(_OF_ARRAYS if is_array(owner) else ())]
+        names += getattr(getattr(owner, "element", None), "members", ())
+        listed = f"it has {', '.join(f'.{each}' for each in names) or 'no attributes'}"
+        raise cx.error(f"{describe(owner)} has no '.{name}' in a kernel", listed)
+    return known[name]()
+
+
+def member(cx: Context, array: View, name: str) -> View | None:
+    """The field that `array.name` views, if it is one."""
+    element = array.element
+    if isinstance(element, ComplexType) and name in ("real", "imag"):
+        return views.complex_part(cx, array, int(name == "imag"))
+    if not (isinstance(element, RecordType) and name in element.members):
+        return None
+    if array.shape and name in ("shape", "size", "ndim", "dtype"):
+        return None
+    if hasattr(np.recarray if array.shape else np.record, name) and not cx.unit.is_numba:
+        raise cx.error(f"in NumPy, '.{name}' is not this field", f"write ['{name}']")
+    return views.field(cx, array, name)
 
 
 def _of_object(cx: Context, owner: object, name: str) -> Value:
@@ -39,25 +90,37 @@ def _of_object(cx: Context, owner: object, name: str) -> Value:
         raise cx.error(f"{shown} has no attribute '{name}'", hint) from None
 
 
-def _attributes(cx: Context, owner: Value) -> dict[str, Value]:
-    if isinstance(owner, View):
+def _attributes(cx: Context, owner: Value) -> dict[str, Callable[[], Value]]:
+    computed = {n: partial(calls.call, cx, Known(f), [owner], {}) for n, f in _COMPUTED.items()}
+    if isinstance(owner, Array):
+        own: dict[str, Callable[[], Value]] = {"dtype": partial(_spelling, owner.element)}
+        if not owner.shape:
+            return own | {"copy": partial(Method, (owner,), np.copy)}
+        shape = owner.shape
         return {
-            "shape": tuple_of(owner.shape),
-            "size": operators.accumulate(cx, "*", owner.shape),
-            "ndim": Known(len(owner.shape)),
-            "dtype": _spelling(owner.element),
+            "shape": partial(tuple_of, shape),
+            "size": partial(arrays.size_of, cx, shape),
+            "ndim": partial(Known, len(shape)),
+            **own,
+            **computed,
         }
     if isinstance(owner, Live) and isinstance(owner.type, Image):
         height, width = (
             Live(tree.ImageFact(INT, cx.at, owner.expression, word), is_weak=True, is_natural=True)
             for word in (ImageWord.HEIGHT, ImageWord.WIDTH)
         )
-        return {"shape": tuple_of([height, width]), "height": height, "width": width}
-    if isinstance(owner, Live) and is_number(owner):
-        return {"dtype": _spelling(owner.number)}
-    return {}
+        shape = height, width
+        return {"shape": partial(tuple_of, shape), "height": lambda: height, "width": lambda: width}
+    if not (is_number(owner) or isinstance(owner, Complex)):
+        return {}
+    type = ComplexType(complexes.common(cx, [owner]).type) if isinstance(owner, Complex) else None
+    return {
+        "dtype": lambda: _spelling(type or numbers.lift(cx, owner).number),
+        **{name: computed[name] for name in ("real", "imag")},
+        **{name: partial(Method, (owner,), each) for name, each in _OF_NUMBERS.items()},
+    }
 
 
-def _spelling(type: Number) -> Known:
+def _spelling(type: Element) -> Known:
     dtype = np.dtype(type.dtype)
     return Known(dtype if type.lanes == 1 else language.Vector(dtype, type.lanes))

@@ -13,6 +13,9 @@ import numpy as np
 from gpukern.core.images import Sampler
 from gpukern.frontends.dsl import (
     built_ins,
+    complexes,
+    constructors,
+    elementwise,
     forms,
     functions,
     language,
@@ -25,13 +28,15 @@ from gpukern.frontends.dsl import (
     vectors,
 )
 from gpukern.frontends.dsl.context import Context
-from gpukern.frontends.dsl.values import Known, Live, Value, is_number
+from gpukern.frontends.dsl.values import Known, Live, Method, Value, is_array, is_complex, is_number
 from gpukern.frontends.typed import tree
 
 _MAKES_CONSTANTS = (Sampler, np.dtype, np.finfo, np.iinfo, str)
 
 
 def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
+    if isinstance(function, Method):
+        return call(cx, Known(function.function), [*function.parts, *given], named)
     called = function.value if isinstance(function, Known) else None
     if isinstance(called, partial):
         first = [cx.capture(called, f"args[{n}]", each) for n, each in enumerate(called.args)]
@@ -47,12 +52,24 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
     is_constant = len(known) + len(known_named) == len(given) + len(named)
     if callable(called) and is_constant and (entry.folds if entry else _is_pure(called)):
         return cx.fold(called, *known, **known_named)
+    if entry and entry.is_elementwise and any(map(is_array, given)):
+        on_items = partial(_call_with, function, len(given), tuple(named))
+        return elementwise.apply(cx, on_items, *given, *named.values())
+    if entry and any(map(is_complex, given)):
+        return _handle(cx, registry.for_complex(entry), given, named)
     if entry:
         given = for_numpy(cx, given) if entry.boxes else given
         return _handle(cx, entry, given, named)
     if forms.is_type(called):
         return _convert(cx, function, given, named)
     raise refusals.of_call(cx, function)
+
+
+def _call_with(
+    function: Value, count: int, names: Sequence[str], cx: Context, *items: Value
+) -> Value:
+    """The first `count` items go by position, and the rest by these names."""
+    return call(cx, function, items[:count], dict(zip(names, items[count:], strict=True)))
 
 
 def adopted(cx: Context, value: Value) -> Value:
@@ -101,6 +118,11 @@ def _handle(
 
 
 def _convert(cx: Context, type: Value, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
+    element = forms.element_type(type.value) if isinstance(type, Known) else None
+    if element and element.lanes == 1 and len(given) == 1 and is_array(given[0]) and not named:
+        return constructors.as_type(cx, element, given[0])
+    if isinstance(element, forms.ComplexType) and len(given) in (1, 2) and not named:
+        return complexes.converted(cx, element.part, False, *given)
     number = numbers.type_of(cx, type)
     if named or not given or (number.lanes == 1 and len(given) > 1):
         raise cx.error("a type converts one value", "write it as gk.f32(x)")

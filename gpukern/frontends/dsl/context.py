@@ -14,11 +14,13 @@ from gpukern.core.diagnostics import CompileError, Location
 from gpukern.core.guards import Rule
 from gpukern.core.options import Options
 from gpukern.frontends.dsl.captures import Captures
+from gpukern.frontends.dsl.hazards import History
 from gpukern.frontends.dsl.source import Definition
 from gpukern.frontends.dsl.values import (
     Check,
     Known,
     Live,
+    Memory,
     Value,
     View,
     map_leaves,
@@ -78,6 +80,14 @@ class Returned(NamedTuple):
     location: Location
 
 
+class Subroutine(NamedTuple):
+    function: tree.Function
+    parameters: Value
+    result: Value
+    writes: Sequence[Memory | None]
+    """Its part of `History.writes`, from its first call."""
+
+
 @dataclass
 class Unit:
     """What a kernel and its functions share."""
@@ -95,13 +105,19 @@ class Unit:
     """Whether Numba's typing holds. See `numba_rules`."""
     dynamic_local: tree.Variable | None = None
     """The LDS whose size the launch gives."""
-    functions: dict[Hashable, tuple[tree.Function, Value, Value]] = field(default_factory=dict)
-    """The compiled functions with their parameters and results, by definition and argument
-    outlines."""
+    functions: dict[Hashable, Subroutine] = field(default_factory=dict)
+    """By definition and argument outlines."""
     callers: list[Definition] = field(default_factory=list)
     tables: dict[Hashable, View] = field(default_factory=dict)
     arrays: list[tree.Variable] = field(default_factory=list)
     """The local and private ones, in the order of their making."""
+    history: History = field(default_factory=History)
+    stored: frozenset[Location] = frozenset()
+    """Where the lazy arrays are made that an earlier attempt found to need memory."""
+    axes: dict[tree.Variable, tuple[str, int]] = field(default_factory=dict)
+    """For each length that the launch gives: its parameter and its axis."""
+    sources: dict[tree.Variable, list[tree.Expression]] = field(default_factory=dict)
+    """All that is moved into each variable."""
     steps: int = 0
 
     @property
@@ -175,6 +191,7 @@ class Context:
 
     def move(self, target: tree.Expression, value: tree.Expression) -> tree.Statement:
         assert isinstance(target, tree.Name) and target.type == value.type
+        self.unit.sources.setdefault(target.variable, []).append(value)
         return tree.Declare(self.at, target.variable, [tree.Entry(0, value)])
 
     def run(self, effect: tree.Expression) -> None:

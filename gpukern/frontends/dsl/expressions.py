@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -22,20 +23,26 @@ from gpukern.frontends.dsl import (
     numbers,
     operators,
     refusals,
+    registry,
     sequences,
     targets,
     vectors,
+    views,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Unusable
 from gpukern.frontends.dsl.source import UnknownName
 from gpukern.frontends.dsl.values import (
     NONE,
     UNSET,
+    Generator,
     Known,
     Live,
+    Slice,
     Tuple,
     Value,
     describe,
+    is_array,
+    is_complex,
     is_number,
     tuple_of,
 )
@@ -100,8 +107,13 @@ def spread(cx: Context, nodes: Sequence[ast.expr]) -> list[Value]:
 def truth(cx: Context, value: Value) -> Expression:
     if isinstance(value, Known):
         return build.constant(cx.fold(bool, value.value).value is True, INT, cx.at)
+    if is_complex(value):
+        return truth(cx, operators.compare(cx, "!=", value, Known(0)))
     if not (isinstance(value, Live) and is_number(value) and value.type.lanes == 1):
         hint = "use any(...) or all(...)" if is_number(value) else "test a number"
+        hint = (
+            "use .any() or .all(), or np.where(...) for each element" if is_array(value) else hint
+        )
         raise cx.error(f"{describe(value)} is neither true nor false", hint)
     return numbers.test(cx, value)
 
@@ -153,6 +165,10 @@ def _name(cx: Context, node: ast.Name) -> Value:
             unset = Unusable.unset(name)
             raise cx.error(unset.message, unset.hint)
         return _captured(cx, name)
+    return variable(cx, name)
+
+
+def variable(cx: Context, name: str) -> Value:
     value = cx.names[name].value
     if not isinstance(value, Unusable):
         return value
@@ -187,7 +203,7 @@ def _tuple(cx: Context, node: ast.Tuple) -> Value:
     return tuple_of(spread(cx, node.elts))
 
 
-def generated(cx: Context, node: ast.GeneratorExp) -> Iterator[Value]:
+def generated(cx: Context, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Value]:
     """Unrolled. As in Python, each item is computed only when it is asked for."""
     stores = (each for loop in node.generators for each in ast.walk(loop.target))
     names = {each.id for each in stores if isinstance(each, ast.Name)}
@@ -200,23 +216,6 @@ def generated(cx: Context, node: ast.GeneratorExp) -> Iterator[Value]:
         if item is None:
             return
         yield item
-
-
-def _search(cx: Context, wanted: bool, items: Iterator[Value]) -> Value:
-    """`any` or `all`, which stop at the first item that decides."""
-    found: Value = Known(False)
-    is_done = False
-
-    def next_matches() -> Value:
-        nonlocal is_done
-        item = next(items, None)
-        is_done = item is None
-        test = truth(cx, Known(not wanted) if item is None else item)
-        return python_bool(test if wanted else numbers.negated(test))
-
-    while not (is_done or getattr(found, "value", False)):
-        found = cx.hold(flow.choose(cx, truth(cx, found), lambda: Known(True), next_matches))
-    return found if wanted else python_bool(numbers.negated(truth(cx, found)))
 
 
 def _generate(cx: Context, item: ast.expr, loops: Sequence[ast.comprehension]) -> Iterator[Value]:
@@ -238,8 +237,8 @@ def _known_truth(cx: Context, node: ast.expr) -> bool:
 
 
 def binary(cx: Context, operator: ast.operator, left: Value, right: Value) -> Value:
-    if type(operator) not in SYMBOLS:
-        raise refusals.of_syntax(cx, operator)
+    if isinstance(operator, ast.MatMult):
+        return calls.call(cx, Known(np.matmul), [left, right], {})
     return operators.binary(cx, SYMBOLS[type(operator)], left, right)
 
 
@@ -279,8 +278,7 @@ def _relation(cx: Context, operator: ast.cmpop, left: Value, right: Value) -> Va
         return operators.compare(cx, SYMBOLS[type(operator)], left, right)
     if isinstance(operator, ast.In | ast.NotIn):
         left = cx.hold(left)
-        tests = [operators.compare(cx, "==", left, each) for each in sequences.items(cx, right)]
-        found = truth(cx, operators.accumulate(cx, "|", [Known(False), *tests]))
+        found = truth(cx, _contains(cx, right, left))
         return python_bool(found if isinstance(operator, ast.In) else numbers.negated(found))
     known = [each.value for each in (left, right) if isinstance(each, Known)]
     if len(known) < 2 and not any(each is None for each in known):
@@ -289,12 +287,17 @@ def _relation(cx: Context, operator: ast.cmpop, left: Value, right: Value) -> Va
     return Known(is_same == isinstance(operator, ast.Is))
 
 
+def _contains(cx: Context, whole: Value, part: Value) -> Value:
+    if is_array(whole) and not isinstance(whole, Known):
+        return calls.call(cx, Known(np.any), [operators.compare(cx, "==", whole, part)], {})
+    tests = [operators.compare(cx, "==", part, each) for each in sequences.items(cx, whole)]
+    return operators.accumulate(cx, "|", [Known(False), *tests])
+
+
 def _slice(cx: Context, node: ast.Slice) -> Value:
     bounds = [evaluate(cx, each) if each else NONE for each in (node.lower, node.upper, node.step)]
     known = [each.value for each in bounds if isinstance(each, Known)]
-    if len(known) < len(bounds):
-        raise cx.error("a kernel cannot slice an array", "add the slice's start to each index")
-    return Known(slice(*known))
+    return Known(slice(*known)) if len(known) == len(bounds) else Slice(tuple(bounds))
 
 
 def _subscript(cx: Context, node: ast.Subscript) -> Value:
@@ -320,7 +323,7 @@ def item(cx: Context, whole: Value, index: Value, name: str) -> Value:
         return arrays.load(cx, tuple_of(found) if isinstance(found, tuple) else found)
     if isinstance(whole, Live) and whole.type.lanes > 1:
         return vectors.pick(cx, whole, vectors.indexed(cx, whole, index))
-    return arrays.read(cx, arrays.view(cx, whole), index, name)
+    return views.read(cx, whole, index, name)
 
 
 def _attribute(cx: Context, node: ast.Attribute) -> Value:
@@ -328,15 +331,29 @@ def _attribute(cx: Context, node: ast.Attribute) -> Value:
         return attributes.read(cx, evaluate(cx, node.value), node.attr)
 
 
+def _sequence(cx: Context, called: object, node: ast.expr) -> Value | None:
+    """A generator or a list that a built-in takes at once, and that nothing else can see."""
+    is_list = isinstance(node, ast.ListComp)
+    # Python finishes a list before `any` and `all` look at it.
+    takers = (sum, min, max, tuple, math.prod, *(() if is_list else (any, all)))
+    if isinstance(node, ast.GeneratorExp | ast.ListComp) and any(called is f for f in takers):
+        return Generator((), node)
+    if not (isinstance(node, ast.List | ast.ListComp) and registry.find(called)) or called is print:
+        return None
+    if isinstance(node, ast.ListComp):
+        return tuple_of(list(generated(cx, node)))
+    items: list[Value] = []
+    for each in node.elts:
+        inner = _sequence(cx, called, each) if isinstance(each, ast.List) else None
+        items += [inner] if inner else spread(cx, [each])
+    return tuple_of(items)
+
+
 def _call(cx: Context, node: ast.Call) -> Value:
     function = evaluate(cx, node.func)
     called, first = getattr(function, "value", None), next(iter(node.args), None)
-    if isinstance(first, ast.GeneratorExp) and (called is any or called is all):
-        return _search(cx, called is any, generated(cx, first))
-    if isinstance(first, ast.GeneratorExp) and any(called is f for f in (sum, min, max, tuple)):
-        arguments = [consumed(cx, first), *spread(cx, node.args[1:])]
-    else:
-        arguments = spread(cx, node.args)
+    given = None if first is None else _sequence(cx, called, first)
+    arguments = spread(cx, node.args) if given is None else [given, *spread(cx, node.args[1:])]
     if any(each.arg is None for each in node.keywords):
         raise cx.error("a kernel cannot pass ** arguments", "name each argument")
     named = {each.arg or "": evaluate(cx, each.value) for each in node.keywords}

@@ -12,18 +12,24 @@ from functools import partial
 
 from gpukern.frontends.dsl import mixed, numbers, overflow
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Path, Unusable
+from gpukern.frontends.dsl.hazards import MustStore
 from gpukern.frontends.dsl.values import (
     NONE,
     Group,
     Known,
+    Lazy,
     Live,
     Spare,
     Value,
     describe,
+    is_array,
+    is_complex,
     is_number,
     opened,
+    opened_like,
     outline,
     type_name,
+    upper_bound,
     without_history,
 )
 from gpukern.frontends.typed import build, tree
@@ -42,6 +48,8 @@ class Mismatch(Exception):
         if len(names) > 1:
             self.what = " or ".join(names)
             usual = "give it one type on every path"
+            if any(map(is_array, values)):
+                usual += ": start a computed array as np.zeros(n, gk.f32), or as a row's .copy()"
         else:
             self.what = f"{names[0]} that is chosen at run time"
             usual = "only numbers, arrays and tuples of them can be; use each in its own branch"
@@ -57,7 +65,13 @@ def join(cx: Context, values: Sequence[Value]) -> Value:
         return _join_numbers(cx, values)
     if any(isinstance(each, Spare) for each in values) and len(set(map(outline, values))) > 1:
         return NONE
-    groups = [each for each in map(opened, values) if isinstance(each, Group)]
+    lazy = next((each for each in values if isinstance(each, Lazy)), None)
+    if lazy and all(map(is_array, values)):
+        raise MustStore(lazy.site)
+    model = opened(next(filter(is_complex, values), first))
+    # A Python number gives way to a complex one, so that `total = 0` can start their sum.
+    widened = (opened_like(each, model) if _is_pythons(each) else opened(each) for each in values)
+    groups = [each for each in widened if isinstance(each, Group)]
     if len(groups) == len(values) and len({each.tag for each in groups}) == 1:
         columns = zip(*(each.parts for each in groups), strict=True)
         try:
@@ -72,9 +86,16 @@ def join(cx: Context, values: Sequence[Value]) -> Value:
     raise Mismatch(values)
 
 
+def _is_pythons(number: Value) -> bool:
+    if isinstance(number, Known):
+        return type(number.value) in (int, float)
+    return isinstance(number, Live) and number.is_weak
+
+
 def _is_same(one: Value, other: Value) -> bool:
     if isinstance(one, Live) and isinstance(other, Live):
         is_one = one.expression is other.expression and one.pending == other.pending
+        is_one &= one.lineage == other.lineage
         return is_one and one.formula is other.formula and outline(one) == outline(other)
     return one is other or (isinstance(one, Known) and outline(one) == outline(other))
 
@@ -96,7 +117,10 @@ def _join_numbers(cx: Context, values: Sequence[Value]) -> Live:
     constants = (each for number in lifted for each in number.literals)
     literals = tuple(dict.fromkeys(constants)) if is_literal else ()
     is_natural = all(each.is_natural for each in lifted)
-    joined = Live(cx.variable(type), not strong, is_natural, literals)
+    bounds = [each for number in lifted if (each := upper_bound(number)) is not None]
+    is_length = len(bounds) == len(lifted) and any(each.most is not None for each in lifted)
+    most = max(bounds) if is_length else None
+    joined = Live(cx.variable(type), not strong, is_natural, literals, most)
     return mixed.joined(numbers.lift(cx, without_history(joined)), lifted, cx.variable(INT))
 
 
@@ -130,7 +154,7 @@ def moves(cx: Context, target: Value, value: Value) -> Iterator[Move]:
     if target is value:
         return
     if isinstance(target, Group):
-        source = opened(value)
+        source = opened_like(value, target)
         assert isinstance(source, Group)
         for pair in zip(target.parts, source.parts, strict=True):
             yield from moves(cx, *pair)

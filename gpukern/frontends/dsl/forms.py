@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,28 +19,78 @@ from gpukern.frontends.dsl.captures import fingerprint, frozen
 from gpukern.frontends.typed.types import (
     BFLOAT,
     BOOL,
+    DOUBLE,
     FLOAT,
     INT,
     LONG,
     NUMBERS,
     SAMPLER,
     ULONG,
+    UNQUALIFIED,
     VECTOR_WIDTHS,
+    Array,
+    Field,
     Image,
     Number,
+    Record,
     Type,
 )
 
 _SCALARS = {type.dtype: type for type in (BOOL, BFLOAT, *NUMBERS.values()) if type.lanes == 1}
 TYPE_HINT = (
-    "the types are gk.i8 to gk.u64, gk.f16 to gk.f64, gk.bf16, bool, and vectors of 2, 3, 4, 8 or "
-    "16 lanes, such as gk.Vector[gk.f32, 4]"
+    "the types are gk.i8 to gk.u64, gk.f16 to gk.f64, gk.bf16, gk.c64, gk.c128, bool, and vectors "
+    "of 2, 3, 4, 8 or 16 lanes, such as gk.Vector[gk.f32, 4]"
 )
 
 
 @dataclass(frozen=True)
+class ComplexType(Type):
+    part: Number
+
+    @property
+    def size(self) -> int:
+        return 2 * self.part.size
+
+    @property
+    def dtype(self) -> str:
+        return f"complex{8 * self.size}"
+
+
+class Member(NamedTuple):
+    element: Element
+    offset: int
+    shape: tuple[int, ...]
+
+
+class RecordType(Record):
+    """NumPy's structured dtype. There is one object for each: get it from `element_type`."""
+
+    def __init__(self, dtype: np.dtype[Any], members: dict[str, Member]) -> None:
+        super().__init__("record", defined=True, end=dtype.itemsize)
+        self.dtype, self.members = dtype, members
+        self.alignment = math.gcd(dtype.itemsize, INT.size)
+        for number, (name, (element, offset, shape)) in enumerate(members.items()):
+            type = stored_as(element)
+            for length in reversed(shape):
+                type = Array(type, length)
+            plain = name if name.isidentifier() and name.isascii() else f"field_{number}"
+            self.fields.append(Field(plain, type, offset, UNQUALIFIED))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return element_type, (self.dtype,)
+
+
+Element = Number | ComplexType | RecordType
+"""What an array can hold."""
+
+
+def stored_as(element: Element) -> Type:
+    return element.part.with_lanes(2) if isinstance(element, ComplexType) else element
+
+
+@dataclass(frozen=True)
 class Single:
-    """A number, a vector, an image or a sampler."""
+    """A number, a vector, a record, an image or a sampler."""
 
     type: Type
     is_weak: bool = False
@@ -46,9 +99,12 @@ class Single:
 
 @dataclass(frozen=True)
 class ArrayOf:
-    element: Number
+    element: Element
     dimensions: int
     overlaps: bool = False
+    is_strided: bool = False
+    lengths: tuple[tuple[int, int], ...] = ()
+    """The axes whose lengths are compiled in, each with its length."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +125,7 @@ _NAMED: tuple[tuple[object, Single], ...] = (
     (bool, Single(BOOL, is_weak=True)),
     (int, Single(INT, is_weak=True)),
     (float, Single(FLOAT, is_weak=True)),
+    (complex, Single(ComplexType(FLOAT), is_weak=True)),
     (images.Image, Single(Image())),
     (images.Sampler, Single(SAMPLER)),
 )
@@ -101,6 +158,33 @@ def number_type(spelling: object) -> Number | None:
         return None
 
 
+def element_type(spelling: object) -> Element | None:
+    """Like `number_type`, with complex numbers and records."""
+    if isinstance(spelling, type) and issubclass(spelling, np.complex64 | np.complex128):
+        spelling = np.dtype(spelling)
+    if isinstance(spelling, np.dtype) and spelling.names:
+        return _record_type(spelling)
+    if isinstance(spelling, np.dtype) and spelling in (np.complex64, np.complex128):
+        return ComplexType(FLOAT if spelling == np.complex64 else DOUBLE)
+    return number_type(spelling)
+
+
+@cache
+def _record_type(dtype: np.dtype[Any]) -> RecordType | None:
+    """None if a field is no number or is empty, or if two overlap."""
+    members: dict[str, Member] = {}
+    taken: set[int] = set()
+    fields: Any = dtype.fields
+    for name in dtype.names or ():
+        inner, offset, *_ = fields[name]
+        element, own = element_type(inner.base), range(offset, offset + inner.itemsize)
+        if element is None or not own or taken.intersection(own):
+            return None
+        members[name] = Member(element, offset, inner.shape)
+        taken.update(own)
+    return RecordType(dtype, members)
+
+
 def integer_type(value: int) -> Number | None:
     """What holds a Python int."""
     fitting = (each for each in (INT, LONG, ULONG) if each.minimum <= value <= each.maximum)
@@ -120,8 +204,8 @@ def annotated(annotation: object, at: Location) -> Single | ArrayOf | None:
     return Single(_required_type(annotation, at)) if is_type(annotation) else None
 
 
-def _required_type(spelling: object, at: Location) -> Number:
-    type = number_type(spelling)
+def _required_type(spelling: object, at: Location) -> Element:
+    type = element_type(spelling)
     if type is None:
         name = getattr(spelling, "__name__", "this")
         raise CompileError(f"{name} is not a type of number that a kernel has", at, TYPE_HINT)
@@ -131,7 +215,7 @@ def _required_type(spelling: object, at: Location) -> Number:
 def inferred(argument: object) -> Form | None:
     """`None` if no kernel can take it."""
     if isinstance(argument, np.ndarray | np.generic):
-        element = number_type(argument.dtype)
+        element = element_type(argument.dtype)
         if element is None or argument.ndim > MAX_DIMENSIONS:
             return None
         return ArrayOf(element, argument.ndim) if argument.ndim else Single(element)

@@ -12,19 +12,21 @@ import numpy as np
 from gpukern.core.diagnostics import CompileError, Diagnostic
 from gpukern.frontends.dsl import (
     arrays,
+    complexes,
     flow,
     forms,
     language,
     numbers,
     overflow,
 )
-from gpukern.frontends.dsl.context import Binding, Context, Returned
+from gpukern.frontends.dsl.context import Binding, Context, Returned, Subroutine
 from gpukern.frontends.dsl.numba_rules import maybe_unset
 from gpukern.frontends.dsl.source import Definition
 from gpukern.frontends.dsl.values import (
     NONE,
     UNSET,
     Known,
+    Lazy,
     Live,
     Tuple,
     Value,
@@ -33,6 +35,7 @@ from gpukern.frontends.dsl.values import (
     is_number,
     leaves,
     map_leaves,
+    memory_of,
     outline,
     tuple_of,
     type_name,
@@ -58,9 +61,16 @@ def call(
     if definition.is_built_in:
         return _expanded(cx, definition, arguments)
     key = definition, *map(outline, arguments.values())
-    if key not in cx.unit.functions:
-        cx.unit.functions[key] = _compile(cx, definition, arguments)
-    function, parameters, result = cx.unit.functions[key]
+    if key in cx.unit.functions:
+        subroutine = cx.unit.functions[key]
+        _repeat_writes(cx, subroutine, Tuple(tuple(arguments.values())))
+    else:
+        questions = cx.unit.history.questions
+        subroutine = _compile(cx, definition, arguments)
+        # Other calls can share the code only if it does not depend on which arrays they pass.
+        if questions == cx.unit.history.questions and not memory_of(subroutine.result):
+            cx.unit.functions[key] = subroutine
+    function, parameters, result, _ = subroutine
     cx.code += overflow.hand_over(cx, parameters, Tuple(tuple(arguments.values())))
     passed = tuple(leaf.expression for value in arguments.values() for leaf in leaves(value))
     cx.run(tree.Call(VOID, cx.at, function, passed))
@@ -73,7 +83,7 @@ def _expanded(caller: Context, definition: Definition, arguments: Mapping[str, V
     cx = Context(caller.unit, replace(definition, site=caller.at), caller)
     body = compile_body(cx, {name: _typed(caller, each) for name, each in arguments.items()})
     caller.code.append(tree.Region(cx.at, cx.exit, body))
-    return _result(cx, ())
+    return _result(cx)
 
 
 def _typed(cx: Context, value: Value) -> Value:
@@ -85,6 +95,16 @@ def _typed(cx: Context, value: Value) -> Value:
         if isinstance(value, View)
         else cx.hold(numbers.lift(cx, value) if is_number(value) else value)
     )
+
+
+def _repeat_writes(cx: Context, subroutine: Subroutine, arguments: Value) -> None:
+    """Notes that this call writes its own arrays where the first call wrote others."""
+    pairs = list(zip(leaves(subroutine.parameters), leaves(arguments), strict=True))
+    for written in dict.fromkeys(subroutine.writes):
+        if written is None:
+            cx.unit.history.barrier()
+        for passed in (each for first, each in pairs if written and first.arrays & written):
+            cx.unit.history.write(passed.arrays)
 
 
 def _bind(
@@ -115,11 +135,14 @@ def conform(cx: Context, value: Value, annotation: object, what: str) -> Value:
         raise cx.error(f"{what} must be known when compiling", hint)
     form = forms.annotated(annotation, cx.at)
     if isinstance(form, forms.ArrayOf):
-        array = arrays.view(cx, value)
+        array = value if isinstance(value, Lazy) else arrays.view(cx, value)
         if (array.element, len(array.shape)) != (form.element, form.dimensions):
             wanted = f"a {form.dimensions}-D array of {type_name(form.element)}"
             raise cx.error(f"{what} is {describe(array)}, not {wanted}", "change the annotation")
         return array
+    if form and isinstance(form.type, forms.ComplexType):
+        part = cx.unit.float if form.is_weak else form.type.part
+        return complexes.converted(cx, part, form.is_weak, value)
     if form is None or not isinstance(form.type, Number):
         return value
     number = numbers.lift(cx, value) if is_number(value) else None
@@ -136,18 +159,19 @@ def conform(cx: Context, value: Value, annotation: object, what: str) -> Value:
     return Live(numbers.fitted(cx, value, type), form.is_weak)
 
 
-def _compile(
-    caller: Context, definition: Definition, arguments: Mapping[str, Value]
-) -> tuple[tree.Function, Value, Value]:
-    cx, made = Context(caller.unit, definition), len(caller.unit.arrays)
+def _compile(caller: Context, definition: Definition, arguments: Mapping[str, Value]) -> Subroutine:
+    cx, start = Context(caller.unit, definition), caller.unit.history.now
     own = {name: cx.fresh(value) for name, value in arguments.items()}
     names = (leaf.expression for value in own.values() for leaf in leaves(value))
     parameters = [each.variable for each in names if isinstance(each, tree.Name)]
+    passed = (leaf.expression for value in arguments.values() for leaf in leaves(value))
+    cx.unit.sources.update({name: [each] for name, each in zip(parameters, passed, strict=True)})
     function = tree.Function(definition.name, VOID, parameters, cx.at)
     function.inlining = _INLINING[definition.inline]
     try:
         function.body = compile_body(cx, own)
-        return function, Tuple(tuple(own.values())), _result(cx, cx.unit.arrays[made:])
+        result, writes = _result(cx), cx.unit.history.writes[start:]
+        return Subroutine(function, Tuple(tuple(own.values())), result, writes)
     except CompileError as error:
         note = Diagnostic(f"'{definition.name}' is called here", caller.at, severity="note")
         error.diagnostics = [replace(each, notes=(*each.notes, note)) for each in error.diagnostics]
@@ -187,7 +211,7 @@ def give(cx: Context, value: Value) -> None:
     cx.is_reachable = False
 
 
-def _result(cx: Context, made: Sequence[tree.Variable]) -> Value:
+def _result(cx: Context) -> Value:
     if not cx.returns:
         return NONE
     values, tails, places = zip(*cx.returns, strict=True)
@@ -198,9 +222,6 @@ def _result(cx: Context, made: Sequence[tree.Variable]) -> Value:
         is_open = any(value is NONE for value in values)
         hint = "return a value on every path" if is_open else mismatch.hint
         raise cx.error(f"'{cx.definition.name}' can return {mismatch.what}", hint) from None
-    if any(leaf.arrays & set(made) for leaf in leaves(result)):
-        hint = "make the array in the caller, and pass it in"
-        raise cx.error("a function cannot return an array that it has made", hint)
     if any(isinstance(leaf.type, Handle) for leaf in leaves(result)):
         raise cx.error("a function cannot return an image or a sampler", "use it in the function")
     return result

@@ -56,6 +56,7 @@ for _each in Query:
 @compiles(language.barrier)
 def _barrier(cx: Context) -> Value:
     cx.run(tree.Fence(VOID, cx.at, ("threads", "lds", "memory")))
+    cx.unit.history.barrier()
     return NONE
 
 

@@ -124,12 +124,26 @@ class f64(np.float64):
     __new__ = _convert
 
 
+class c64(np.complex64):
+    """A complex number of two f32s. `gk.c64(z)` converts, and `gk.c64(real, imag)` makes one."""
+
+    def __new__(cls, *parts: Any) -> Any:
+        return np.complex64(*parts)
+
+
+class c128(np.complex128):
+    """A complex number of two f64s. `gk.c128(z)` converts, and `gk.c128(real, imag)` makes one."""
+
+    def __new__(cls, *parts: Any) -> Any:
+        return np.complex128(*parts)
+
+
 @dataclass(frozen=True)
 class Array:
     """Annotates an array: `gk.Array[gk.f32]`, or `gk.Array[gk.f32, 2]` for two dimensions.
 
-    One dimension takes an array of any shape, in C order. In a kernel an array has `len`,
-    `.shape`, `.size`, `.ndim` and `.dtype`.
+    One dimension takes an array of any shape, in C order. The element may also be a
+    structured dtype. In a kernel, an array is indexed, sliced and reduced as in NumPy.
     """
 
     element: object
@@ -255,12 +269,15 @@ def barrier() -> None:
 
 
 def local_array(shape: int | tuple[int, ...], dtype: Any) -> Any:
-    """An array in LDS that the work-group shares. Its shape is constant, and it starts unset."""
+    """An array in LDS that the work-group shares. It starts unset.
+
+    Its shape is constant, or comes from an argument's: the kernel is then compiled for that length.
+    """
     raise _only_in_a_kernel("local_array")
 
 
 def private_array(shape: int | tuple[int, ...], dtype: Any) -> Any:
-    """An array of this work-item's own. Its shape is constant, and it starts unset.
+    """An array of this work-item's own. It starts unset, and is sized as a `local_array` is.
 
     It lives in registers if every index is a constant, as in an unrolled loop.
     """

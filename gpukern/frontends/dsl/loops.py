@@ -22,9 +22,12 @@ from gpukern.frontends.dsl import (
     targets,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Loop, Unusable
+from gpukern.frontends.dsl.hazards import MustStore
+from gpukern.frontends.dsl.keeping import Keeper
 from gpukern.frontends.dsl.values import (
-    Group,
+    Complex,
     Known,
+    Lazy,
     Live,
     Range,
     Tuple,
@@ -51,7 +54,7 @@ def while_loop(cx: Context, node: ast.While) -> None:
         _leave_unless(cx, expressions.condition(cx, node.test), breaks)
         _round(cx, node.body, breaks)
 
-    _repeat(cx, node, body, step=[])
+    _repeat(cx, targets.assigned_names(cx, node), body, step=[])
 
 
 def for_loop(cx: Context, node: ast.For) -> None:
@@ -62,8 +65,13 @@ def for_loop(cx: Context, node: ast.For) -> None:
     with cx.visiting(node.iter):
         counted = sequences.as_range(cx, iterable)
         items = [] if counted else sequences.unread_items(cx, iterable)
+
+    def visit(item: Value, breaks: Jumps) -> None:
+        targets.assign(cx, node.target, item)
+        _round(cx, node.body, breaks)
+
     if counted:
-        _count(cx, node, counted)
+        count(cx, counted, targets.assigned_names(cx, node), visit)
     else:
         _unroll(cx, node, items)
 
@@ -99,7 +107,10 @@ def _leave_unless(cx: Context, condition: Expression, breaks: Jumps) -> None:
     flow.branch(cx, condition, lambda: None, lambda: flow.jump(cx, breaks))
 
 
-def _count(cx: Context, node: ast.For, counted: Range) -> None:
+def count(
+    cx: Context, counted: Range, changed: Sequence[str], visit: Callable[[Value, Jumps], None]
+) -> None:
+    """A loop that calls `visit` on each item. `changed` has the names that this may bind."""
     start, stop, step = counted.start, counted.stop, counted.step
     first, last, stride = bounds = [known_integer(each) for each in (start, stop, step)]
     rounds = range(first or 0, last or 0, stride or 1) if None not in bounds else None
@@ -118,16 +129,14 @@ def _count(cx: Context, node: ast.For, counted: Range) -> None:
         # A loop that is sure to run is tested at its end, so what it sets is set after it.
         if not rounds:
             _leave_unless(cx, _goes_on(cx, counter, stop, step), breaks)
-        item = sequences.item_at(cx, counted.pattern, counter)
-        targets.assign(cx, node.target, arrays.load(cx, item))
-        _round(cx, node.body, breaks)
+        visit(arrays.load(cx, sequences.item_at(cx, counted.pattern, counter)), breaks)
         if may_overflow:
             overflow.exact(cx, overflow.result(cx, "+", counter, numbers.lift(cx, step), counter))
         cx.code.append(cx.move(following.expression, increment))
         if rounds and cx.is_reachable:
             _leave_unless(cx, _goes_on(cx, following, stop, step), breaks)
 
-    _repeat(cx, node, body, [cx.move(counter.expression, following.expression)])
+    _repeat(cx, changed, body, [cx.move(counter.expression, following.expression)])
 
 
 def _goes_on(cx: Context, counter: Live, stop: Value, step: Value) -> Expression:
@@ -144,19 +153,20 @@ def _goes_on(cx: Context, counter: Live, stop: Value, step: Value) -> Expression
 
 def _repeat(
     cx: Context,
-    node: ast.While | ast.For,
+    changed: Sequence[str],
     body: Callable[[Jumps], None],
     step: list[tree.Statement],
 ) -> None:
-    before, returns, made = cx.names, len(cx.returns), len(cx.unit.arrays)
-    carried = [name for name in targets.assigned_names(cx, node) if name in before]
+    before, returns = cx.names, len(cx.returns)
+    carried = [name for name in changed if name in before]
+    keeper = Keeper(cx, carried)
     top = {name: _loosened(cx, before[name]) for name in carried}
     for _ in range(_WIDENINGS * len(carried) + 1):
         breaks, cx.names, cx.is_reachable = Jumps(), before | top, True
         del cx.returns[returns:]
-        with cx.nested() as block:
+        with cx.nested() as block, cx.unit.history.loop():
             body(breaks)
-        bottom = _outliving(cx.names, cx.unit.arrays[made:]) if cx.is_reachable else top
+            bottom = keeper.keep() if cx.is_reachable else top
         wrong = [name for name in carried if not _holds(cx, name, top[name], bottom.get(name))]
         if not wrong:
             break
@@ -180,8 +190,10 @@ def _loosened(cx: Context, binding: Binding) -> Binding:
 
     def loosen(value: Value) -> Value:
         value = opened(value)
-        if isinstance(value, Tuple):
-            return Tuple(tuple(map(loosen, value.parts)))
+        if isinstance(value, Lazy):
+            raise MustStore(value.site)
+        if isinstance(value, Tuple | Complex):
+            return replace(value, parts=tuple(map(loosen, value.parts)))
         if isinstance(value, Live) and isinstance(value.type, Handle):
             return value
         return cx.fresh(numbers.lift(cx, value) if is_number(value) else value)
@@ -194,17 +206,10 @@ def _holds(cx: Context, name: str, guess: Binding, found: Binding | None) -> boo
     if isinstance(guess.value, Unusable):
         return True
     joined = _joined(cx, name, guess, found).value
-    return not isinstance(joined, Unusable) and outline(joined) == outline(guess.value)
-
-
-def _outliving(names: Names, made: Sequence[tree.Variable]) -> Names:
-    """An array has one place in memory, so the next round's would overwrite it."""
-    result, hint = dict(names), "make the arrays before the loop; they can be swapped in it"
-    for name, (value, at) in names.items():
-        if isinstance(value, Group) and any(leaf.arrays & set(made) for leaf in leaves(value)):
-            message = f"'{name}' keeps an array that is made in the loop for the next round"
-            result[name] = Binding(Unusable(message, hint, at), at)
-    return result
+    if isinstance(joined, Unusable) or outline(joined) != outline(guess.value):
+        return False
+    pairs = zip(leaves(joined), leaves(guess.value), strict=True)
+    return all(found.arrays <= guessed.arrays for found, guessed in pairs)
 
 
 def _carry(cx: Context, top: Names, names: Names) -> list[tree.Statement]:

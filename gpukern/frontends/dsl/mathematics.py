@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import builtins
 import math
 import operator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
 from gpukern.frontends.dsl import (
     calls,
+    complexes,
     domains,
     expressions,
     integers,
@@ -20,11 +20,10 @@ from gpukern.frontends.dsl import (
     numbers,
     operators,
     overflow,
-    sequences,
 )
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import Known, Live, Value, tuple_of
+from gpukern.frontends.dsl.values import NONE, Known, Live, Value, is_complex, is_none, tuple_of
 from gpukern.frontends.typed import build, folding
 from gpukern.frontends.typed.types import BFLOAT, DOUBLE, HALF, INT
 
@@ -84,7 +83,7 @@ for _name in ("pow", "fmod", "remainder"):
     _pure(getattr(math, _name))(partial(_of_two, _name, False))
 
 
-@_pure(language.rsqrt)
+@_pure(language.rsqrt, is_elementwise=True)
 def _rsqrt(cx: Context, x: Value, /) -> Value:
     number = numbers.lift(cx, x)
     return _in_floats("rsqrt", number.number.is_float and not number.is_weak, cx, x)
@@ -132,7 +131,7 @@ def _rounded_to_int(name: str, cx: Context, x: Value, /) -> Value:
 for _name in ("floor", "ceil", "trunc"):
     _numpys(getattr(np, _name))(partial(_rounded, _name))
     _pure(getattr(math, _name))(partial(_rounded_to_int, _name))
-_numpys(np.round)(partial(_rounded, "rint"))
+_numpys(np.round, is_elementwise=True)(partial(_rounded, "rint"))
 _pure(round)(partial(_rounded_to_int, "rint"))
 
 
@@ -230,7 +229,7 @@ def _square(cx: Context, x: Value, /) -> Value:
     return operators.binary(cx, "**", x, Known(2))
 
 
-@_pure(abs, operator.abs)
+@_pure(abs, operator.abs, is_elementwise=True)
 @_numpys(np.abs)
 def _abs(cx: Context, x: Value, /) -> Value:
     number = cx.held(numbers.exact(cx, x))
@@ -262,17 +261,6 @@ def _sign(cx: Context, x: Value, /) -> Value:
 # Choosing
 
 
-def _choices(cx: Context, iterable: Value) -> list[Value]:
-    values = sequences.items(cx, iterable)
-    if not values:
-        raise cx.error("there is nothing to choose from", "give it at least one value")
-    return values
-
-
-def _extreme(symbol: str, cx: Context, first: Value, /, *rest: Value) -> Value:
-    return operators.extreme(cx, symbol, [first, *rest] if rest else _choices(cx, first))
-
-
 def _skipping_nan(name: str, cx: Context, a: Value, b: Value, /) -> Live:
     type, is_weak = numbers.common(cx, (a, b))
     wide = INT.with_lanes(type.lanes) if numbers.is_bool(type) else type
@@ -291,47 +279,19 @@ def _keeping_nan(name: str, cx: Context, a: Value, b: Value, /) -> Value:
     return result
 
 
-def _reduced(name: str, cx: Context, iterable: Value, /) -> Value:
-    """Unlike Python's `min` and `max`, NumPy's let no NaN by."""
-    values = [numbers.boxed(cx, each) for each in _choices(cx, iterable)]
-    return reduce(partial(_keeping_nan, name, cx), values[1:], cx.hold(values[0]))
-
-
-_pure(min)(partial(_extreme, "<"))
-_pure(max)(partial(_extreme, ">"))
 for _name in ("min", "max"):
-    _pure(getattr(np, _name))(partial(_reduced, _name))
     _numpys(getattr(np, f"f{_name}"))(partial(_skipping_nan, _name))
     _numpys(getattr(np, f"{_name}imum"))(partial(_keeping_nan, _name))
 
 
-@_numpys(np.clip)
-def _clip(cx: Context, x: Value, low: Value, high: Value, /) -> Value:
-    return _keeping_nan("min", cx, _keeping_nan("max", cx, x, low), high)
+@_numpys(np.clip, is_elementwise=True)
+def _clip(cx: Context, x: Value, /, min: Value = NONE, max: Value = NONE) -> Value:
+    x = x if is_none(min) else _keeping_nan("max", cx, x, min)
+    return x if is_none(max) else _keeping_nan("min", cx, x, max)
 
 
-@compiles(np.where)
+@compiles(np.where, is_elementwise=True)
 def _where(cx: Context, condition: Value, if_true: Value, if_false: Value, /) -> Value:
+    if is_complex(if_true) or is_complex(if_false):
+        return complexes.select(cx, condition, if_true, if_false)
     return operators.select(cx, condition, *calls.for_numpy(cx, (if_true, if_false)))
-
-
-def _across(symbol: str, cx: Context, iterable: Value, /) -> Value:
-    truths = (_bool(cx, each) for each in sequences.items(cx, iterable))
-    return operators.accumulate(cx, symbol, [Known(symbol == "&"), *truths])
-
-
-def _numpys_across(symbol: str, cx: Context, iterable: Value, /) -> Value:
-    return numbers.boxed(cx, _across(symbol, cx, iterable))
-
-
-for _symbol, _name in (("|", "any"), ("&", "all")):
-    _pure(getattr(builtins, _name))(partial(_across, _symbol))
-    _pure(getattr(np, _name))(partial(_numpys_across, _symbol))
-
-
-@compiles(np.dot)
-def _dot(cx: Context, a: Value, b: Value, /) -> Value:
-    if not all(isinstance(each, Live) and each.type.lanes > 1 for each in (a, b)):
-        raise cx.error("np.dot takes two vectors in a kernel", "for arrays, write the loop")
-    products = sequences.items(cx, operators.binary(cx, "*", a, b))
-    return operators.accumulate(cx, "+", products)

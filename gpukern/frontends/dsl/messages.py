@@ -8,7 +8,17 @@ from gpukern.core.signature import Message, Placeholder
 from gpukern.frontends.dsl import numbers
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import NONE, Known, Live, Text, Tuple, Value, describe, is_number
+from gpukern.frontends.dsl.values import (
+    NONE,
+    Known,
+    Live,
+    Text,
+    Tuple,
+    Value,
+    describe,
+    is_complex,
+    is_number,
+)
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import BFLOAT, FLOAT, INT
 
@@ -29,7 +39,8 @@ def shown(cx: Context, value: Value, spec: Value = _PLAIN, as_repr: bool = False
         parts = _separated([shown(cx, part) for part in value.parts], Known(", "))
         return concatenate([Known("("), *parts, Known(",)" if len(parts) == 1 else ")")])
     if not is_number(value):
-        raise cx.error(f"a kernel cannot show {describe(value)}", "show its elements one by one")
+        hint = "show its .real and .imag" if is_complex(value) else "show its elements one by one"
+        raise cx.error(f"a kernel cannot show {describe(value)}", hint)
     try:
         format(0.0 if numbers.lift(cx, value).number.is_float else 0, str(spec.value))
     except ValueError:

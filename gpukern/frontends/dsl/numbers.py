@@ -15,11 +15,14 @@ from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.values import (
     Known,
     Live,
+    Method,
     Text,
     Tuple,
     Value,
     View,
     describe,
+    is_array,
+    is_complex,
     is_number,
     known_integer,
     python_number,
@@ -95,11 +98,17 @@ def _lifted(cx: Context, value: Value) -> Live:
 
 def _advice(value: Value) -> str:
     constant = value.value if isinstance(value, Known) else None
-    if isinstance(value, View | Tuple) or isinstance(constant, np.ndarray | tuple):
+    if is_complex(value):
+        return "take its .real, its .imag or its abs(...); cmath has exp, log and sqrt"
+    if is_array(value):
+        return "index it or reduce it; for each element, use NumPy's function, such as np.exp"
+    if isinstance(value, View):
+        return "pick a field, as in p['x']"
+    if isinstance(value, Tuple) or isinstance(constant, tuple):
         return "index it, and work on its elements"
     if isinstance(value, Text) or isinstance(constant, str):
         return 'text can only be printed; put numbers in it with an f-string, as in f"{x}"'
-    return "call it" if callable(constant) else forms.TYPE_HINT
+    return "call it" if callable(constant) or isinstance(value, Method) else forms.TYPE_HINT
 
 
 def type_of(cx: Context, spelling: Value) -> Number:

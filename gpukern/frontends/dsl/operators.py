@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from gpukern.frontends.dsl import domains, integers, machine, mixed, numba_rules, numbers
+from gpukern.frontends.dsl import (
+    complexes,
+    domains,
+    elementwise,
+    integers,
+    machine,
+    mixed,
+    numba_rules,
+    numbers,
+)
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.values import (
     Known,
@@ -19,7 +28,10 @@ from gpukern.frontends.dsl.values import (
     Quotient,
     Tuple,
     Value,
+    View,
     describe,
+    is_array,
+    is_complex,
     is_number,
     known_integer,
     opened,
@@ -57,7 +69,7 @@ _LARGEST_CONSTANT = 1 << 16
 
 
 def _as_numba_converts(cx: Context, symbol: str, *operands: Value) -> Sequence[Value]:
-    """The operands in the type in which Numba applies this binary operator. Constants stay known."""
+    """The operands in the type in which Numba applies this operator. Constants stay known."""
     are_pythons = all(type(getattr(each, "value", None)) in (int, float) for each in operands)
     if not cx.unit.is_numba or are_pythons or not all(map(is_number, operands)):
         return operands
@@ -80,6 +92,10 @@ def unary(cx: Context, symbol: str, operand: Value) -> Value:
         operand = Live(numbers.cast(cx, operand, LONG))
     if isinstance(operand, Known):
         return cx.fold(UNARY[symbol], operand.value)
+    if is_array(operand):
+        return _on_arrays(cx, unary, symbol, operand)
+    if is_complex(operand):
+        return complexes.unary(cx, symbol, operand)
     number = numbers.lift(cx, operand)
     type = number.number
     if numbers.is_bool(type) and not number.is_weak:
@@ -110,6 +126,10 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left, Known) and isinstance(right, Known):
         _check_size(cx, symbol, left, right)
         return cx.fold(BINARY[symbol], left.value, right.value)
+    if is_array(left) or is_array(right):
+        return _on_arrays(cx, binary, symbol, left, right)
+    if is_complex(left) or is_complex(right):
+        return complexes.binary(cx, symbol, left, right)
     first, second = opened(left), opened(right)
     if symbol == "+" and isinstance(first, Tuple) and isinstance(second, Tuple):
         return tuple_of(first.parts + second.parts)
@@ -128,6 +148,13 @@ def binary(cx: Context, symbol: str, left: Value, right: Value) -> Value:
     if is_weak:
         return _of_python_numbers(cx, symbol, left, right, type)
     return _of_numpys(cx, symbol, left, right, type)
+
+
+def _on_arrays(cx: Context, apply: Callable[..., Value], symbol: str, *operands: Value) -> Value:
+    if all(isinstance(each, View) and each.is_tuple for each in filter(is_array, operands)):
+        hint = "make it a NumPy array, to work on each of its elements"
+        raise cx.error(f"'{symbol}' cannot take a tuple that is indexed at run time", hint)
+    return elementwise.apply(cx, lambda cx, *items: apply(cx, symbol, *items), *operands)
 
 
 def _on_bits(cx: Context, symbol: str, left: Value, right: Value) -> tuple[str, Value]:
@@ -211,6 +238,10 @@ def compare(cx: Context, symbol: str, left: Value, right: Value) -> Value:
     left, right = _as_numba_converts(cx, symbol, left, right)
     if isinstance(left, Known) and isinstance(right, Known):
         return cx.fold(folding.COMPARISONS[symbol], left.value, right.value)
+    if is_array(left) or is_array(right):
+        return _on_arrays(cx, compare, symbol, left, right)
+    if is_complex(left) or is_complex(right):
+        return complexes.compare(cx, symbol, left, right)
     first, second = opened(left), opened(right)
     if symbol in ("==", "!=") and isinstance(first, Tuple) and isinstance(second, Tuple):
         pairs = zip(first.parts, second.parts, strict=False)

@@ -13,7 +13,15 @@ from dataclasses import replace
 from gpukern.core import guards
 from gpukern.core.guards import Bounds, Formula, Node, Operand, Rule, make
 from gpukern.frontends.dsl.context import Context, guard_of
-from gpukern.frontends.dsl.values import Carried, Check, Group, Live, PendingCheck, Value, opened
+from gpukern.frontends.dsl.values import (
+    Carried,
+    Check,
+    Group,
+    Live,
+    PendingCheck,
+    Value,
+    opened_like,
+)
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import LONG, Number
 
@@ -231,7 +239,7 @@ def hand_over(cx: Context, target: Value, value: Value) -> list[tree.Statement]:
 
 
 def _pairs(target: Value, value: Value) -> Iterator[tuple[Live, Live]]:
-    value = opened(value)
+    value = opened_like(value, target)
     if isinstance(target, Live) and isinstance(value, Live):
         yield target, value
     elif isinstance(target, Group) and isinstance(value, Group):

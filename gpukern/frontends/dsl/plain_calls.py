@@ -12,8 +12,8 @@ import numpy as np
 
 from gpukern.frontends.dsl.source import Definition
 
-_KINDS = "bif"
-"""A bool converts to an integer, and both to a float. A kernel refuses the other direction."""
+_KINDS = "bifc"
+"""A bool converts to an integer, and so on up to a complex. A kernel refuses the other way."""
 
 
 def with_conversions(definition: Definition) -> Any:
@@ -40,7 +40,12 @@ def _kind(type_: object) -> str:
         return ""
     if type_.__name__ in ("bf16", "bfloat16"):
         return "f"
-    families = ((bool, np.bool_), (int, np.integer), (float, np.floating))
+    families: tuple[tuple[type, type], ...] = (
+        (bool, np.bool_),
+        (int, np.integer),
+        (float, np.floating),
+    )
+    families += ((complex, np.complexfloating),)
     pairs = zip(_KINDS, families, strict=True)
     return next((kind for kind, family in pairs if issubclass(type_, family)), "")
 

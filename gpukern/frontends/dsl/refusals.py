@@ -38,7 +38,6 @@ _SYNTAX: tuple[tuple[tuple[type[ast.AST], ...], str, str], ...] = (
     ((ast.Match,), "use 'match'", "write if and elif"),
     ((ast.Delete,), "use 'del'", "leave it out: a value that is not used again costs nothing"),
     ((ast.NamedExpr,), "use ':='", "assign it in a statement of its own"),
-    ((ast.MatMult,), "use '@'", "write the loop, or np.dot(a, b) for two vectors"),
 )
 
 
@@ -92,7 +91,7 @@ def of_call(cx: Context, function: Value) -> CompileError:
         hint = "it is a kernel; mark a function that kernels call with @gk.function"
     elif name == "format":
         hint = 'use an f-string, as in f"{x}"'
-    elif name in ("list", "zeros", "empty", "ones", "array", "full"):
+    elif name == "list":
         hint = _LIST
     elif isinstance(called, FunctionType | MethodType) and library not in _LIBRARIES:
         hint = f"mark it with {mark(cx)}"

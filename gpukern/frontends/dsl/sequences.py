@@ -5,18 +5,33 @@ from __future__ import annotations
 import numpy as np
 
 from gpukern.core.guards import Rule
-from gpukern.frontends.dsl import arrays, language, numbers, operators, vectors
+from gpukern.frontends.dsl import (
+    arrays,
+    elementwise,
+    expressions,
+    language,
+    lengths,
+    numbers,
+    operators,
+    vectors,
+    views,
+)
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import (
     COUNTER,
+    Array,
+    Generator,
     Known,
+    Lazy,
     Live,
     Range,
     Tuple,
     Value,
     View,
     describe,
+    is_array,
+    is_number,
     known_integer,
     tuple_of,
 )
@@ -38,11 +53,14 @@ def unread_items(cx: Context, value: Value) -> list[Value]:
         return list(value.parts)
     if isinstance(value, Live) and value.type.lanes > 1:
         return vectors.lanes(cx, value)
-    if isinstance(value, View | Range) and (counted := as_range(cx, value)):
-        known = [known_integer(each) for each in (counted.start, counted.stop, counted.step)]
-        if None in known:
-            hint = "use constants or gk.Const parameters, or loop over it with a plain 'for'"
-            raise cx.error("the length of this is not known when compiling", hint)
+    if isinstance(value, Generator):
+        return list(expressions.generated(cx, value.node))
+    if isinstance(value, View) and not value.shape:
+        return list(views.fields(cx, value))
+    if isinstance(value, Array | Range) and (counted := as_range(cx, value)):
+        message = "the length of this is not known when compiling"
+        hint = "use constants or gk.Const parameters, or loop over it with a plain 'for'"
+        known = lengths.constants(cx, counted.parts[:3], message, hint)
         return [item_at(cx, counted.pattern, each) for each in items(cx, cx.fold(range, *known))]
     if isinstance(value, Known) and isinstance(value.value, tuple | range | str | np.ndarray):
         first = cx.fold(lambda whole: tuple(whole[: MAX_UNROLLED + 1]), value.value).value
@@ -60,9 +78,10 @@ def item_at(cx: Context, pattern: Value, counter: Value) -> Value:
         return tuple_of([item_at(cx, part, counter) for part in pattern.parts])
     if isinstance(pattern, View):
         return arrays.locate(cx, pattern, [counter])
+    if isinstance(pattern, Lazy):
+        return elementwise.item(cx, pattern, [counter])
     if isinstance(pattern, Range):
-        distance = operators.binary(cx, "*", counter, pattern.step)
-        position = cx.hold(operators.binary(cx, "+", pattern.start, distance))
+        position = cx.hold(number_at(cx, pattern.start, pattern.step, counter))
         return item_at(cx, pattern.pattern, position)
     return counter if known_integer(pattern) == 0 else operators.binary(cx, "+", counter, pattern)
 
@@ -72,21 +91,23 @@ def as_range(cx: Context, value: Value) -> Range | None:
     if isinstance(value, Known) and isinstance(value.value, range):
         known = value.value
         return Range.of(Known(known.start), Known(known.stop), Known(known.step), COUNTER)
-    if isinstance(value, Known) and isinstance(value.value, np.ndarray):
+    if is_array(value) and not (isinstance(value, Lazy) and len(value.shape) == 1):
         value = arrays.view(cx, value)
-    if isinstance(value, View):
+    if isinstance(value, Array) and value.shape:
         return Range.of(_ZERO, value.shape[0], _ONE, value)
     return value if isinstance(value, Range) else None
 
 
 @compiles(range, folds=True)
-def _range(cx: Context, first: Value, stop: Value | None = None, step: Value = _ONE, /) -> Value:
+def make_range(
+    cx: Context, first: Value, stop: Value | None = None, step: Value = _ONE, /
+) -> Range:
     if known_integer(step) == 0:
         raise cx.error("a range's step cannot be zero", _STEP_HINT)
     start, stop = (_ZERO, first) if stop is None else (first, stop)
     step = cx.hold(_bound(cx, step))
     cx.guard(_STEPS, numbers.lift(cx, step))
-    return cx.hold(Range.of(_bound(cx, start), _bound(cx, stop), step, COUNTER))
+    return Range.of(cx.hold(_bound(cx, start)), cx.hold(_bound(cx, stop)), step, COUNTER)
 
 
 def _bound(cx: Context, value: Value) -> Value:
@@ -98,12 +119,10 @@ def _bound(cx: Context, value: Value) -> Value:
 
 @compiles(language.unroll)
 def _unroll(cx: Context, first: Value, /, *rest: Value) -> Value:
-    bounds = [known_integer(each) for each in (first, *rest)]
-    if rest or bounds[0] is not None or (isinstance(first, Live) and first.type.lanes == 1):
-        if None in bounds:
-            hint = "use constants or gk.Const parameters, or range(...) for a real loop"
-            raise cx.error("gk.unroll must know its bounds when compiling", hint)
-        first = cx.fold(range, *bounds)
+    if rest or (is_number(first) and numbers.lift(cx, first).type.lanes == 1):
+        hint = "use constants, shapes or gk.Const parameters, or range(...) for a real loop"
+        message = "gk.unroll must know its bounds when compiling"
+        first = cx.fold(range, *lengths.constants(cx, (first, *rest), message, hint))
     return tuple_of(unread_items(cx, first))
 
 
@@ -114,29 +133,24 @@ def _tuple(cx: Context, iterable: Value, /) -> Value:
 
 @compiles(len, folds=True)
 def _len(cx: Context, value: Value, /) -> Value:
-    if isinstance(value, View):
+    if isinstance(value, Array) and value.shape:
         return value.shape[0]
+    if isinstance(value, Range):
+        return count(cx, value)
     if isinstance(value, Live) and value.type.lanes == 1:
         raise cx.error(f"{describe(value)} has no length", "len takes arrays, tuples and vectors")
     return Known(len(unread_items(cx, value)))
 
 
-@compiles(sum)
-def _sum(cx: Context, iterable: Value, /, start: Value | None = None) -> Value:
-    terms = items(cx, iterable)
-    is_float = terms and numbers.lift(cx, terms[0]).number.is_float
-    if start is not None or not is_float:  # Adding 0.0 is an instruction.
-        terms.insert(0, start or _ZERO)
-    return operators.accumulate(cx, "+", terms)
+def count(cx: Context, counted: Range) -> Value:
+    """How many items a range has."""
+    stop = (_from_zero(cx, counted) or counted).stop
+    return stop if numbers.lift(cx, stop).is_natural else operators.extreme(cx, ">", [stop, _ZERO])
 
 
-@compiles(np.sum, folds=True)
-def _numpy_sum(cx: Context, iterable: Value, /) -> Value:
-    """NumPy adds integers in 64 bits."""
-    terms = items(cx, iterable)
-    type = numbers.promoted(*(numbers.boxed(cx, each).number for each in terms or [_ZERO]))
-    start = None if type.is_float else Known(np.zeros(1, type.dtype).sum())
-    return _sum(cx, tuple_of(terms), start)
+def number_at(cx: Context, start: Value, step: Value, position: Value) -> Value:
+    distance = position if known_integer(step) == 1 else operators.binary(cx, "*", position, step)
+    return distance if known_integer(start) == 0 else operators.binary(cx, "+", start, distance)
 
 
 def _from_zero(cx: Context, value: Value) -> Range | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from gpukern.core.diagnostics import CompileError, Location
 from gpukern.frontends.dsl.captures import Captures
 from gpukern.frontends.dsl.forms import Form
 from gpukern.frontends.dsl.source import Definition
@@ -21,3 +22,12 @@ class Specialization:
     is_numba: bool = False
     shared_bytes: int = 0
     """What the launch gives to `cuda.shared.array(0, dtype)`."""
+
+
+class NeedsLengths(CompileError):
+    """The code depends on the lengths of these axes, each given with its parameter's name."""
+
+    def __init__(self, axes: frozenset[tuple[str, int]], at: Location) -> None:
+        hint = "launch the kernel first, or call its specialize(...) with example arguments"
+        super().__init__(f"this depends on the shape of '{min(axes)[0]}'", at, hint)
+        self.axes = axes

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from gpukern.frontends.dsl import (
+    elementwise,
     expressions,
     flow,
     functions,
@@ -17,7 +18,7 @@ from gpukern.frontends.dsl import (
     targets,
 )
 from gpukern.frontends.dsl.context import Context
-from gpukern.frontends.dsl.values import NONE, Known, Live
+from gpukern.frontends.dsl.values import NONE, Known, Live, Method, is_array
 
 
 def run(cx: Context, body: Sequence[ast.stmt]) -> None:
@@ -35,7 +36,7 @@ def run(cx: Context, body: Sequence[ast.stmt]) -> None:
 
 def _expression(cx: Context, node: ast.Expr) -> None:
     value = expressions.evaluate(cx, node.value)
-    if isinstance(value, Known) and callable(value.value):
+    if isinstance(value, Method) or (isinstance(value, Known) and callable(value.value)):
         raise cx.error("this function is named, but not called", "add the parentheses")
 
 
@@ -65,7 +66,11 @@ def _annotated(cx: Context, node: ast.AnnAssign) -> None:
 def _update(cx: Context, node: ast.AugAssign) -> None:
     target = targets.find(cx, node.target)
     before, operand = target.read(), expressions.evaluate(cx, node.value)
-    target.write(expressions.binary(cx, node.op, before, operand))
+    result = expressions.binary(cx, node.op, before, operand)
+    if is_array(before):
+        elementwise.update(cx, before, result)
+    else:
+        target.write(result)
 
 
 def _if(cx: Context, node: ast.If) -> None:

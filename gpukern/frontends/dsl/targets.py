@@ -4,13 +4,35 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-from gpukern.frontends.dsl import arrays, expressions, numbers, sequences, vectors
+from gpukern.core.guards import Rule
+from gpukern.frontends.dsl import (
+    arrays,
+    attributes,
+    elementwise,
+    expressions,
+    numbers,
+    sequences,
+    vectors,
+    views,
+)
 from gpukern.frontends.dsl.context import Context
-from gpukern.frontends.dsl.values import Live, Value, View, describe, is_number, tuple_of
+from gpukern.frontends.dsl.values import (
+    Array,
+    Known,
+    Live,
+    Tuple,
+    Value,
+    View,
+    describe,
+    is_number,
+    opened,
+    tuple_of,
+)
 from gpukern.frontends.dsl.watching import watch
-from gpukern.frontends.typed import build, tree
+from gpukern.frontends.typed import build
 from gpukern.frontends.typed.types import as_number
 
 _ITERATORS = ("zip", "enumerate", "reversed")
@@ -22,18 +44,21 @@ class Target(NamedTuple):
 
     read: Callable[[], Value]
     write: Callable[[Value], None]
-    memory: tree.Expression | None = None
+    vector: View | None = None
+    """Set for an array's element, so that one of its lanes can be stored by itself."""
 
 
 def assigned_names(cx: Context, node: ast.AST) -> list[str]:
     """The variables that may change in `node`. A store to a lane changes its vector."""
     names = []
+    updated = {each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign)}
     for each in ast.walk(node):
         is_stored = isinstance(getattr(each, "ctx", None), ast.Store)
         whole = each.value if isinstance(each, ast.Attribute | ast.Subscript) else each
         if is_stored and isinstance(whole, ast.Name):
             held = cx.names.get(whole.id)
-            if whole is each or (held and isinstance(held.value, Live)):
+            is_in_place = each in updated and held and isinstance(held.value, Array)
+            if (whole is each and not is_in_place) or (held and isinstance(held.value, Live)):
                 names.append(whole.id)
     return list(dict.fromkeys(names))
 
@@ -69,9 +94,22 @@ def _check_is_own(cx: Context, vector: ast.expr) -> None:
 def assign(cx: Context, node: ast.expr, value: Value) -> None:
     with cx.visiting(node):
         if isinstance(node, ast.Tuple | ast.List):
-            _unpack(cx, node, sequences.items(cx, cx.hold(value)))
+            _unpack(cx, node, _parts(cx, node, cx.hold(value)))
         else:
             find(cx, node).write(value)
+
+
+def _parts(cx: Context, node: ast.Tuple | ast.List, value: Value) -> list[Value]:
+    """The targets say how long a row must be, as in `r, g, b = image[y, x]`."""
+    is_open = any(isinstance(each, ast.Starred) for each in node.elts)
+    counted = sequences.as_range(cx, value) if isinstance(value, Array) and not is_open else None
+    if counted is None or isinstance(counted.stop, Known):
+        return sequences.items(cx, value)
+    message = f"unpacks {{0}} values into {len(node.elts)} targets"
+    rule = Rule.of(f"x0 == {len(node.elts)}", message, "write one target for each value", "x0")
+    cx.guard(rule, numbers.exact(cx, counted.stop))
+    places = (sequences.item_at(cx, counted.pattern, Known(n)) for n in range(len(node.elts)))
+    return [arrays.load(cx, each) for each in places]
 
 
 def _unpack(cx: Context, node: ast.Tuple | ast.List, parts: list[Value]) -> None:
@@ -93,31 +131,44 @@ def find(cx: Context, node: ast.expr) -> Target:
         hint = "assign to a name, an array's element or a vector's lanes"
         raise cx.error("this cannot be assigned to in a kernel", hint)
     outer = _container(cx, node.value)
-    whole = Live(outer.memory) if outer.memory else outer.read()  # Only its type is used.
+    whole = Live(arrays.place(cx, outer.vector)) if outer.vector else outer.read()  # For its type.
     if isinstance(whole, Live) and whole.type.lanes > 1:
         _check_is_own(cx, node.value)
         if isinstance(node, ast.Attribute):
             return _lanes(cx, outer, whole, vectors.named(cx, whole, node.attr))
         index = expressions.evaluate(cx, node.slice)
         return _lanes(cx, outer, whole, vectors.indexed(cx, whole, index))
-    if isinstance(node, ast.Attribute):
+    if isinstance(node, ast.Subscript):
+        index = expressions.evaluate(cx, node.slice)
+        return _in_array(cx, to_write(cx, whole, index, ast.unparse(node.value)))
+    found = (
+        attributes.member(cx, arrays.view(cx, whole), node.attr)
+        if isinstance(whole, Array)
+        else None
+    )
+    if found is None:
         hint = "a kernel changes only the elements of its arrays"
         raise cx.error(f"cannot set '.{node.attr}' of {describe(whole)}", hint)
-    index, name = expressions.evaluate(cx, node.slice), ast.unparse(node.value)
-    element = arrays.element_to_write(cx, whole, index, name)
-    return _in_memory(cx, build.dereference(element.address.expression, cx.at))
+    return _in_array(cx, found)
+
+
+def to_write(cx: Context, array: Value, index: Value, name: str) -> View:
+    if isinstance(opened(array), Tuple):
+        raise cx.error("a tuple cannot be changed", "use gk.private_array(n, dtype)")
+    found = views.subscript(cx, arrays.view(cx, array), index, "writes", name)
+    arrays.check_writable(cx, found)
+    return found
 
 
 def _container(cx: Context, node: ast.expr) -> Target:
-    """What an element or a lane is taken from."""
+    """What an element, a field or a lane is taken from."""
     if isinstance(node, ast.Name):
         return _variable(cx, node)
     if isinstance(node, ast.Subscript):
         whole, index = expressions.evaluate(cx, node.value), expressions.evaluate(cx, node.slice)
         name = ast.unparse(node.value)
-        if isinstance(whole, View) and len(arrays.indices(index)) == len(whole.shape):
-            element = arrays.element_to_write(cx, whole, index, name)
-            return _in_memory(cx, build.dereference(element.address.expression, cx.at))
+        if isinstance(whole, Array):
+            return _in_array(cx, to_write(cx, whole, index, name))
         value = expressions.item(cx, whole, index, name)
     else:
         value = expressions.evaluate(cx, node)
@@ -138,21 +189,30 @@ def _variable(cx: Context, node: ast.Name) -> Target:
     return Target(lambda: expressions.evaluate(cx, node), write)
 
 
-def _in_memory(cx: Context, place: tree.Expression) -> Target:
+def _in_array(cx: Context, found: View) -> Target:
+    is_vector = not found.shape and found.element.lanes > 1
+    read, write = partial(arrays.load, cx, found), partial(elementwise.assign, cx, found)
+    return Target(read, write, found if is_vector else None)
+
+
+def _stored_lanes(cx: Context, vector: View, chosen: tuple[int, ...]) -> Target:
+    place = build.swizzle(arrays.place(cx, vector), chosen, cx.at)
+
     def write(value: Value) -> None:
         type = as_number(place.type)
         is_spread = type.lanes > 1 and not is_number(value)
         value = vectors.make(cx, type, [value]) if is_spread else value
         cx.run(build.assign(place, numbers.stored(cx, value, type), cx.at))
+        cx.unit.history.write(vector.address.arrays)
 
-    return Target(lambda: Live(cx.copy(place)), write, place)
+    return Target(lambda: Live(cx.copy(place)), write)
 
 
 def _lanes(cx: Context, outer: Target, vector: Live, chosen: tuple[int, ...]) -> Target:
     if len(set(chosen)) < len(chosen):
         raise cx.error("a lane is assigned twice", "name each lane only once")
-    if outer.memory:
-        return _in_memory(cx, build.swizzle(outer.memory, chosen, cx.at))
+    if outer.vector:
+        return _stored_lanes(cx, outer.vector, chosen)
 
     def write(value: Value) -> None:
         new = vectors.make(cx, vector.number.with_lanes(len(chosen)), [value])

@@ -6,6 +6,7 @@ value can be used late, or not at all.
 
 from __future__ import annotations
 
+import ast
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,9 +17,20 @@ import numpy as np
 from gpukern.core.diagnostics import Location
 from gpukern.core.guards import Bounds, Formula, Rule
 from gpukern.frontends.dsl.captures import fingerprint
-from gpukern.frontends.dsl.forms import number_type
+from gpukern.frontends.dsl.forms import ComplexType, Element, RecordType, number_type
 from gpukern.frontends.typed import build, tree
-from gpukern.frontends.typed.types import SAMPLER, Family, Handle, Number, Pointer, Type, as_number
+from gpukern.frontends.typed.types import (
+    SAMPLER,
+    AddressSpace,
+    Family,
+    Handle,
+    Number,
+    Pointer,
+    Type,
+    as_number,
+)
+
+Memory = frozenset[tree.Variable]
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +98,12 @@ class Live:
     """A Python int that cannot be negative, and so divides and compares more cheaply."""
     literals: tuple[int | float, ...] = ()
     """The constants, if this is a Python number that is sure to be one of a few."""
-    arrays: frozenset[tree.Variable] = frozenset()
-    """The local and private arrays that an address may lie in."""
+    most: int | None = None
+    """For a slice's length: how large it can be."""
+    arrays: Memory = frozenset()
+    """The arrays that an address may lie in. Arguments that overlap count as one."""
+    lineage: tuple[Hashable, ...] = ()
+    """For an address: how its view was made. See `arrays.lineage`."""
     formula: Check | None = None
     """For a Python int: the sums and products that made it. See `overflow.py`."""
     pending: tuple[PendingCheck, ...] = ()
@@ -123,16 +139,45 @@ class Spare(Group):
     """Values that only save work. Where a path without them joins, they become `NONE`."""
 
 
+class Complex(Group):
+    """The real and the imaginary part."""
+
+
+class Slice(Group):
+    """A start, a stop and a step, each of which may be `NONE`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Method(Group):
+    """Such as `row.sum`, before it is called. The only part is its owner."""
+
+    function: object
+
+
+@dataclass(frozen=True, eq=False)
+class Generator(Group):
+    """One that is passed straight to a function such as `sum`, which then runs it."""
+
+    node: ast.GeneratorExp | ast.ListComp
+
+
 @dataclass(frozen=True, eq=False)
 class View(Group):
-    """An array, a row, or an element that is not read yet. The parts are its address and shape."""
+    """An array in memory, a record, or an element that is not read yet.
 
+    The parts are its address, its shape and its strides. A stride counts what the address points
+    to. That is the element, unless it is a field that lies between multiples of its own size.
+    """
+
+    element: Element
+    is_tuple: bool = False
+    """Whether this is a table that was a tuple, whose `+` and `*` are not an array's."""
     is_weak: bool = False
     """Whether this is a table of Python numbers."""
 
     @property
     def tag(self) -> Hashable:
-        return View, len(self.parts), self.is_weak
+        return View, len(self.parts), self.element, self.is_tuple, self.is_weak
 
     @property
     def address(self) -> Live:
@@ -145,12 +190,43 @@ class View(Group):
         return self.address.type
 
     @property
-    def element(self) -> Number:
-        return as_number(self.pointer.target)
+    def shape(self) -> tuple[Value, ...]:
+        return self.parts[1 : 1 + len(self.parts) // 2]
+
+    @property
+    def strides(self) -> tuple[Value, ...]:
+        return self.parts[1 + len(self.parts) // 2 :]
+
+    def within(self, arrays: Memory) -> View:
+        """The same view, known to lie in one of these."""
+        return replace(self, parts=(replace(self.address, arrays=arrays), *self.parts[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy(Group):
+    """An array such as `row * 2`, which has no memory. The parts are its shape and its operands."""
+
+    element: Element
+    dimensions: int
+    operation: Callable[..., Value]
+    """Takes the context and an element of each operand, and gives this array's."""
+    takes_indices: bool
+    """Whether the element's indices follow those arguments."""
+    site: Location
+    made: int
+    """`History.now`, when Python would have computed it."""
+
+    @property
+    def tag(self) -> Hashable:
+        return Lazy, self.operation, self.element, self.dimensions, self.site, self.made
 
     @property
     def shape(self) -> tuple[Value, ...]:
-        return self.parts[1:]
+        return self.parts[: self.dimensions]
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return self.parts[self.dimensions :]
 
 
 class Range(Group):
@@ -193,6 +269,7 @@ class Text(Group):
 
 
 Value = Known | Live | Group
+Array = View | Lazy
 NONE, COUNTER = Known(None), Known(0)
 UNSET = Known(np.False_)
 """In Numba, a variable is zero on the paths that have not set it. A bool promotes to any type."""
@@ -209,10 +286,55 @@ def tuple_of(parts: Sequence[Value]) -> Value:
 
 
 def opened(value: Value) -> Value:
-    """A known tuple as a group, so that it can meet one that is not known."""
-    if isinstance(value, Known) and isinstance(value.value, tuple):
-        return Tuple(tuple(map(Known, value.value)))
+    """A known tuple, slice or complex as a group, so that it can meet one that is not known."""
+    match value:
+        case Known(value=tuple() as items):
+            return Tuple(tuple(map(Known, items)))
+        case Known(value=slice() as span):
+            return Slice(tuple(map(Known, (span.start, span.stop, span.step))))
+        case Known(value=complex() | np.complexfloating() as number) if is_complex(value):
+            return Complex((Known(number.real), Known(number.imag)))
     return value
+
+
+def opened_like(value: Value, model: Value) -> Value:
+    """A real number is also opened, if it is to meet a complex one."""
+    is_real = isinstance(model, Complex) and is_number(value)
+    return Complex((value, Known(0.0))) if is_real else opened(value)
+
+
+def is_none(value: Value) -> bool:
+    return isinstance(value, Known) and value.value is None
+
+
+def is_complex(value: Value) -> bool:
+    if isinstance(value, Known):
+        return isinstance(value.value, complex | np.complex64)
+    return isinstance(value, Complex)
+
+
+def is_array(value: Value) -> bool:
+    """One record is not."""
+    if isinstance(value, Known):
+        return isinstance(value.value, np.ndarray) and value.value.ndim > 0
+    return isinstance(value, Array) and bool(value.shape)
+
+
+def upper_bound(length: Value) -> int | None:
+    if isinstance(length, Live):
+        is_literal = length.literals and length.number.is_integer
+        return int(max(length.literals)) if is_literal else length.most
+    return known_integer(length)
+
+
+def memory_of(value: Value) -> Memory:
+    """The arrays that this value views, or is computed from."""
+    return Memory().union(*(leaf.arrays for leaf in leaves(value)))
+
+
+def is_private(array: tree.Variable) -> bool:
+    """An argument is a private variable too, but one that points to global memory."""
+    return array.qualifiers.space is AddressSpace.PRIVATE and not isinstance(array.type, Pointer)
 
 
 def known_integer(value: Value) -> int | None:
@@ -261,7 +383,7 @@ def without_history(value: Value) -> Value:
     def arrived(leaf: Live) -> Live:
         is_int = leaf.is_weak and leaf.number.is_integer and leaf.number.bits > 8
         pending = (PendingCheck(leaf.number.bits, Carried()),) if is_int else ()
-        return replace(leaf, formula=None, pending=pending, quotient=None)
+        return replace(leaf, formula=None, pending=pending, quotient=None, lineage=())
 
     return _map_numbers(value, arrived)
 
@@ -272,14 +394,17 @@ def outline(value: Value) -> Hashable:
         return fingerprint(value.value)
     if isinstance(value, Live):
         bounds = value.mixed and (value.mixed.bounds,)
-        return value.type, value.is_weak, value.is_natural, frozenset(value.literals), bounds
+        known = value.is_natural, frozenset(value.literals), value.most
+        return value.type, value.is_weak, known, bounds
     return value.tag, *map(outline, value.parts)
 
 
 _LETTERS = {Family.SIGNED: "i", Family.UNSIGNED: "u", Family.FLOAT: "f", Family.BFLOAT: "bf"}
 
 
-def type_name(type: Number) -> str:
+def type_name(type: Element) -> str:
+    if not isinstance(type, Number):
+        return "record" if isinstance(type, RecordType) else f"c{8 * type.size}"
     scalar = "bool" if type.family is Family.BOOL else f"{_LETTERS[type.family]}{type.bits}"
     return scalar if type.lanes == 1 else f"Vector[{scalar}, {type.lanes}]"
 
@@ -305,7 +430,15 @@ def _noun(value: Value) -> str:
             return value.number.dtype.strip("u123468")
         case Live():
             return type_name(value.number)
+        case Complex(parts=(Live() as real, _)) if not real.is_weak:
+            return type_name(ComplexType(real.number))
+        case Lazy():
+            return f"{len(value.shape)}-D array of {type_name(value.element)}"
+        case View() if not value.shape:
+            return type_name(value.element)
         case View():
             space = value.pointer.space.name.lower()
             return f"{space} {len(value.shape)}-D array of {type_name(value.element)}"
-    return {Tuple: f"tuple of {len(value.parts)}", Range: "range"}.get(type(value), "str")
+        case Tuple():
+            return f"tuple of {len(value.parts)}"
+    return "str" if isinstance(value, Text) else type(value).__name__.lower()

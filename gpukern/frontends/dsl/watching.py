@@ -24,7 +24,8 @@ def watch(cx: Context, name: str, value: Value) -> None:
     last_line = node.end_lineno or node.lineno
     if isinstance(value, View):
         for array in value.address.arrays:
-            array.last_line = array.last_line or last_line
+            if array.type.is_aggregate:  # An argument shows in another way.
+                array.last_line = array.last_line or last_line
     if not is_number(value):
         _forget(cx, name)
     else:

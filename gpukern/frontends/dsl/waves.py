@@ -72,6 +72,7 @@ def _require_whole_group(cx: Context) -> None:
     present = cx.library("popcount", _ballot(cx, Known(True)).expression)
     counts = build.convert(present, UINT), cx.library("get_sub_group_size")
     cx.guard(_WHOLE_WAVE, *map(Live, counts))
+    cx.unit.history.barrier()
 
 
 def _vote(scope: str, name: str, cx: Context, condition: Value) -> Value:

@@ -52,8 +52,9 @@ class Interface:
                 const=type.qualifiers.const or kind is Kind.CONSTANT,
                 restrict=variable.qualifiers.restrict,
                 dimensions=len(variable.extents),
+                is_strided=bool(variable.strides),
             )
-            size = 4 + 4 * len(variable.extents)
+            size = 4 + 4 * len(parameter.layout_names)
         elif isinstance(type, Image):
             parameter = Parameter(name, Kind.IMAGE, _UNKNOWN, is_image=True, image_kind=type.kind)
             size = 4 * len(ImageWord) if len(type.axes) == 3 else size

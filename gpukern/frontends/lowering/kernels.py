@@ -59,7 +59,7 @@ def _receive(storage: Storage, variable: tree.Variable, parameter: Parameter) ->
     if isinstance(type, Handle):
         storage.bind(variable, (storage.interface.parameters.index(parameter),))
         return
-    for word, extent in enumerate(variable.extents, 1):
+    for word, extent in enumerate(variable.extents + variable.strides, 1):
         storage.bind(extent, launch.argument_word(parameter, word))
     value = launch.buffer_words(abi.ARGUMENT_BUFFER, parameter.offset, divide_up(type.size, 4))
     if isinstance(type, Pointer) and len(value) == 2:

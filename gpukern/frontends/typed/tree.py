@@ -39,6 +39,8 @@ class Variable:
     """The variable's value, if that can never change."""
     extents: tuple[Variable, ...] = ()
     """For a kernel's pointer: the variables in which the launch puts the array's shape."""
+    strides: tuple[Variable, ...] = ()
+    """If the array is not packed: those for its strides, and last for where it starts."""
     last_line: int = 0
     """The last line of the variable's scope, if the user named the variable."""
 

@@ -4,6 +4,7 @@ import itertools
 import linecache
 import math
 import textwrap
+import warnings
 
 import numpy as np
 
@@ -74,3 +75,39 @@ def samples(dtype, count=64, seed=0):
         edges, wide = [0, 1, low, high, high - 1, -bool(low)], rng.integers(low, high, count, dtype)
     pool = [np.array(edges, dtype), small[: count // 2], wide.astype(dtype)]
     return rng.permutation(np.concatenate(pool)[:count])
+
+
+def both_ways(function, make_arguments, count, check=False, **settings):
+    """Calls `function(i, *arguments)` for each `i`, in a kernel and in plain Python.
+
+    Gives each argument afterwards, as a pair of the kernel's and Python's.
+    """
+    ours, theirs = make_arguments(), make_arguments()
+    with warnings.catch_warnings(action="ignore"):
+        for i in range(count):
+            function(i, *theirs)
+    names = ", ".join(f"a{number}" for number in range(len(ours)))
+    text = f"def each({names}): function(gk.global_id(0), {names})"
+    kernel = gk.kernel(define(text, function=function)["each"], **settings)
+    run = kernel(*ours, global_size=count, check=check)
+    assert not (check and run.findings)
+    return list(zip(ours, theirs, strict=True))
+
+
+def assert_close(ours, theirs, tolerance=0):
+    """Records are compared field by field. The tolerance also counts against the largest value."""
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    for name in theirs.dtype.names or ():
+        assert_close(ours[name], theirs[name], tolerance)
+    if theirs.dtype.kind in "biu":
+        np.testing.assert_array_equal(ours, theirs)
+    elif not theirs.dtype.names:
+        ours, theirs = ours.astype(np.complex128), theirs.astype(np.complex128)
+        largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=0)
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance * largest)
+
+
+def body_of(parameters, body, **names):
+    """A `@gk.function` with this body."""
+    indented = textwrap.indent(textwrap.dedent(body).strip(), "    ")
+    return define(f"@gk.function\ndef f({parameters}):\n{indented}", **names)["f"]

@@ -17,8 +17,6 @@ def forever(n): return n and forever(n - 1)
 def sometimes(n):
     if n: return n
 @gk.function
-def scratch(): return gk.private_array(4, gk.f32)
-@gk.function
 def whole(n: gk.i32, size: gk.Const = 1): return n
 @gk.kernel
 def k(x: gk.Array[gk.f32], n: gk.i32, v: gk.Vector[gk.f32, 2]):
@@ -32,7 +30,7 @@ BODIES = [
     ("global TABLE", "change a variable outside it", "argument"),
     ("def inner(): pass", "define a function", "@gk.function"),
     ("raise ValueError", "raise an exception", "assert"),
-    ("a = np.zeros(4)", "cannot call 'zeros'", "gk.private_array"),
+    ("a = np.zeros(n) #\na[0] = 1", "needs memory", "an argument's shape"),
     ("x[0] = plain(1)", "cannot call 'plain'", "@gk.function"),
     ("x[0] = np.random.rand()", "cannot call 'rand'", "call it outside"),
     ("a = x[0]\nif n:\n    a = n #\nx[0] = a", "'a' can be an i32 or an f32", "gk.f32(...)"),
@@ -58,9 +56,20 @@ BODIES = [
     ("return n", "cannot return a value", "to an array"),
     ("x[n / 2] = 0", "index must be an integer", "//"),
     ("x[0, 1] = 0", "has 1 dimension", "gk.Array[gk.f32, 2]"),
-    ("x[1:] = 0", "cannot slice", "each index"),
-    ("x += 1", "expected a number", "index it"),
-    ("x[0] = x.sum()", "no '.sum'", ".shape"),
+    ("x[::0] = 0", "step cannot be zero", "-1"),
+    ("x[x > 0] = 0", "cannot index with", "np.where"),
+    ("x[0] = x * 2", "expected a number", "reduce it"),
+    ("x[0] = math.exp(x)", "expected a number", "np.exp"),
+    ("if x > 0: pass", "neither true nor false", ".any()"),
+    ("x[0] = x.ptp()", "no '.ptp'", ".mean"),
+    ("x[0] = x.sum(axis=1)", "no such axis", "-1 to 0"),
+    ("x[:3] = TABLE[:2] + TABLE * n", "arrays of 2 and 4", "one length"),
+    ("x += 1j", "array of f32 with c64s", "NumPy refuses"),
+    ("x[0] = x[0] * 1j", "this is a c64", ".real"),
+    ("x[0] = x[0] * 1j < 0", "no order", "abs("),
+    ("x[:2] = ((1, 2), (3, 4))[n] * 2", "a tuple that is indexed", "NumPy array"),
+    ("a = 0\nwhile n:\n    a = a + x #", "'a' can be", "np.zeros"),
+    ("a = b = x[:4].copy()\nwhile n:\n    a = b = a * 2 #", "made in the loop", ".copy()"),
     ("TABLE[n] = 0", "read-only", "argument"),
     ("a = (n, n)\na[0] = 1 #", "tuple cannot be changed", "gk.private_array"),
     ("x[0] = (n, n)[n]", "must be a constant", "gk.unroll"),
@@ -100,7 +109,6 @@ BODIES = [
 IN_HELPERS = [
     ("forever(n)", 5, "cannot recurse: forever -> forever", "use a loop"),
     ("sometimes(n)", 8, "can return an i32 or None", "every path"),
-    ("scratch()", 10, "array that it has made", "in the caller"),
 ]
 
 

@@ -217,7 +217,7 @@ def test_annotations_see_the_variables_of_a_factory():
         ([], "missing argument 'x'"),
         ([1, 2], "too many positional"),
         ([[1.0]], r"np.array\("),
-        ([np.zeros(1, np.longdouble)], "bools, integers"),
+        ([np.zeros(1, np.longdouble)], "numbers or records"),
         ([np.zeros((1,) * 7)], "up to six dimensions"),
         ([gk.Local(64)], "gk.local_array"),
         ([2**70], "cannot be"),
@@ -319,12 +319,6 @@ def test_a_method_can_be_a_helper():
     x = np.int32([5])
     define(APPLYING)["apply"](Scale().of, x, global_size=1)
     assert x[0] == 15
-
-
-def test_a_strided_view_of_what_is_written_is_refused():
-    x = np.arange(8, dtype=np.int32).reshape(2, 4)
-    with pytest.raises(gk.LaunchError, match="'source' is not C-contiguous, and overlaps 'target'"):
-        shift(x[0, ::2], x[0, :2], 1, global_size=1)
 
 
 @pytest.mark.parametrize(

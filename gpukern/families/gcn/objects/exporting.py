@@ -14,7 +14,7 @@ from gpukern.core.signature import Kind, Parameter
 from gpukern.families.gcn import isa
 from gpukern.families.gcn.chips import GcnGeneration
 from gpukern.families.gcn.objects.descriptors import DESCRIPTOR, MODE, RSRC1, RSRC2, vgpr_block
-from gpukern.families.gcn.objects.metadata import Record, length_name
+from gpukern.families.gcn.objects.metadata import Record
 
 _HIDDEN_BYTES = 256
 _HIDDEN_SIZES = {"block": 4, "global": 8}
@@ -140,6 +140,5 @@ def _argument(binary: Binary, parameter: Parameter) -> Iterator[Record]:
     entry |= {".is_const": parameter.const, ".is_restrict": parameter.restrict}
     yield entry | {".size": 8, ".value_kind": "global_buffer", ".actual_access": access}
     length = replace(parameter, kind=Kind.VALUE, type=type.of("int"))
-    for axis in range(parameter.dimensions):
-        at = offset + 8 + 4 * axis
-        yield from _argument(binary, replace(length, name=length_name(name, axis), offset=at))
+    for word, each in enumerate(parameter.layout_names):
+        yield from _argument(binary, replace(length, name=each, offset=offset + 8 + 4 * word))

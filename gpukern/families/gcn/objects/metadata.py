@@ -26,17 +26,22 @@ def signature(kernel: Record) -> Signature:
     parameters: list[Parameter] = []
     for each in (_parameter(n, each) for n, each in arguments if not _is_hidden(each)):
         last = parameters[-1] if parameters else each
-        if each.name == length_name(last.name, last.dimensions) and last.kind is not Kind.VALUE:
-            parameters[-1] = replace(last, dimensions=last.dimensions + 1)
+        longer, strided = (
+            replace(last, dimensions=last.dimensions + 1),
+            replace(last, is_strided=True),
+        )
+        if (
+            last.kind is not Kind.VALUE
+            and each.name == longer.layout_names[-1]
+            and not last.is_strided
+        ):
+            parameters[-1] = longer
+        elif last.dimensions and each.name in strided.layout_names:
+            parameters[-1] = strided
         else:
             parameters.append(each)
     group_size = kernel.get(".reqd_workgroup_size")
     return Signature(str(kernel[".name"]), tuple(parameters), group_size and tuple(group_size))
-
-
-def length_name(array: str, axis: int) -> str:
-    """Of the argument with an axis's length, which follows a Python kernel's array."""
-    return f"{array}.shape[{axis}]"
 
 
 def _parameter(number: int, argument: Record) -> Parameter:
