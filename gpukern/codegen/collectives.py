@@ -101,7 +101,7 @@ class _Expander(Rewriter):
         elif kind is Across.BALLOT:
             results = self._ballot(args[0])
         elif kind is Across.FIRST:
-            results = self._first(args)
+            results = self._first(args) if self.divergent.intersection(collective.args) else args
         elif kind is Across.TILE or (self.abilities.has_basics and len(args) == 1):
             results = self.builder.collective(kind, args, len(collective.results), collective.how)
         else:

@@ -129,6 +129,11 @@ _op("or3", "w~www", lambda a, b, c: a | b | c)
 _op("xor3", "w~www", lambda a, b, c: a ^ b ^ c)
 _op("and_or", "w~www", lambda a, b, c: a & b | c)
 _op("shl_or", "w=www", lambda a, count, c: a << (count & 31) | c)
+_op(
+    "pick_halves",
+    "w=www",
+    lambda a, b, which: (a >> 8 * (which & 2)) << 16 | (b >> 8 * (which & 2)) & 0xFFFF,
+)  # The low halves of both, or the high ones. `which` is their bytes' numbers, a's from 4 on.
 _op("inot", "w=w", operator.invert)
 SHL = _op("shl", "w=ww", lambda x, count: x << (count & 31))
 _op("ushr", "w=ww", lambda x, count: x >> (count & 31))

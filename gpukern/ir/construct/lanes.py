@@ -7,7 +7,7 @@ LDS for each wave and two barriers.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 
 from gpukern.core import abi
 from gpukern.core.binary import Space, Unset
@@ -29,7 +29,7 @@ _KINDS = {"reduce": Across.REDUCE, "scan": Across.SCAN, "exscan": Across.EXCLUSI
 _TILE = 16
 _SLOT_BYTES = 8
 _WHOLE_WAVE = Rule.of(
-    f"x0 == {2**32 - 1}",
+    f"x0 == x1 == {2**32 - 1}",
     "multiplies tiles while some lanes of its wave are off",
     "every lane must take part: launch groups of whole waves, and branch only by the wave",
 )
@@ -52,7 +52,7 @@ class Lanes:
         self._per_value: dict[str, Callable[..., Sequence[Value]]] = {
             "wave_size": lambda: [const(self._size)],
             "wave_lane": lambda: [self._lane()],
-            "wave_id": lambda: [self._wave()],
+            "wave_id": self._wave_for_all,
             "wave_count": lambda: [self._wave_count()],
             "wave_ballot": lambda x: self._ballot(self._b.ine(x, 0)),
             "wave_first": lambda x: self._b.collective(Across.FIRST, [x], 1),
@@ -91,6 +91,12 @@ class Lanes:
         if groups.most_items(self._group_size) <= self._size:
             return ZERO
         return self._b.ushr(groups.item_number(self._b, self._group_size), self._shift)
+
+    def _wave_for_all(self) -> Sequence[Value]:
+        """Only the first lane's number is known to be uniform, and so gets a scalar register."""
+        if Feature.SCALAR_REGISTERS not in self._chip.features:
+            return [self._wave()]
+        return self._b.collective(Across.FIRST, [self._wave()], 1)
 
     def _wave_count(self) -> Value:
         items = groups.item_count(self._b, self._group_size)
@@ -204,6 +210,7 @@ class Lanes:
         words = [read(source, Type.INT, n) for source in instruction.sources[:4] for n in range(4)]
         sums = [read(source, Type.FLOAT, n) for source in instruction.sources[4:] for n in range(4)]
         inputs, count = self._tile_inputs // 2, _TILE * _TILE // self._size
-        b.guard(_WHOLE_WAVE, [reduce(b.iand, self._ballot(TRUE)[: self._size // 32])])
+        on = self._ballot(TRUE)
+        b.guard(_WHOLE_WAVE, [on[0], on[self._size // 32 - 1]])
         args = [*words[:inputs], *words[8 : 8 + inputs], *sums[:count]]
         return b.collective(Across.TILE, args, count, instruction.opcode.name.rpartition("_")[2])

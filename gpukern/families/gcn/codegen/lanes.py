@@ -6,7 +6,7 @@ It combines in the same order as `codegen/collectives.py`, and so gives the same
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
@@ -56,6 +56,7 @@ class Lanes:
         """They are written in lanes that are off, so nothing else may ever have them."""
         for (word,) in self._registers:
             word.span.is_spillable, word.span.is_exclusive = False, True
+        self._factors: dict[Hashable, Words] = {}
         self._lanes_on: dict[Block[Inst], Words] = {}
         self._makers: dict[Across, Callable[[Collective], Words]] = {
             Across.BALLOT: self._ballot,
@@ -86,6 +87,13 @@ class Lanes:
 
     def _in_vgprs(self, *values: Value) -> Words:
         return self.out.in_file(VGPRS, *map(self.values.operand, values))
+
+    def _factor(self, *words: Value) -> Words:
+        """A factor serves several products, so its words are brought side by side only once."""
+        key = self.out.block, words
+        if key not in self._factors:
+            self._factors[key] = self._in_vgprs(*words)
+        return self._factors[key]
 
     def _ballot(self, collective: Collective) -> Words:
         out, (holds,) = self.out, collective.args
@@ -221,7 +229,7 @@ class Lanes:
         out, count = self.out, len(collective.results)
         factors, sums = collective.args[:-count], collective.args[-count:]
         middle = len(factors) // 2
-        a, b = self._in_vgprs(*factors[:middle]), self._in_vgprs(*factors[middle:])
+        a, b = self._factor(*factors[:middle]), self._factor(*factors[middle:])
         result = out.copied(VGPRS, tuple(map(self.values.operand, sums)))
         names = (f"v_{unit}_f32_16x16x16_{collective.how}" for unit in ("wmma", "mfma"))
         name = next(filter(out.has, names))

@@ -115,6 +115,7 @@ _later("shl_add", "v_lshl_add_u32")
 _later("add_shl", "v_add_lshl_u32")
 _later("or3", "v_or3_b32")
 _later("xor3", "v_xor3_b32")
+_later("pick_halves", "v_perm_b32")
 _later("and_or", "v_and_or_b32")
 _later("shl_or", "v_lshl_or_b32")
 _later("fdiv_precise", "v_div_fixup_f32")  # The last of its instructions.

@@ -31,6 +31,8 @@ _FUSED_MULTIPLY_ADDS = """
     fadd((n := fneg((m := fmul(x, y)))), z)     -> ffma(fneg(x), y, z)  if once(m) and once(n)
 """
 _THREE_OPERANDS = """
+    ior(shl(iand(x, 0xffff), 16), iand(y, 0xffff)) -> pick_halves(x, y, 0x05040100) if varies(x)
+    ior(iand(x, 0xffff0000), ushr(y, 16))          -> pick_halves(x, y, 0x07060302) if varies(x)
     iadd((m := shl(x, n)), z)       -> shl_add(x, n, z)     if joins(m, x, n, z)
     ior((m := shl(x, n)), z)        -> shl_or(x, n, z)      if joins(m, x, n, z)
     shl((m := iadd(x, y)), n)       -> add_shl(x, y, n)     if joins(m, x, y, n)
