@@ -204,10 +204,10 @@ def match_any_sync(mask: Any, value: Any) -> Any:
 
 @built_in
 def match_all_sync(mask: Any, value: Any) -> Any:
-    """The mask and True if all its lanes have the same value, and else 0 and False."""
-    bits, first = _bits(value), ffs(ballot_sync(mask, True)) - 1
-    agree = all_sync(mask, shfl_sync(mask, bits, first) == bits)
-    return gk.i32(mask if agree else 0), agree
+    """The mask's lanes and True if all have the same value, and else 0 and False."""
+    bits, lanes = _bits(value), ballot_sync(mask, True)
+    agree = all_sync(mask, shfl_sync(mask, bits, ffs(lanes) - 1) == bits)
+    return gk.i32(lanes if agree else 0), agree
 
 
 # Arithmetic

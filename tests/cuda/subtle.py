@@ -1,6 +1,7 @@
 """Cases in which Numba's CUDA target differs from Python, or is easy to get wrong.
 
-`subtle.txt` has what an H100 gave. To write it anew: `python tests/cuda/subtle.py`, on an NVIDIA GPU.
+`subtle.txt` has what an H200 gave with numba-cuda 0.30.4. On an NVIDIA GPU,
+`python tests/cuda/subtle.py` prints it anew.
 """
 
 import linecache
@@ -39,7 +40,8 @@ GROUPS = {
         math.floor(f32) / np.float32(3) ¦ math.ceil(i32 / 2) ¦ math.sqrt(f32) ¦ math.sqrt(u8)
         math.log(u32) ¦ math.exp(f32) ¦ math.pow(f32, 2) ¦ math.pow(f32, np.int32(2))
         min(f64, 1) ¦ max(1, f64) ¦ max(f32, 0) * f32 ¦ max(u8, i8) ¦ min(u64, 5) ¦ max(u64, i8)
-        math.copysign(f32, -1) * f32 ¦ math.fmod(f32, 2) ¦ cuda.fma(f32, f32, f32) ¦ cuda.cbrt(u8 * 1.0)
+        math.copysign(f32, -1) * f32 ¦ math.fmod(f32, 2) ¦ cuda.fma(f32, f32, f32)
+        cuda.cbrt(u8 * 1.0)
     """,
     "variables": """
         x = f32 if b else 0; x * f32 ¦ x = u64 if b else -1; x ¦ x = u8 if b else i8; x
@@ -56,11 +58,14 @@ GROUPS = {
     """,
     "warps": """
         cuda.laneid ¦ cuda.warpsize ¦ cuda.lanemask_lt() ¦ cuda.shfl_sync(ALL, t * 1.5, 37)
-        cuda.shfl_up_sync(ALL, t, 3) ¦ cuda.shfl_down_sync(ALL, t << 33, 5) ¦ cuda.shfl_xor_sync(ALL, t, 9)
-        cuda.shfl_down_sync(ALL, t, 33) ¦ cuda.ballot_sync(ALL, t % 3 == 1) ¦ cuda.any_sync(ALL, t == 40)
+        cuda.shfl_up_sync(ALL, t, 3) ¦ cuda.shfl_down_sync(ALL, t << 33, 5)
+        cuda.shfl_xor_sync(ALL, t, 9)
+        cuda.shfl_down_sync(ALL, t, 33) ¦ cuda.ballot_sync(ALL, t % 3 == 1)
+        cuda.any_sync(ALL, t == 40)
         cuda.all_sync(ALL, t != 40) ¦ cuda.eq_sync(ALL, t > 40) ¦ cuda.match_any_sync(ALL, t % 3)
         cuda.match_all_sync(ALL, t // 40)[0] ¦ cuda.match_all_sync(ALL, t // 40 * 0.5)[1]
-        cuda.ballot_sync(0xFF00, t % 2 == 0) if 8 <= t % 32 < 16 else 0 ¦ cuda.activemask() if t % 5 else 0
+        cuda.ballot_sync(0xFF00, t % 2 == 0) if 8 <= t % 32 < 16 else 0
+        cuda.activemask() if t % 5 else 0
         cuda.syncthreads_count(t % 3) ¦ cuda.syncthreads_and(t) ¦ cuda.syncthreads_or(t)
     """,
 }
@@ -101,8 +106,5 @@ if __name__ == "__main__":
 
     for group in GROUPS:
         for case in cases(group):
-            try:
-                (row,) = results(cuda, [case], threads_of(group))
-                print(case, "→", *(f"{value:.17g}" for value in row))
-            except Exception as error:
-                print(case, "→ ERROR", " ".join(str(error).split())[:150])
+            (row,) = results(cuda, [case], threads_of(group))
+            print(case, "→", *(f"{value:.17g}" for value in row))

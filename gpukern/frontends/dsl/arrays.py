@@ -38,6 +38,7 @@ from gpukern.frontends.dsl.values import (
     Value,
     View,
     describe,
+    hint_for,
     is_complex,
     is_number,
     known_integer,
@@ -73,7 +74,9 @@ def view(cx: Context, value: Value) -> View:
         if key not in cx.unit.tables:
             cx.unit.tables[key] = _table(cx, value.value)
         return cx.unit.tables[key]
-    raise cx.error(f"{describe(value)} is not an array", "pass a NumPy array as an argument")
+    raise cx.error(
+        f"{describe(value)} is not an array", hint_for(value, "pass a NumPy array as an argument")
+    )
 
 
 def _table(cx: Context, data: np.ndarray | tuple[object, ...]) -> View:

@@ -26,6 +26,7 @@ from gpukern.frontends.dsl.values import (
     Known,
     Live,
     Method,
+    Tile,
     Value,
     View,
     describe,
@@ -104,6 +105,8 @@ def _attributes(cx: Context, owner: Value) -> dict[str, Callable[[], Value]]:
             **own,
             **computed,
         }
+    if isinstance(owner, Tile):
+        return {"shape": partial(Known, owner.shape), "dtype": partial(_spelling, owner.element)}
     if isinstance(owner, Live) and isinstance(owner.type, Image):
         height, width = (
             Live(tree.ImageFact(INT, cx.at, owner.expression, word), is_weak=True, is_natural=True)

@@ -28,7 +28,17 @@ from gpukern.frontends.dsl import (
     vectors,
 )
 from gpukern.frontends.dsl.context import Context
-from gpukern.frontends.dsl.values import Known, Live, Method, Value, is_array, is_complex, is_number
+from gpukern.frontends.dsl.tiles import layout
+from gpukern.frontends.dsl.values import (
+    Known,
+    Live,
+    Method,
+    Tile,
+    Value,
+    is_array,
+    is_complex,
+    is_number,
+)
 from gpukern.frontends.typed import tree
 
 _MAKES_CONSTANTS = (Sampler, np.dtype, np.finfo, np.iinfo, str)
@@ -52,6 +62,9 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
     is_constant = len(known) + len(known_named) == len(given) + len(named)
     if callable(called) and is_constant and (entry.folds if entry else _is_pure(called)):
         return cx.fold(called, *known, **known_named)
+    is_elementwise = entry.is_elementwise if entry else forms.is_type(called)
+    if is_elementwise and any(isinstance(each, Tile) for each in given):
+        return layout.apply(cx, lambda *blocks: call(cx, function, blocks, named), *given)
     if entry and entry.is_elementwise and any(map(is_array, given)):
         on_items = partial(_call_with, function, len(given), tuple(named))
         return elementwise.apply(cx, on_items, *given, *named.values())

@@ -38,6 +38,7 @@ from gpukern.frontends.dsl.forms import (
 )
 from gpukern.frontends.dsl.hazards import MustStore
 from gpukern.frontends.dsl.specialization import Specialization
+from gpukern.frontends.dsl.tiles import memory as tile_memory  # noqa: F401
 from gpukern.frontends.dsl.values import Known, Live, Value, View
 from gpukern.frontends.lowering import lower_kernel
 from gpukern.frontends.typed import build, tree

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpukern.core.diagnostics import CompileError, Diagnostic, did_you_mean
+from gpukern.core.guards import Rule
 from gpukern.frontends.dsl import (
     arrays,
     attributes,
@@ -28,9 +29,11 @@ from gpukern.frontends.dsl import (
     targets,
     vectors,
     views,
+    wave_names,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Unusable
 from gpukern.frontends.dsl.source import UnknownName
+from gpukern.frontends.dsl.tiles import layout
 from gpukern.frontends.dsl.values import (
     NONE,
     UNSET,
@@ -38,6 +41,7 @@ from gpukern.frontends.dsl.values import (
     Known,
     Live,
     Slice,
+    Tile,
     Tuple,
     Value,
     describe,
@@ -238,8 +242,10 @@ def _known_truth(cx: Context, node: ast.expr) -> bool:
 
 def binary(cx: Context, operator: ast.operator, left: Value, right: Value) -> Value:
     if isinstance(operator, ast.MatMult):
-        return calls.call(cx, Known(np.matmul), [left, right], {})
-    return operators.binary(cx, SYMBOLS[type(operator)], left, right)
+        are_tiles = isinstance(left, Tile) or isinstance(right, Tile)
+        product = wave_names.tile_matmul if are_tiles else np.matmul
+        return calls.call(cx, Known(product), [left, right], {})
+    return layout.apply(cx, partial(operators.binary, cx, SYMBOLS[type(operator)]), left, right)
 
 
 def _binary(cx: Context, node: ast.BinOp) -> Value:
@@ -249,7 +255,8 @@ def _binary(cx: Context, node: ast.BinOp) -> Value:
 def _unary(cx: Context, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return python_bool(numbers.negated(condition(cx, node.operand)))
-    return operators.unary(cx, SYMBOLS[type(node.op)], evaluate(cx, node.operand))
+    operation = partial(operators.unary, cx, SYMBOLS[type(node.op)])
+    return layout.apply(cx, operation, evaluate(cx, node.operand))
 
 
 def _logical(cx: Context, node: ast.BoolOp) -> Value:
@@ -275,7 +282,9 @@ def _compare(cx: Context, node: ast.Compare) -> Value:
 
 def _relation(cx: Context, operator: ast.cmpop, left: Value, right: Value) -> Value:
     if type(operator) in SYMBOLS:
-        return operators.compare(cx, SYMBOLS[type(operator)], left, right)
+        return layout.apply(
+            cx, partial(operators.compare, cx, SYMBOLS[type(operator)]), left, right
+        )
     if isinstance(operator, ast.In | ast.NotIn):
         left = cx.hold(left)
         found = truth(cx, _contains(cx, right, left))
@@ -316,6 +325,8 @@ def item(cx: Context, whole: Value, index: Value, name: str) -> Value:
             return cx.fold(cx.unit.captures.read, container, f"[{index.value!r}]", fetch, cx.at)
         return cx.fold(lambda: container[index.value])
     if isinstance(whole, Tuple):
+        if isinstance(index, Live) and cx.unit.is_numba:
+            return _chosen_item(cx, whole, index, name)
         if not isinstance(index, Known):
             hint = "loop with gk.unroll(...), or keep the numbers in a gk.private_array"
             raise cx.error("this tuple's index must be a constant", hint)
@@ -324,6 +335,23 @@ def item(cx: Context, whole: Value, index: Value, name: str) -> Value:
     if isinstance(whole, Live) and whole.type.lanes > 1:
         return vectors.pick(cx, whole, vectors.indexed(cx, whole, index))
     return views.read(cx, whole, index, name)
+
+
+def _chosen_item(cx: Context, whole: Tuple, index: Value, name: str) -> Value:
+    """Numba can index a tuple at run time."""
+    count, number = len(whole.parts), cx.held(numbers.integer(cx, index, "an index"))
+    message = f"reads {name}[{{0}}], out of bounds: it has {count} items"
+    cx.guard(Rule.of(f"{-count} <= x0 < {count}", message, "check the index", "x0"), number)
+    position = cx.hold(operators.binary(cx, "%", number, Known(count)))
+
+    def from_item(first: int) -> Value:
+        own = partial(arrays.load, cx, whole.parts[first])
+        if first == count - 1:
+            return own()
+        is_it = truth(cx, operators.compare(cx, "==", position, Known(first)))
+        return flow.choose(cx, is_it, own, partial(from_item, first + 1))
+
+    return from_item(0)
 
 
 def _attribute(cx: Context, node: ast.Attribute) -> Value:

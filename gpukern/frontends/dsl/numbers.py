@@ -21,6 +21,7 @@ from gpukern.frontends.dsl.values import (
     Value,
     View,
     describe,
+    hint_for,
     is_array,
     is_complex,
     is_number,
@@ -108,7 +109,11 @@ def _advice(value: Value) -> str:
         return "index it, and work on its elements"
     if isinstance(value, Text) or isinstance(constant, str):
         return 'text can only be printed; put numbers in it with an f-string, as in f"{x}"'
-    return "call it" if callable(constant) or isinstance(value, Method) else forms.TYPE_HINT
+    return (
+        "call it"
+        if callable(constant) or isinstance(value, Method)
+        else hint_for(value, forms.TYPE_HINT)
+    )
 
 
 def type_of(cx: Context, spelling: Value) -> Number:

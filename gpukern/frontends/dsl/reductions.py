@@ -38,6 +38,7 @@ from gpukern.frontends.dsl.values import (
     Tuple,
     Value,
     describe,
+    hint_for,
     is_array,
     is_none,
     is_number,
@@ -173,7 +174,8 @@ def _terms(cx: Context, given: Value) -> _Terms:
     if isinstance(given, Live) and given.type.lanes > 1:
         given = tuple_of(sequences.items(cx, given))
     if not (is_array(given) or isinstance(opened(given), Tuple)):
-        raise cx.error(f"{describe(given)} has no elements", "pass an array, a row or a tuple")
+        hint = hint_for(given, "pass an array, a row or a tuple")
+        raise cx.error(f"{describe(given)} has no elements", hint)
     array = elementwise.as_array(cx, given)
     elementwise.sample(cx, array.element)
     return _Terms(array.shape, array.element, partial(elementwise.item, cx, array))

@@ -18,7 +18,7 @@ from gpukern.frontends.dsl import (
     targets,
 )
 from gpukern.frontends.dsl.context import Context
-from gpukern.frontends.dsl.values import NONE, Known, Live, Method, is_array
+from gpukern.frontends.dsl.values import NONE, Known, Live, Method, Tile, is_array
 
 
 def run(cx: Context, body: Sequence[ast.stmt]) -> None:
@@ -38,6 +38,9 @@ def _expression(cx: Context, node: ast.Expr) -> None:
     value = expressions.evaluate(cx, node.value)
     if isinstance(value, Method) or (isinstance(value, Known) and callable(value.value)):
         raise cx.error("this function is named, but not called", "add the parentheses")
+    if isinstance(value, Tile):
+        hint = "a tile never changes: keep the new one, as in sums = gk.tile_matmul(a, b, sums)"
+        raise cx.error("this tile is computed, but not used", hint)
 
 
 def _assign(cx: Context, node: ast.Assign) -> None:

@@ -229,6 +229,47 @@ class Lazy(Group):
         return self.parts[self.dimensions :]
 
 
+@dataclass(frozen=True, eq=False)
+class Tile(Group):
+    """A matrix that a wave holds. See `tiles/layout.py`."""
+
+    shape: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def of(
+        cls,
+        at: Location,
+        shape: tuple[int, int],
+        blocks: Sequence[Value],
+        factors: Sequence[Value] = (),
+    ) -> Tile:
+        origin = Known(np.uint32(at.line << 16 ^ at.column << 8 ^ at.length))
+        return cls((origin, Spare(tuple(factors)) if factors else NONE, *blocks), shape)
+
+    @property
+    def origin(self) -> Value:
+        """Stands for the expression that made it, so that lanes with different tiles show."""
+        return self.parts[0]
+
+    @property
+    def tag(self) -> Hashable:
+        return Tile, self.shape, self.element
+
+    @property
+    def blocks(self) -> list[Live]:
+        """Row by row."""
+        return [each for each in self.parts[2:] if isinstance(each, Live)]
+
+    @property
+    def factors(self) -> list[Live]:
+        """The blocks as left factors and then as right ones, if a load has read them so."""
+        return list(leaves(self.parts[1]))
+
+    @property
+    def element(self) -> Number:
+        return self.blocks[0].number.element
+
+
 class Range(Group):
     """What a loop runs over. It has a start, a stop, a step, and a pattern for an item.
 
@@ -409,6 +450,13 @@ def type_name(type: Element) -> str:
     return scalar if type.lanes == 1 else f"Vector[{scalar}, {type.lanes}]"
 
 
+def hint_for(value: Value, usual: str) -> str:
+    """For a value that is no number or array, where one is needed."""
+    if not isinstance(value, Tile):
+        return usual
+    return "a tile takes operators and NumPy's ufuncs; for all else, gk.tile_store it in an array"
+
+
 def describe(value: Value) -> str:
     """With an article, for a message."""
     name = _noun(value)
@@ -436,6 +484,8 @@ def _noun(value: Value) -> str:
             return f"{len(value.shape)}-D array of {type_name(value.element)}"
         case View() if not value.shape:
             return type_name(value.element)
+        case Tile(shape=shape):
+            return f"{shape} tile of {type_name(value.element)}"
         case View():
             space = value.pointer.space.name.lower()
             return f"{space} {len(value.shape)}-D array of {type_name(value.element)}"

@@ -110,3 +110,30 @@ def group_max(value: Any) -> Any:
 def group_scan(value: Any, exclusive: bool = False) -> Any:
     """The sum of the values of the work-items up to this one, and of its own unless `exclusive`."""
     raise _only_in_a_kernel("group_scan")
+
+
+# Tiles: small matrices, each spread over the registers of one wave. All its lanes must take part,
+# with the same arguments. Operators, conversions and ufuncs work on each element.
+
+
+def tile_zeros(shape: tuple[int, int], dtype: Any) -> Any:
+    """A tile of zeros. Its rows and its columns are constant multiples of 16."""
+    raise _only_in_a_kernel("tile_zeros")
+
+
+def tile_load(array: Any, shape: tuple[int, int], offset: tuple[Any, Any] = (0, 0)) -> Any:
+    """The tile that starts at `array[offset]`. What lies beyond the array's edges is zero."""
+    raise _only_in_a_kernel("tile_load")
+
+
+def tile_matmul(a: Any, b: Any, accumulator: Any = None) -> Any:
+    """The new tile `a @ b + accumulator`. Products of f16 or bf16 are summed as f32.
+
+    Those go to the matrix unit, if the chip has one.
+    """
+    raise _only_in_a_kernel("tile_matmul")
+
+
+def tile_store(array: Any, tile: Any, offset: tuple[Any, Any] = (0, 0)) -> None:
+    """Writes the tile from `array[offset]` on, as far as the array's edges."""
+    raise _only_in_a_kernel("tile_store")

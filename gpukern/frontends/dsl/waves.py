@@ -10,11 +10,11 @@ from gpukern.frontends.dsl import expressions, mixed, numbers, operators, vector
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import (
-    Group,
+    Complex,
     Known,
     Live,
+    Tuple,
     Value,
-    View,
     describe,
     is_number,
     known_integer,
@@ -98,7 +98,7 @@ def from_lane(cx: Context, value: Expression, lane: Expression) -> Expression:
 
 def _movable(cx: Context, value: Value) -> Value:
     """The value with its overflow checks made, since those cannot follow it to another lane."""
-    if isinstance(value, Group) and not isinstance(value, View):
+    if isinstance(value, Tuple | Complex):
         return replace(value, parts=tuple(_movable(cx, part) for part in value.parts))
     if isinstance(value, Live) and is_number(value):
         return replace(numbers.exact(cx, value), quotient=None)
