@@ -38,7 +38,7 @@ from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.types import INT, Image
 
 _OF_NUMBERS: dict[str, object] = {"astype": np.astype, "conj": np.conj, "conjugate": np.conj}
-_REDUCTIONS = "sum prod mean var std min max argmin argmax any all dot"
+_REDUCTIONS = "sum prod mean var std min max argmin argmax any all dot cumsum cumprod"
 _OF_ARRAYS = _OF_NUMBERS | {
     **{
         name: getattr(np, name) for name in (*_REDUCTIONS.split(), "clip", "round", "copy", "ravel")
@@ -120,8 +120,13 @@ def _attributes(cx: Context, owner: Value) -> dict[str, Callable[[], Value]]:
     return {
         "dtype": lambda: _spelling(type or numbers.lift(cx, owner).number),
         **{name: computed[name] for name in ("real", "imag")},
+        "item": lambda: Method((owner,), _pythons_type(type or numbers.lift(cx, owner).number)),
         **{name: partial(Method, (owner,), each) for name, each in _OF_NUMBERS.items()},
     }
+
+
+def _pythons_type(element: Element) -> type:
+    return type(np.zeros((), element.dtype).item())
 
 
 def _spelling(type: Element) -> Known:

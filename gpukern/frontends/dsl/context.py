@@ -119,6 +119,8 @@ class Unit:
     sources: dict[tree.Variable, list[tree.Expression]] = field(default_factory=dict)
     """All that is moved into each variable."""
     steps: int = 0
+    long_steps: int = 0
+    """Counts loops and calls on floats, each of which may be many instructions."""
 
     @property
     def pointer_bits(self) -> int:
@@ -151,6 +153,8 @@ class Context:
         self.code: list[tree.Statement] = []
         self.is_reachable = True
         self.loops: list[Loop] = []
+        self.own_loops = 0
+        """How many loops that the compiler itself has written lie around this place."""
         self.returns: list[Returned] = []
         self.watched: dict[tuple[str, Type], tree.Variable] = {}
         self.settled: dict[Check, bool] = {}
@@ -238,6 +242,7 @@ class Context:
         given = [_as_float(each, BFLOAT) for each in arguments]
         call = library_for(self.unit.pointer_bits).call(name, given, self.at, self.unit.options)
         assert call is not None, name
+        self.unit.long_steps += call.type.is_float and name not in ("fabs", "fmin", "fmax")
         is_widened = given[:1] != [*arguments[:1]] and call.type.is_float
         return build.convert(call, arguments[0].type) if is_widened else call
 

@@ -11,7 +11,8 @@ from gpukern.core.guards import Rule
 from gpukern.core.options import Options
 
 # Importing the modules that go unused here fills the registry.
-from gpukern.frontends.dsl import (  # noqa: F401  # noqa: F401
+from gpukern.frontends.dsl import (  # noqa: F401  # noqa: F401  # noqa: F401
+    aggregates,
     arrays,
     atomics,
     bits,
@@ -20,6 +21,7 @@ from gpukern.frontends.dsl import (  # noqa: F401  # noqa: F401
     functions,
     intrinsics,
     mathematics,
+    matrices,
     numba_calls,
     reductions,
     refusals,

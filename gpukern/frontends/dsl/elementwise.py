@@ -146,8 +146,8 @@ def lazy(
 def _operations(value: Value) -> Iterator[Lazy]:
     if isinstance(value, Lazy):
         yield value
-        for each in value.operands:
-            yield from _operations(each)
+    for each in value.parts if isinstance(value, Lazy | Tuple) else ():
+        yield from _operations(each)
 
 
 def _broadcast(cx: Context, shapes: Sequence[Sequence[Value]]) -> list[Value]:
@@ -199,7 +199,7 @@ def item(cx: Context, array: Value, indices: Sequence[Value]) -> Value:
     items = [item(cx, each, own) for each in array.operands]
     outer, cx.at = cx.at, array.site
     result = array.operation(cx, *items, *(own if array.takes_indices else ()))
-    if isinstance(result, Live) and result.number.is_integer:
+    if isinstance(result, Live) and result.type.is_integer:
         result = mixed.require_own_type(cx, result)
     result = cx.hold(converted(cx, array.element, result))
     cx.at = outer
@@ -250,8 +250,8 @@ def assign(cx: Context, target: View, value: Value) -> None:
             assign(cx, arrays.locate(cx, target, [Known(number)]), part)
     elif is_array(value) or (isinstance(items, Tuple) and not takes_tuples):
         source = as_array(cx, value)
-        _check_fit(cx, target, source)
-        _copy(cx, target, source if _is_in_step(cx, target, source) else stored(cx, source))
+        check_fit(cx, target.shape, source)
+        _copy(cx, target, source if is_in_step(cx, target, source) else stored(cx, source))
     else:
         held = cx.hold(value)
         iteration.for_indices(
@@ -290,25 +290,27 @@ def _assign_element(cx: Context, target: View, value: Value) -> None:
         assign(cx, place, part)
 
 
-def _check_fit(cx: Context, target: View, source: Array) -> None:
-    wanted = [Known(1)] * len(source.shape) + list(target.shape)
+def check_fit(cx: Context, shape: Sequence[Value], source: Array) -> None:
+    """That `source` can be broadcast to this shape."""
+    wanted = [Known(1)] * len(source.shape) + list(shape)
     for length, own in zip(wanted[::-1], source.shape[::-1], strict=False):
         _check_stretch(cx, own, length)
         if not _stretches(own):
             same_length(cx, [length, own])
 
 
-def _is_in_step(cx: Context, target: View, source: Value) -> bool:
+def is_in_step(cx: Context, target: View, source: Value) -> bool:
     """Whether writing an element of `target` can change no other element of `source`."""
     if not cx.unit.history.may_overlap(source, target):
         return True
-    assert isinstance(source, Array)
+    if not isinstance(source, Array):
+        return False
     pairs = zip(source.shape, target.shape, strict=False)
     is_stretched = any(_stretches(own) and not _stretches(full) for own, full in pairs)
     if is_stretched or len(source.shape) != len(target.shape):
         return False
     if isinstance(source, Lazy):
-        return all(_is_in_step(cx, target, each) for each in source.operands)
+        return all(is_in_step(cx, target, each) for each in source.operands)
     return arrays.lineage(cx, source) == arrays.lineage(cx, target)
 
 

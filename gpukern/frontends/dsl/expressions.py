@@ -366,22 +366,29 @@ def _sequence(cx: Context, called: object, node: ast.expr) -> Value | None:
     takers = (sum, min, max, tuple, math.prod, *(() if is_list else (any, all)))
     if isinstance(node, ast.GeneratorExp | ast.ListComp) and any(called is f for f in takers):
         return Generator((), node)
-    if not (isinstance(node, ast.List | ast.ListComp) and registry.find(called)) or called is print:
-        return None
+    is_taken = registry.find(called) and called is not print
+    return listed(cx, node) if isinstance(node, ast.List | ast.ListComp) and is_taken else None
+
+
+def listed(cx: Context, node: ast.List | ast.ListComp) -> Value:
+    """A list as a tuple, where it is used once and dropped."""
     if isinstance(node, ast.ListComp):
         return tuple_of(list(generated(cx, node)))
     items: list[Value] = []
     for each in node.elts:
-        inner = _sequence(cx, called, each) if isinstance(each, ast.List) else None
-        items += [inner] if inner else spread(cx, [each])
+        items += (
+            [listed(cx, each)] if isinstance(each, ast.List | ast.ListComp) else spread(cx, [each])
+        )
     return tuple_of(items)
 
 
 def _call(cx: Context, node: ast.Call) -> Value:
     function = evaluate(cx, node.func)
-    called, first = getattr(function, "value", None), next(iter(node.args), None)
-    given = None if first is None else _sequence(cx, called, first)
-    arguments = spread(cx, node.args) if given is None else [given, *spread(cx, node.args[1:])]
+    called = getattr(function, "value", None)
+    arguments: list[Value] = []
+    for each in node.args:
+        given = _sequence(cx, called, each)
+        arguments += [given] if given else spread(cx, [each])
     if any(each.arg is None for each in node.keywords):
         raise cx.error("a kernel cannot pass ** arguments", "name each argument")
     named = {each.arg or "": evaluate(cx, each.value) for each in node.keywords}

@@ -41,11 +41,23 @@ def _each(cx: Context, iterable: Value, visit: Visit, most_unrolled: int) -> Non
     iterable = cx.hold(iterable)
     counted = sequences.as_range(cx, iterable)
     if counted and not _is_within(counted, FEW if isinstance(iterable, Array) else most_unrolled):
-        loops.count(cx, counted, [_RESULT], lambda item, _: visit(item))
+        _loop(cx, counted, visit)
         return
     for item in sequences.unread_items(cx, iterable):
         if cx.is_reachable:
             visit(arrays.load(cx, item))
+
+
+def _loop(cx: Context, counted: Range, visit: Visit) -> None:
+    """The optimiser would unroll any nest of loops that frees a private array, and take minutes
+    over a few lines of NumPy. So it may unroll only a short, plain loop that stands alone."""
+    before = cx.unit.long_steps
+    cx.own_loops += 1
+    loop = loops.count(cx, counted, [_RESULT], lambda item, _: visit(item))
+    cx.own_loops -= 1
+    is_plain = not cx.own_loops and cx.unit.long_steps == before + 1
+    if loop and not (is_plain and _is_within(counted, _MOST_UNROLLED)):
+        loop.unroll = 1
 
 
 def _is_within(counted: Range, most: int) -> bool:
@@ -110,16 +122,24 @@ def search(cx: Context, iterable: Value, test: Callable[[Value], Value]) -> Valu
     return flow.gather(cx, values, [each.tail for each in found.paths + missed])
 
 
+def reduce_indices(
+    cx: Context, shape: Sequence[Value], start: Value, step: Callable[[Value, list[Value]], Value]
+) -> Value:
+    """`step` takes the result so far and each index in turn, in C's order."""
+    if not shape:
+        return step(start, [])
+
+    def row(total: Value, index: Value) -> Value:
+        return reduce_indices(cx, shape[1:], total, lambda each, rest: step(each, [index, *rest]))
+
+    return reduce(cx, positions(shape[0]), start, row, FEW)
+
+
 def for_indices(
     cx: Context, shape: Sequence[Value], visit: Callable[[Sequence[Value]], None]
 ) -> None:
-    """In C's order."""
-
-    def row(nothing: Value, index: Value) -> Value:
-        for_indices(cx, shape[1:], lambda rest: visit([index, *rest]))
+    def step(nothing: Value, indices: Sequence[Value]) -> Value:
+        visit(indices)
         return nothing
 
-    if shape:
-        reduce(cx, positions(shape[0]), Known(None), row, FEW)
-    else:
-        visit(())
+    reduce_indices(cx, shape, Known(None), step)

@@ -109,13 +109,13 @@ def _leave_unless(cx: Context, condition: Expression, breaks: Jumps) -> None:
 
 def count(
     cx: Context, counted: Range, changed: Sequence[str], visit: Callable[[Value, Jumps], None]
-) -> None:
+) -> tree.Loop | None:
     """A loop that calls `visit` on each item. `changed` has the names that this may bind."""
     start, stop, step = counted.start, counted.stop, counted.step
     first, last, stride = bounds = [known_integer(each) for each in (start, stop, step)]
     rounds = range(first or 0, last or 0, stride or 1) if None not in bounds else None
     if rounds is not None and not rounds:
-        return
+        return None
     type = numbers.common(cx, (start, stop, step)).type
     if not numbers.fits((last or 0) + (stride or 0), INT):
         type = LONG
@@ -136,7 +136,7 @@ def count(
         if rounds and cx.is_reachable:
             _leave_unless(cx, _goes_on(cx, following, stop, step), breaks)
 
-    _repeat(cx, changed, body, [cx.move(counter.expression, following.expression)])
+    return _repeat(cx, changed, body, [cx.move(counter.expression, following.expression)])
 
 
 def _goes_on(cx: Context, counter: Live, stop: Value, step: Value) -> Expression:
@@ -156,7 +156,7 @@ def _repeat(
     changed: Sequence[str],
     body: Callable[[Jumps], None],
     step: list[tree.Statement],
-) -> None:
+) -> tree.Loop:
     before, returns = cx.names, len(cx.returns)
     carried = [name for name in changed if name in before]
     keeper = Keeper(cx, carried)
@@ -177,8 +177,10 @@ def _repeat(
         raise cx.error(f"the type of '{wrong[0]}' keeps changing in this loop", hint)
     cx.code += _carry(cx, top, before)
     block.statements += _carry(cx, top, bottom) + step
-    cx.code.append(tree.Loop(cx.at, breaks.exit, None, block))
+    cx.code.append(loop := tree.Loop(cx.at, breaks.exit, None, block))
+    cx.unit.long_steps += 1
     flow.merge(cx, breaks.paths)
+    return loop
 
 
 def _joined(cx: Context, name: str, *bindings: Binding | None) -> Binding:

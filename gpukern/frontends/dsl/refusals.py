@@ -16,6 +16,18 @@ from gpukern.frontends.dsl.values import Known, Value, describe
 
 _LIST = "use a tuple, or gk.private_array(n, dtype) for numbers that change"
 _LIBRARIES = ("numpy", "gpukern", "random")
+_IN_NUMPY = {
+    "diff": "write x[1:] - x[:-1]",
+    "flip": "write x[::-1]",
+    "roll": "write x[(np.arange(len(x)) - shift) % len(x)]",
+    "median": "take the middle of np.sort(x)",
+    "take": "write x[indices]",
+    "asarray": "write np.array(...)",
+    "linspace": "write start + step * np.arange(n)",
+    "einsum": "write it with @, or with * and .sum(axis=...)",
+    **dict.fromkeys(("concatenate", "stack", "pad"), "make it with np.zeros, and assign to slices"),
+    **dict.fromkeys(("tril", "triu", "eye"), "compare np.arange(n)[:, None] with np.arange(n)"),
+}
 _OUTER = "pass it as an argument; to change it, make it an element of an array"
 _SYNTAX: tuple[tuple[tuple[type[ast.AST], ...], str, str], ...] = (
     ((ast.List,), "make a list", _LIST),
@@ -91,10 +103,12 @@ def of_call(cx: Context, function: Value) -> CompileError:
         hint = "it is a kernel; mark a function that kernels call with @gk.function"
     elif name == "format":
         hint = 'use an f-string, as in f"{x}"'
+    elif library == "numpy" and name in _IN_NUMPY:
+        hint = _IN_NUMPY[name]
     elif name == "list":
         hint = _LIST
     elif isinstance(called, FunctionType | MethodType) and library not in _LIBRARIES:
         hint = f"mark it with {mark(cx)}"
     else:
-        hint = "call it outside and pass the result in; docs/dsl.md lists what a kernel can call"
+        hint = "write the loop, or call it outside; docs/dsl.md lists what a kernel can call"
     return cx.error(f"a kernel cannot call '{name}'", hint)

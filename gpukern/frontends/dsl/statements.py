@@ -45,7 +45,11 @@ def _expression(cx: Context, node: ast.Expr) -> None:
 
 def _assign(cx: Context, node: ast.Assign) -> None:
     is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
-    value = (expressions.consumed if is_unpacked else expressions.evaluate)(cx, node.value)
+    is_copied = is_unpacked or all(isinstance(each, ast.Subscript) for each in node.targets)
+    if is_copied and isinstance(node.value, ast.List | ast.ListComp):
+        value = expressions.listed(cx, node.value)
+    else:
+        value = (expressions.consumed if is_unpacked else expressions.evaluate)(cx, node.value)
     if not is_unpacked:
         targets.check_sharing(cx, node, value)
     value = cx.hold(value) if len(node.targets) > 1 else value
@@ -72,8 +76,8 @@ def _update(cx: Context, node: ast.AugAssign) -> None:
     result = expressions.binary(cx, node.op, before, operand)
     if is_array(before):
         elementwise.update(cx, before, result)
-    else:
-        target.write(result)
+    if target.is_copy or not is_array(before):
+        target.write(before if target.is_copy else result)
 
 
 def _if(cx: Context, node: ast.If) -> None:

@@ -14,6 +14,7 @@ from gpukern.frontends.dsl import (
     elementwise,
     expressions,
     numbers,
+    selections,
     sequences,
     vectors,
     views,
@@ -46,6 +47,8 @@ class Target(NamedTuple):
     write: Callable[[Value], None]
     vector: View | None = None
     """Set for an array's element, so that one of its lanes can be stored by itself."""
+    is_copy: bool = False
+    """Whether `read` gives a copy of the elements, which `+=` must write back."""
 
 
 def assigned_names(cx: Context, node: ast.AST) -> list[str]:
@@ -140,7 +143,13 @@ def find(cx: Context, node: ast.expr) -> Target:
         return _lanes(cx, outer, whole, vectors.indexed(cx, whole, index))
     if isinstance(node, ast.Subscript):
         index = expressions.evaluate(cx, node.slice)
-        return _in_array(cx, to_write(cx, whole, index, ast.unparse(node.value)))
+        name = ast.unparse(node.value)
+        if selections.is_selection(index):
+            place = cx, whole, cx.hold(index), name
+            return Target(
+                partial(selections.read, *place), partial(selections.write, *place), is_copy=True
+            )
+        return _in_array(cx, to_write(cx, whole, index, name))
     found = (
         attributes.member(cx, arrays.view(cx, whole), node.attr)
         if isinstance(whole, Array)
@@ -167,7 +176,7 @@ def _container(cx: Context, node: ast.expr) -> Target:
     if isinstance(node, ast.Subscript):
         whole, index = expressions.evaluate(cx, node.value), expressions.evaluate(cx, node.slice)
         name = ast.unparse(node.value)
-        if isinstance(whole, Array):
+        if isinstance(whole, Array) and not selections.is_selection(index):
             return _in_array(cx, to_write(cx, whole, index, name))
         value = expressions.item(cx, whole, index, name)
     else:

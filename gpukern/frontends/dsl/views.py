@@ -11,7 +11,7 @@ import numpy as np
 from gpukern.core.diagnostics import did_you_mean
 from gpukern.core.guards import Rule
 from gpukern.core.signature import MAX_DIMENSIONS
-from gpukern.frontends.dsl import arrays, elementwise, forms, numbers, operators, slices
+from gpukern.frontends.dsl import arrays, elementwise, forms, numbers, operators, selections, slices
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.forms import ComplexType, Element, RecordType
 from gpukern.frontends.dsl.registry import compiles
@@ -23,7 +23,6 @@ from gpukern.frontends.dsl.values import (
     Value,
     View,
     describe,
-    is_array,
     is_none,
     known_integer,
     opened,
@@ -47,6 +46,8 @@ _IS_PACKED = Rule.of(
 
 def read(cx: Context, whole: Value, index: Value, name: str) -> Value:
     given = arrays.indices(index)
+    if selections.is_selection(index):
+        return selections.read(cx, whole, index, name)
     if isinstance(whole, Lazy) and len(given) == len(whole.shape) and all(map(_is_position, given)):
         positions = arrays.checked(cx, whole, dict(enumerate(given)), "reads", name)
         return elementwise.item(cx, whole, list(positions.values()))
@@ -97,10 +98,6 @@ def subscript(cx: Context, array: View, index: Value, verb: str, name: str) -> V
 
 def _spelled_out(cx: Context, array: View, given: Sequence[Value]) -> list[Value]:
     """With an index or a slice for every axis."""
-    for each in given:
-        if is_array(each):
-            hint = "loop over the indices; for a mask, write np.where(mask, a, b)"
-            raise cx.error(f"a kernel cannot index with {describe(each)}", hint)
     dots = [number for number, each in enumerate(given) if _is_ellipsis(each)]
     if len(dots) > 1:
         raise cx.error("an index can have only one '...'", "write ':' for each other axis")

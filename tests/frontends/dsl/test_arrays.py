@@ -148,6 +148,20 @@ BODIES = {
         out[i] = x[i] @ w + w[:, :i] @ x[i, :i] + np.dot(x[i], w[i]) + np.outer(x[i], w[0])[2]
         x[i, :2] = (w @ w.T)[i, 2], cube[i, 0] @ cube[i, 1]
     """,
+    "masks and positions": """
+        row, order = x[i], cube[i, 0] % 7
+        out[i] = row[order] + w[order[:2]].sum(axis=0) + len(row[row > 0])
+        row[row > row[0]] *= 2
+        row[row[::-1] < 0] = row[row < 0]
+        row[order] += 1
+        cube[i, cube[i, 1, :2] % 3] = [[1], [2]]
+        cube[i][cube[i] > 20] = 0
+    """,
+    "running totals, order and sums of rows": """
+        x[i, i] = np.nan if i % 2 else x[i, 0]
+        out[i] = np.sort(x[i]) + np.cumsum(cube[i, 0]) + sum(w[j] * j for j in range(i + 1))
+        x[i, :3] = np.cross(w[i, :3], [1, 2, w[0, 0].item()])
+    """,
     "other shapes": """
         flat = cube[i].reshape(-1)
         flat[8] = flat.reshape(7, 3)[4, 1] + cube[i].T.flatten()[5]
