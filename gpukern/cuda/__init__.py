@@ -96,6 +96,8 @@ _REFUSED = {
 
 
 def __getattr__(name: str) -> object:
+    if isinstance(found := getattr(types, name, None), types.Type):
+        return found
     what, hint = _REFUSED.get(name, ("", ""))
     if what:
         raise NotFound(f"cuda.{name} is not supported: gpukern has no {what}", hint=hint)

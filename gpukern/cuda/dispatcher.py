@@ -136,10 +136,8 @@ def _conversion_cost(value: object, form: forms.Form) -> int:
     if not isinstance(form, forms.Single):
         return 0
     given, wanted = np.asarray(value).dtype, np.dtype(getattr(form.type, "dtype", object))
-    return sum(100**n * (not np.can_cast(given, wanted, rule)) for n, rule in _CASTS)
-
-
-_CASTS: tuple[tuple[int, Any], ...] = ((0, "no"), (1, "safe"), (2, "same_kind"))
+    is_unsafe = not np.can_cast(given, wanted)
+    return bool(given != wanted) + 100 * (given.kind != wanted.kind) + 10_000 * is_unsafe
 
 
 def jit(

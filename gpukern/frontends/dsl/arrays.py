@@ -256,13 +256,14 @@ def _with_row_checked(terms: overflow.Terms, index: Formula, hint: str) -> Formu
     return index
 
 
-def _words(verb: str, name: str, axis: int, dimensions: int) -> tuple[str, str]:
-    negative = "only a constant counts from the end"
+def _words(cx: Context, verb: str, name: str, axis: int, dimensions: int) -> tuple[str, str]:
+    negative = "; only a constant counts from the end" * (not cx.unit.is_numba)
+    order = f". global_size has x first, as in {name}.shape[::-1]" * (not cx.unit.is_numba)
     if dimensions == 1:
-        hint = f"check the index, or guard it as in `if 0 <= i < len(x):`; {negative}"
+        hint = f"check the index, or guard it as in `if 0 <= i < len(x):`{negative}"
         return f"{verb} {name}[{{0}}], out of bounds: '{name}' has {{1}} elements", hint
     place = ", ".join("{0}" if each == axis else ":" for each in range(dimensions))
-    hint = f"check the index; {negative}. global_size has x first, as in {name}.shape[::-1]"
+    hint = f"check the index{negative}{order}"
     return f"{verb} {name}[{place}], out of bounds: axis {axis} has {{1}} elements", hint
 
 
@@ -296,7 +297,7 @@ def checked(
     for axis, index in positions.items():
         extent = array.shape[axis]
         index = _from_either_end(cx, index, extent) if cx.unit.is_numba else index
-        _check_index(cx, array, axis, index, _words(verb, name, axis, len(array.shape)))
+        _check_index(cx, array, axis, index, _words(cx, verb, name, axis, len(array.shape)))
         if (known_integer(index) or 0) < 0:
             index = Live(build.binary("+", _as_int(cx, extent), _as_int(cx, index), cx.at), True)
         positions[axis] = index

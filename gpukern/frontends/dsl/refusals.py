@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 
 from gpukern.core.diagnostics import CompileError
 from gpukern.frontends.dsl import foreign_names, language, wave_names
@@ -61,6 +61,10 @@ def of_syntax(cx: Context, node: ast.AST) -> CompileError:
 
 
 def check_constant(cx: Context, value: Value) -> None:
+    module = value.value if isinstance(value, Known) else None
+    if isinstance(module, ModuleType) and module.__name__.startswith("numba.cuda"):
+        hint = "write `from gpukern import cuda`, and use that"
+        raise cx.error(f"this is Numba's own {module.__name__}, which is for NVIDIA's GPUs", hint)
     if isinstance(value, Known) and isinstance(value.value, list | set):
         hint = "it could change after compiling: make it a tuple or a NumPy array"
         raise cx.error(f"a kernel cannot use {describe(value)}", hint)
@@ -88,7 +92,9 @@ def translating(cx: Context, node: ast.expr) -> Iterator[None]:
     try:
         yield
     except CompileError as error:
-        if hint := foreign_hint(ast.unparse(node)):
+        name = ast.unparse(node)
+        is_ours = cx.unit.is_numba and name.startswith("cuda.")
+        if (hint := foreign_hint(name)) and not is_ours:
             error.diagnostics[0] = replace(error.diagnostics[0], hint=hint)
         raise
 
