@@ -39,4 +39,4 @@ def measure(target, tile, size):
 if __name__ == "__main__":
     table = Table("A tiled product of halves", "Chip", "Tile", "Product", "TFLOP/s", "Of the peak")
     for target, case in CASES.items():
-        table.row(target, *(" × ".join(map(str, each)) for each in case), *measure(target, *case))
+        table.row(target, *(" x ".join(map(str, each)) for each in case), *measure(target, *case))

@@ -8,7 +8,7 @@ import numpy as np
 WIDTH, TAPS, SIDE = 8, 4, 3
 
 
-def solutions(cuda):
+def solutions(cuda):  # noqa: C901
     def map_(out, a):
         out[cuda.threadIdx.x] = a[cuda.threadIdx.x] + 10
 

@@ -136,7 +136,7 @@ def test_a_device_array_changes_only_by_launches_and_copies():
     assert start.elapsed_time(end) == pytest.approx(1000 * sum(n.profile.seconds for n in runs))
     assert host.tolist() == before.tolist() == [0, 1, 2, 3, 4, 5]
     assert device.reshape(2, 3).copy_to_host().tolist() == [[0, 2, 4], [12, 16, 20]]
-    with pytest.raises(gk.Error, match="float64 of shape .* into float32"):
+    with pytest.raises(gk.Error, match=r"float64 of shape .* into float32"):
         device.copy_to_host(np.zeros(6, np.float32))
     with pytest.raises(gk.Error, match="copy_to_host"):
         device.sum()
