@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from gpukern.families import find_chip
 from gpukern.frontends.dsl import forms
 from gpukern.frontends.dsl.source import Definition, define, mark_as
 from gpukern.runtime.dtypes import describe
-from gpukern.runtime.errors import WrongUse
+from gpukern.runtime.errors import NotFound, WrongUse
 from gpukern.runtime.kernel import Configured
 from gpukern.runtime.pickling import ByValue
 from gpukern.runtime.python import Forms, PythonKernel, declared_forms
@@ -118,6 +118,10 @@ class Dispatcher(PythonKernel):
         run = super().__call__(*args, **kwargs)
         clock.add(run)
         return run
+
+    def __getattr__(self, name: str) -> NoReturn:
+        hint = "a kernel has .isa, .il and .stats, and shows itself in a notebook"
+        raise NotFound(f"a kernel has no '.{name}' here", hint=hint)
 
     def _unconfigured(self) -> WrongUse:
         hint = f"write {self.name}[blocks, threads](...), or {self.name}.forall(n)(...)"

@@ -109,8 +109,8 @@ class PythonKernel(ByValue, Kernel):
 
         Parameters whose annotations say enough can be left out. `gk.Const` values become defaults.
         """
-        given = self._defaults | self._bind(args, kwargs)
         other = copy.copy(self)
+        given = other._take(args, kwargs)
         other._shown = other._build_for(given)[0]
         fixed = zip(self._parameters, other._shown, strict=True)
         other._defaults = self._defaults | {n: f.value for n, f in fixed if isinstance(f, Fixed)}
@@ -190,7 +190,9 @@ class PythonKernel(ByValue, Kernel):
             try:
                 built = Compiled.of(replace(self._template, function=function))
             except CompileError as error:
-                error.diagnostics = list(map(_in_python_terms, error.diagnostics))
+                error.diagnostics = [
+                    _in_python_terms(n, self._template.language) for n in error.diagnostics
+                ]
                 raise
             self._builds[key] = _Build(built, captures)
             if len(self._builds) > _MAX_BUILDS:
@@ -214,10 +216,7 @@ class PythonKernel(ByValue, Kernel):
             return key, compiled
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
-        if self._template.language == "numba" and SHARED_BYTES not in self._parameters:
-            kwargs = dict(kwargs)
-            self._shared_bytes = _checked_bytes(kwargs.pop(SHARED_BYTES, 0), self._chip)
-        given = self._defaults | self._bind(args, kwargs)
+        given = self._take(args, kwargs)
         check_complete(self.name, self._parameters, given, self._usage())
         self._shown, compiled = self._build_for(given)
         by_name = dict(zip(self._parameters, self._shown, strict=True))
@@ -226,6 +225,13 @@ class PythonKernel(ByValue, Kernel):
         if shared := overlapping(passed, by_name, compiled.binary.written):
             compiled = self._build_for(given, shared)[1]
         return compiled, tuple(passed.values()), {}
+
+    def _take(self, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, object]:
+        """The arguments by name. Numba's bytes of shared memory are kept for the build."""
+        if self._template.language == "numba" and SHARED_BYTES not in self._parameters:
+            kwargs = dict(kwargs)
+            self._shared_bytes = _checked_bytes(kwargs.pop(SHARED_BYTES, 0), self._chip)
+        return self._defaults | self._bind(args, kwargs)
 
     def _usage(self, sizes: str = ANY_SIZE) -> str:
         return f"call it as {self.name}({', '.join([*self._parameters, sizes])})"
@@ -282,13 +288,15 @@ def declared_forms(definition: Definition) -> dict[str, Form]:
     return declared
 
 
-def _in_python_terms(diagnostic: Diagnostic) -> Diagnostic:
+def _in_python_terms(diagnostic: Diagnostic, language: str) -> Diagnostic:
     """A back end's advice on doubles is for OpenCL C."""
     if "double precision" not in diagnostic.message:
         return diagnostic
     advice = (
         "as in NumPy, an i32 with a float, or divided by '/', is an f64: write gk.f32(...) first"
     )
+    if language == "numba":
+        advice = "in Numba a float literal is a float64: write np.float32(...) around it"
     return replace(diagnostic, hint=f"{diagnostic.hint.partition(';')[0]}; {advice}")
 
 

@@ -96,6 +96,24 @@ def test_dynamic_shared_arrays_share_the_launchs_bytes():
         reverse[1, 4](x)
 
 
+def test_a_variable_may_be_set_on_some_paths_and_change_its_type():
+    @cuda.jit
+    def k(x):
+        i, z = cuda.grid(1), 0
+        if i:
+            pair, row = (i, 2.5), x[1]
+        for step in range(3):
+            if step:
+                z += before * 1j  # noqa: F821
+            before = step + i  # noqa: F841
+        if i:
+            row[i] = pair[0] * pair[1] + z.imag
+
+    x = np.zeros((2, 3))
+    k[1, 3](x)
+    assert x.tolist() == [[0, 0, 0], [0, 2.5 + 3, 5 + 5]]
+
+
 def test_atomics():
     table = np.array([5, 6, 7])
 
@@ -187,6 +205,7 @@ def refused(decorator, line, **names):
         ("x[0] = y; y = 1", "'y' may be unset"),
         ("x[0] = plain(1)", "device=True"),
         ("x[0] = theirs.threadIdx.x", "from gpukern import cuda"),
+        ("if x[0] == 0: raise ValueError('zero')", "raise ValueError"),
         ("return 1", "device=True"),
     ],
 )

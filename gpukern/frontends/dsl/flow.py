@@ -15,6 +15,7 @@ from gpukern.frontends.dsl.context import Binding, Context, Jumps, Path, Unusabl
 from gpukern.frontends.dsl.hazards import MustStore
 from gpukern.frontends.dsl.values import (
     NONE,
+    UNSET,
     Group,
     Known,
     Lazy,
@@ -70,7 +71,9 @@ def join(cx: Context, values: Sequence[Value]) -> Value:
         raise MustStore(lazy.site)
     model = opened(next(filter(is_complex, values), first))
     # A Python number gives way to a complex one, so that `total = 0` can start their sum.
-    widened = (opened_like(each, model) if _is_pythons(each) else opened(each) for each in values)
+    widened = (
+        opened_like(each, model) if _gives_way(cx, each) else opened(each) for each in values
+    )
     groups = [each for each in widened if isinstance(each, Group)]
     if len(groups) == len(values) and len({each.tag for each in groups}) == 1:
         columns = zip(*(each.parts for each in groups), strict=True)
@@ -86,7 +89,9 @@ def join(cx: Context, values: Sequence[Value]) -> Value:
     raise Mismatch(values)
 
 
-def _is_pythons(number: Value) -> bool:
+def _gives_way(cx: Context, number: Value) -> bool:
+    if cx.unit.is_numba:
+        return is_number(number)
     if isinstance(number, Known):
         return type(number.value) in (int, float)
     return isinstance(number, Live) and number.is_weak
@@ -172,8 +177,11 @@ def moves(cx: Context, target: Value, value: Value) -> Iterator[Move]:
 
 def gather(cx: Context, values: Sequence[Value], tails: Sequence[list[tree.Statement]]) -> Value:
     """Join values that come by different paths."""
-    joined = join(cx, values)
-    for value, tail in zip(values, tails, strict=True):
+    paths = list(zip(values, tails, strict=True))
+    if not all(map(is_number, values)):  # A tuple or an array has no zero to start from.
+        paths = [(value, tail) for value, tail in paths if value is not UNSET]
+    joined = join(cx, [value for value, _ in paths])
+    for value, tail in paths:
         tail += overflow.hand_over(cx, joined, value)
         tail += (cx.move(*move) for move in moves(cx, joined, value))
     return joined

@@ -93,6 +93,13 @@ def _assert(cx: Context, node: ast.Assert) -> None:
     flow.branch(cx, expressions.condition(cx, node.test), lambda: None, fail)
 
 
+def _raise(cx: Context, node: ast.Raise) -> None:
+    """Only in Numba's spelling, where it is a failed assertion."""
+    if not (cx.unit.is_numba and node.exc):
+        raise refusals.of_syntax(cx, node)
+    messages.send(cx, Known(f"raise {ast.unparse(node.exc)}"), is_failure=True)
+
+
 def _break(cx: Context, node: ast.Break) -> None:
     flow.jump(cx, cx.loops[-1].breaks)
 
@@ -115,6 +122,7 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Context, Any], None]] = {
     ast.While: loops.while_loop,
     ast.For: loops.for_loop,
     ast.Assert: _assert,
+    ast.Raise: _raise,
     ast.Break: _break,
     ast.Continue: _continue,
     ast.Return: _return,
