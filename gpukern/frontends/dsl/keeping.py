@@ -11,7 +11,8 @@ from functools import reduce
 
 from gpukern.frontends.dsl import arrays, elementwise, flow
 from gpukern.frontends.dsl.context import Binding, Context, Unusable
-from gpukern.frontends.dsl.values import Memory, View, memory_of
+from gpukern.frontends.dsl.hazards import MustStore
+from gpukern.frontends.dsl.values import Lazy, Memory, View, memory_of
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import UCHAR, UINT, AddressSpace
 
@@ -28,6 +29,8 @@ class Keeper:
         made = frozenset(cx.unit.arrays[self._first :]) - set(self._places.values())
         for name in self._carried:
             value = cx.names[name].value if name in cx.names else None
+            if isinstance(value, Lazy) and memory_of(value) & made:
+                raise MustStore(value.site)
             is_private = isinstance(value, View) and value.pointer.space is AddressSpace.PRIVATE
             if isinstance(value, View) and is_private and value.address.arrays & made:
                 self._move(name, value, value.address.arrays & made)

@@ -185,3 +185,12 @@ def test_a_saved_build_refuses_another_length(tmp_path):
     flip.specialize(numbered(5)).save(tmp_path / "k")
     with pytest.raises(gk.KernelFault, match=r"gets 6 for x.shape\[0\], but .* compiled for 5"):
         gk.load(tmp_path / "k").flip(numbered(6), global_size=1)
+
+
+def test_a_length_that_only_a_subroutines_guard_reads_is_loaded():
+    def arguments():
+        return numbered(3, 4, 5, 6).T, np.zeros((3, 4, 5), np.float16)
+
+    function = body_of("i, x, out", "out[i, 0, 1] = x[i, 0, 1, 2]")
+    for pair in both_ways(function, arguments, 2, target="gfx1100", options="--calls keep"):
+        assert_close(*pair)

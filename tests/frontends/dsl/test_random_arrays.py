@@ -47,7 +47,7 @@ class Writer:
         axes = sorted(self.random.sample(range(len(index)), len(shape)), reverse=flips)
         for axis, length in zip(axes, shape, strict=True):
             index[axis] = self.pick(SLICES[length])
-        return f"{name}[{', '.join(index)}]" + ".T" * flips
+        return f"{name}[{', '.join(index)}]" + ".T[:]" * flips
 
     def shape(self):
         return [self.pick(["3", "3", "n", "2"]) for _ in range(self.pick([1, 1, 1, 2]))]

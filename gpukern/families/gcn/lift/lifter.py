@@ -59,7 +59,7 @@ def lift(binary: Binary, setup: Setup, stepwise: bool = False) -> Lifted:
         else writes_to_blend(program, guards, indexed)
     )
     known_modes = modes.known_modes(program, binary)
-    needed = scalar_reads.needed_words(program) if binary.chip.pointer_bits == 64 else {}
+    needed = scalar_reads.needed_words(program, guards) if binary.chip.pointer_bits == 64 else {}
     labels = {label: program.addresses[index] for label, index in program.labels.items()}
     sources = list(_one_by_one(program) if stepwise else program.blocks.values())
     starts = (*(source.start for source in sources), len(program.instructions))

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from gpukern.emulator.guards import Guards
 from gpukern.families.gcn.isa import Program, Register
 
 _EVERY_REGISTER = -1
 
 
-def needed_words(program: Program) -> dict[int, int]:
-    """By the address of each widened load: how many of its first words may be read."""
+def needed_words(program: Program, guards: Guards) -> dict[int, int]:
+    """By the address of each widened load: how many of its first words may be read, by a guard too."""
     at_start: dict[int, int] = {}
     needed: dict[int, int] = {}
     uses = [(_scalars(each.reads()), _scalars(each.writes())) for each in program.instructions]
@@ -32,6 +33,7 @@ def needed_words(program: Program) -> dict[int, int]:
                     needed[program.addresses[index]] = max(1, words.bit_length())
                 is_indexed = instruction.opcode.routine.startswith("move_")
                 live = _EVERY_REGISTER if is_indexed else live & ~writes | reads
+                live |= _scalars(map(Register, guards.registers_at(program.addresses[index])))
             changed |= live != at_start.get(block.start, 0)
             at_start[block.start] = live
     return needed
