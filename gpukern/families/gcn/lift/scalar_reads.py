@@ -15,7 +15,7 @@ _EVERY_REGISTER = -1
 
 
 def needed_words(program: Program, guards: Guards) -> dict[int, int]:
-    """By the address of each widened load: how many of its first words may be read, by a guard too."""
+    """By the address of each widened load: how many of its first words code or guards may read."""
     at_start: dict[int, int] = {}
     needed: dict[int, int] = {}
     uses = [(_scalars(each.reads()), _scalars(each.writes())) for each in program.instructions]
