@@ -23,13 +23,7 @@ _LONGEST_OPTIMISED = 300_000
 """In characters of LLVM IR."""
 
 
-@functools.cache
-def _quick_host():
-    with mock.patch.object(jit, "_OPTIMISATION", 0):
-        return jit.Host()
-
-
-def _compile_mostly_quickly(host, text, entry):
+def _compile_mostly_quickly(host, text, entry, is_quick):
     """LLVM's own back end would take a quarter of the suite's time.
 
     Our IR and the passes over it are the same either way. A third of the short kernels, and each
@@ -37,7 +31,7 @@ def _compile_mostly_quickly(host, text, entry):
     """
     is_optimised = len(text) < _LONGEST_OPTIMISED and zlib.crc32(text.encode()) % 3 == 0
     is_optimised |= "GPUKERN_OPTIMISE_ALL" in os.environ
-    return _compile(host if is_optimised else _quick_host(), text, entry)
+    return _compile(host, text, entry, is_quick or not is_optimised)
 
 
 def _words(fault):

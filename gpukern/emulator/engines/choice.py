@@ -26,8 +26,7 @@ ENGINES = ("auto", "numpy", "native")
 # Rough costs, in seconds.
 _COMPILING = 0.08
 _COMPILING_A_STATEMENT = 0.0002
-_COMPILING_A_PAIR_OF_ACCESSES = 4e-5
-"""Each access branches, and LLVM's time grows with the square of a function's branches."""
+_COMPILING_AN_ACCESS = 0.002
 _NUMPY_LANE_STATEMENT = 0.3e-9
 _LONGEST_IN_BACKGROUND = 2.0
 """Other kernels' compilations wait for it, and so does Python's exit."""
@@ -42,7 +41,7 @@ class Costs:
         accesses = sum(isinstance(each, ir.MemoryStatement) for each in statements)
         self._statements = len(statements)
         self.compile_seconds = _COMPILING + _COMPILING_A_STATEMENT * self._statements
-        self.compile_seconds += _COMPILING_A_PAIR_OF_ACCESSES * accesses**2
+        self.compile_seconds += _COMPILING_AN_ACCESS * accesses
 
     def numpy_seconds(self, grid: Grid) -> float:
         """If each statement runs once."""

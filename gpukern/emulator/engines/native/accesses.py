@@ -1,32 +1,49 @@
 """The short cuts to memory, each of which checks a whole slice at once.
 
 An access tries the one that suits its stride. If the addresses do not follow a guessed stride, or
-leave the site's window, the slice goes lane by lane instead.
+leave the site's window, it calls a function that all accesses like it share. That tries the short
+cuts that are left, and then goes lane by lane.
 """
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property, partial
 
 from gpukern.core.binary import Space
 from gpukern.emulator.engines.native import lanewise
 from gpukern.emulator.engines.native.load_groups import LoadGroup, is_dense, span
-from gpukern.emulator.engines.native.slices import Scatter, Slice, columns, interleaved, joined
+from gpukern.emulator.engines.native.slices import (
+    Scatter,
+    Slice,
+    columns,
+    interleaved,
+    joined,
+    pointers,
+)
 from gpukern.emulator.engines.native.state import (
     BOUNCE_BYTES,
     EXCHANGE_ROW,
     Reach,
     Record,
+    Task,
+    Wave,
     Window,
 )
 from gpukern.emulator.engines.native.strides import Stride
-from gpukern.emulator.engines.native.writer import SCALAR, Arm, Pointer, Wire
+from gpukern.emulator.engines.native.writer import SCALAR, Arm, Code, Pointer, Wire
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import AtomicOp, Type
 
 _LONGEST_STRIDE = 1 << 16
+
+_TAG_BITS = 20
+_CALLEE = "ptr %task, ptr %wave, i64 %tag, i64 %first, i64 %bits, i32 %origin"
+"""`tag` holds the numbers of the site and of its reach, and where in the task its data goes.
+Offsets with no proven stride are in the exchange, and count from `origin`."""
 
 Shortcut = tuple[Wire, Arm]
 """When it applies, and what it does."""
@@ -43,14 +60,22 @@ class Operands:
     data: Sequence[Wire] = ()
 
 
-def access(slice: Slice, statement: ir.MemoryStatement, operands: Operands) -> list[Wire]:
-    """Gives the statement's results."""
+def access(
+    slice: Slice, statement: ir.MemoryStatement, operands: Operands, is_call: bool
+) -> list[Wire]:
+    """Gives the statement's results. With `is_call`, even the first short cut is in the callee."""
     writer = _Access(slice, statement, operands)
     code, is_coherent = writer.code, statement.access.coherent
     if is_coherent:
         code.emit("fence acq_rel")
-    shortcut = writer.nothing() if statement.access.rare else writer.shortcut()
-    results = code.either(*shortcut, writer.otherwise) if shortcut else writer.lanewise()
+    if statement.access.rare:
+        results = code.either(*writer.nothing(), partial(writer.call, ()))
+    else:
+        names = writer.shortcut_names()
+        if is_call or not names:
+            results = writer.call(names)
+        else:
+            results = code.either(*writer.shortcut(names[0]), partial(writer.call, names[1:]))
     if is_coherent:
         code.emit("fence acq_rel")
     return _as_results(statement, results)
@@ -73,8 +98,24 @@ def _as_results(statement: ir.Statement, wires: list[Wire]) -> list[Wire]:
     return [wire.to(value.type) for wire, value in zip(wires, statement.results, strict=True)]
 
 
+class _Way(Enum):
+    REGULAR = auto()
+    """For lanes at a fixed stride."""
+    SCATTERED = auto()
+    """For lanes anywhere in the window."""
+    SOME_SCATTERED = auto()
+    """For such a store, with lanes that are off."""
+
+
 class _Access:
-    def __init__(self, slice: Slice, statement: ir.MemoryStatement, operands: Operands) -> None:
+    def __init__(
+        self,
+        slice: Slice,
+        statement: ir.MemoryStatement,
+        operands: Operands,
+        site: Wire | None = None,
+    ) -> None:
+        """A callee has its `site` only at run time."""
         self.slice, self.statement, self.width = slice, statement, slice.width
         self.bits, self.base, self.offset = operands.bits, operands.base, operands.offset
         self.stride = operands.stride or 0
@@ -83,28 +124,62 @@ class _Access:
         self.element, self.count = statement.access.element, statement.access.count
         self.size, self.space = self.element.size, statement.access.space
         self.data = [each.to(self.element).spread(self.width) for each in operands.data]
-        site = slice.frame.site_numbers[statement]
-        self.window = Record(Window, slice.task.pointer + slice.frame.window(site))
-        self.exchange = slice.task.pointer + slice.frame.exchange
+        self._site = site
         self.needs_alignment = not statement.access.unaligned or self.space is Space.PRIVATE
-        self.otherwise: Arm = self.lanewise
-        """What to do where the short cut does not apply."""
+
+    @property
+    def exchange(self) -> Pointer:
+        return self.slice.task.pointer + self.slice.frame.exchange
+
+    @cached_property
+    def window(self) -> Record:
+        frame, task = self.slice.frame, self.slice.task.pointer
+        if self._site is None:
+            return Record(Window, task + frame.window(frame.site_numbers[self.statement]))
+        return Record(Window, task + frame.window(0) + self._site * ctypes.sizeof(Window))
 
     def nothing(self) -> Shortcut:
         lanes = SCALAR if self._is_one_load() else self.width
         zero = self.code.constant(self.element, 0).spread(lanes)
         return self.bits == 0, lambda: [zero] * len(self.statement.results)
 
-    def shortcut(self) -> Shortcut | None:
-        if self.space is Space.PRIVATE:
-            return self._private()
+    def shortcut_names(self) -> tuple[_Way, ...]:
+        """Those to try, in order."""
+        statement, is_store = self.statement, isinstance(self.statement, ir.Store)
         is_short = 0 <= self.stride < _LONGEST_STRIDE
         is_regular = self.has_stride and is_short and self.stride % self.size == 0
-        if isinstance(self.statement, ir.Atomic):
-            return self._atomic(self.statement.op, is_regular)
-        if isinstance(self.statement, ir.Load):
-            return self._regular_load() if is_regular else self._gather()
-        return self._regular_store() if is_regular else self._scatter()
+        if isinstance(statement, ir.Atomic):
+            if statement.results or self.space is Space.PRIVATE:
+                return ()
+            if is_regular and not self.stride and statement.op in (AtomicOp.ADD, AtomicOp.SUB):
+                return (_Way.REGULAR,)
+            return (_Way.SCATTERED,) * (self.space is Space.LOCAL)
+        if self.space is Space.PRIVATE:
+            is_regular &= not self.stride and self.size == self.slice.frame.granule
+        scattered = (_Way.SCATTERED, _Way.SOME_SCATTERED)[: 1 + is_store]
+        if not is_regular:
+            return scattered
+        if self.offset.lanes:  # The stride is only a guess.
+            return (_Way.REGULAR, *scattered)
+        needs_all_lanes = is_store and self.space is not Space.PRIVATE and not self._is_plain_row()
+        return (_Way.REGULAR, *scattered[1:] * needs_all_lanes)
+
+    def shortcut(self, way: _Way) -> Shortcut:
+        statement = self.statement
+        if way is _Way.REGULAR and self.space is Space.PRIVATE:
+            applies, arm = self._private()
+        elif isinstance(statement, ir.Load):
+            return self._regular_load() if way is _Way.REGULAR else self._gather()
+        elif isinstance(statement, ir.Atomic):
+            add = self._add_once if way is _Way.REGULAR else self._update_each
+            applies, arm = add(statement.op)
+        elif way is _Way.REGULAR:
+            applies, arm = self._regular_store()
+        else:
+            applies, arm = self._scatter() if way is _Way.SCATTERED else self._scatter_some()
+        if not isinstance(statement, ir.Load):  # `lanewise.py` says what may follow a fault.
+            applies &= self.slice.wave["fault_site"].get() == 0
+        return applies, arm
 
     def _offsets(self) -> Wire:
         offsets = self.offset if self.offset.lanes else self.slice.ramp(self.offset, self.stride)
@@ -113,33 +188,88 @@ class _Access:
     def _all_on(self) -> Wire:
         return self.bits == self.slice.all_lanes
 
-    # Lane by lane.
+    def _is_plain_row(self) -> bool:
+        return self.stride == self.size and self.count == 1
 
-    def lanewise(self) -> list[Wire]:
-        self.exchange.store(self._offsets())
-        rows = [self.exchange + EXCHANGE_ROW * (1 + part) for part in range(self.count + 1)]
-        for row, wire in zip(rows, self.data, strict=False):
+    # Calls.
+
+    def _rows(self, count: int) -> list[Pointer]:
+        """Of the exchange, after the offsets."""
+        task, frame = self.slice.task.pointer, self.slice.frame
+        return [task + (frame.exchange + EXCHANGE_ROW * (1 + part)) for part in range(count)]
+
+    def call(self, ways: Sequence[_Way]) -> list[Wire]:
+        for row, wire in zip(self._rows(len(self.data)), self.data, strict=True):
             row.store(wire)
+        if self.offset.lanes:
+            self.exchange.store(self.offset)
         is_shared = self._is_one_load()
-        self._call(self.statement, self.base, rows[0], self.size * (not is_shared), EXCHANGE_ROW)
+        steps = (self.size * (not is_shared), EXCHANGE_ROW)
+        self._call(self.statement, ways, 0, self.slice.frame.exchange + EXCHANGE_ROW, steps)
         lanes = SCALAR if is_shared else self.width
-        return [row.load(self.element, lanes) for row in rows[: len(self.statement.results)]]
+        return [row.load(self.element, lanes) for row in self._rows(len(self.statement.results))]
+
+    def _call(
+        self,
+        statement: ir.MemoryStatement,
+        ways: Sequence[_Way],
+        distance: int,
+        data: int,
+        steps: tuple[int, int],
+    ) -> None:
+        """`steps` are the bytes between the data of two lanes, and between two of its parts."""
+        slice, frame = self.slice, self.slice.frame
+        stride = self.stride if self.has_stride else None
+        facts = (len(statement.results), self.width, self.offset.lanes, stride, *steps)
+        name = ".".join(
+            map(str, (lanewise.Kind.of(statement).name, *facts, *(w.value for w in ways)))
+        )
+        if name not in self.code.module.functions:
+            self._write_callee(name, statement, ways, steps)
+        reach = frame.reach_numbers[Reach.of(statement)]
+        tag = (data << _TAG_BITS | reach) << _TAG_BITS | frame.site_numbers[statement]
+        start = self.base if self.offset.lanes else self.base + self.offset
+        args = (
+            self.bits.like(tag),
+            slice.first,
+            self.bits,
+            start + distance if distance else start,
+        )
+        self.code.call(name, slice.task.pointer, slice.wave.pointer, *args)
+
+    def _write_callee(
+        self, name: str, statement: ir.MemoryStatement, ways: Sequence[_Way], steps: tuple[int, int]
+    ) -> None:
+        code, frame = Code.helper(self.code.module, name, _CALLEE), self.slice.frame
+        task, wave = Record(Task, Pointer(code, "%task")), Record(Wave, Pointer(code, "%wave"))
+        tag, first, bits = (code.parameter(Type.U64, each) for each in ("tag", "first", "bits"))
+        site, reach = ((tag >> n * _TAG_BITS).to(Type.U32) & (1 << _TAG_BITS) - 1 for n in (0, 1))
+        base, exchange = code.parameter(Type.U32, "origin"), task.pointer + frame.exchange
+        offset = exchange.load(Type.U32, self.width) if self.offset.lanes else base.like(0)
+        rows = [exchange + EXCHANGE_ROW * (1 + part) for part in range(self.count + 1)]
+        data = [row.load(self.element, self.width) for row in rows[: len(self.data)]]
+        operands = Operands(bits, base, offset, self.stride if self.has_stride else None, data)
+        callee = _Access(Slice(frame, task, wave, self.width, first), statement, operands, site)
+        for way in ways:
+            applies, arm = callee.shortcut(way)
+            with code.when(applies, likely=True):
+                for row, wire in zip(rows, arm() or (), strict=False):
+                    row.store(wire)
+                code.give()
+                code.place(code.label())
+        exchange.store(callee._offsets())
+        if statement.access.scalar:
+            site, bits = (bits != 0).select(site, 0), bits.like(1)
+        general = lanewise.function_for(code.module, frame, lanewise.Kind.of(statement))
+        places = task.pointer, wave.pointer, task.pointer + (tag >> 2 * _TAG_BITS)
+        code.call(general, *places, site, reach, first, bits, base, *map(bits.like, steps))
+        code.give()
 
     def _is_one_load(self) -> bool:
         """Whether all lanes surely get the same, so that the results are scalars."""
         is_uniform = self.offset.lanes == SCALAR and not self.stride
         is_shared = self.space is not Space.PRIVATE
         return is_uniform and is_shared and isinstance(self.statement, ir.Load)
-
-    def _call(self, statement: ir.MemoryStatement, base: Wire, data: Pointer, *steps: int) -> None:
-        slice, code, frame = self.slice, self.code, self.slice.frame
-        site, bits = code.constant(Type.U32, frame.site_numbers[statement]), self.bits
-        if statement.access.scalar:
-            site, bits = (bits != 0).select(site, 0), bits.like(1)
-        reach = site.like(frame.reach_numbers[Reach.of(statement)])
-        name = lanewise.function_for(code.module, frame, lanewise.Kind.of(statement))
-        places = slice.task.pointer, slice.wave.pointer, data
-        code.call(name, *places, site, reach, slice.first, bits, base, *map(bits.like, steps))
 
     # Lanes at a fixed stride.
 
@@ -169,15 +299,12 @@ class _Access:
         """Where the load group's loads can read unchecked: memory, or a copy of what they need."""
         applies, start = self._run(group.low, group.high)
         frame, number = self.slice.frame, group.bounce * 2 + bool(self.width)
-        bounce = self.slice.task.pointer + (
-            frame.bounce_buffers + number * BOUNCE_BYTES - group.low
-        )
+        bounce = frame.bounce_buffers + number * BOUNCE_BYTES - group.low
 
         def copy() -> list[Wire]:
-            self.exchange.store(self._offsets())
             for load, distance in group.distances.items():
-                self._call(load, self.base + distance, bounce + distance, self.stride, self.size)
-            return [bounce.address()]
+                self._call(load, (), distance, bounce + distance, (self.stride, self.size))
+            return [(self.slice.task.pointer + bounce).address()]
 
         return self.code.pointer_to(self.code.either(applies, lambda: [start.address()], copy)[0])
 
@@ -187,7 +314,10 @@ class _Access:
         if is_dense(self.statement.access, self.stride):
             apart = self.stride // self.size
             return columns(start.load(self.element, apart * self.width), apart)[: self.count]
-        return self._load_each([start + lane * self.stride for lane in range(self.width)])
+        return self._load_each(self._strided(start), self.count)
+
+    def _strided(self, start: Pointer) -> list[Pointer]:
+        return [start + lane * self.stride for lane in range(self.width)]
 
     def _regular_load(self) -> Shortcut:
         applies, start = self._run(0, span(self.statement.access, self.stride, self.width))
@@ -201,12 +331,12 @@ class _Access:
             if self.stride == self.count * self.size:
                 start.store(interleaved(self.data))
             else:
-                self._store_each([start + lane * self.stride for lane in range(self.width)])
+                self._store_each(self._strided(start), self.data)
 
         def store_some() -> None:
             self.code.either(self._all_on(), store, lambda: self._store_on_lanes(start))
 
-        if self.stride == self.size and self.count == 1:
+        if self._is_plain_row():
             is_own = self.space is Space.LOCAL
             return applies, partial(self._blend, [start]) if is_own else store_some
         return applies & self._all_on(), store
@@ -217,11 +347,8 @@ class _Access:
             old = row.load(self.element, self.width)
             row.store_whole(self.slice.lanes(self.bits).select(wire, old))
 
-    def _private(self) -> Shortcut | None:
+    def _private(self) -> Shortcut:
         """Lanes that use the same address lie side by side."""
-        slice, is_atomic = self.slice, isinstance(self.statement, ir.Atomic)
-        if not self.has_stride or self.stride or self.size != slice.frame.granule or is_atomic:
-            return None
         applies, start = self._run(0, self.count * self.size)
         return applies, lambda: self.private_rows(start.address().to(Type.U32))
 
@@ -237,6 +364,9 @@ class _Access:
         return [row.load(self.element, self.width) for row in rows]
 
     def _store_on_lanes(self, start: Pointer) -> None:
+        if self.size >= Type.U32.size:  # Few hosts can mask narrower stores.
+            start.store_where(self.slice.lanes(self.bits), self.data[0])
+            return
         self.exchange.store(self.data[0])
         with self.code.each_bit(self.bits) as lane:
             (start + lane * self.size).store((self.exchange + lane * self.size).load(self.element))
@@ -247,55 +377,84 @@ class _Access:
         """Whether every lane is inside, and where. Those that are off take the window's start."""
         shift = self.base - self.window["start"].get()
         places = self._offsets() + shift & self.slice.ones(self.bits)
-        scatter = Scatter.of(places, shift, self.statement.access)
+        scatter = Scatter(self.statement.access, shift, places)
         fits = scatter.fits(self.window["room"].get())
         return scatter.is_aligned & fits if self.needs_alignment else fits, scatter
 
+    def _parts(self, scatter: Scatter) -> list[tuple[Pointer, Scatter]]:
+        """Where the lanes are on the host: once, or for each element if others lie between."""
+        if self.space is not Space.PRIVATE:
+            return [(self.window.follow("host"), scatter)]
+        slice, granule = self.slice, self.slice.frame.granule
+        memory = lanewise.private_memory(slice.task, slice.wave, self.statement.access.is_shadow)
+        lanes = slice.ramp(slice.first.to(Type.U32) * granule, granule)
+        first, parts = scatter.places + self.window["start"].get(), []
+        for address in (first + part * self.size for part in range(self.count)):
+            places = (address & -granule) * slice.frame.function.wave_size + lanes
+            places += address & granule - 1 if self.size < granule else 0
+            parts.append((memory, replace(scatter, places=places)))
+        return parts
+
     def _gather(self) -> Shortcut:
         """Arrays that are read at the same indices share the work of taking those apart."""
-        key, host = (self.offset.name, self.bits.name, self.stride), self.window.follow("host")
+        key = (self.offset.name, self.bits.name, self.stride)
         known = self.slice.scatters.get(key)
         if known is None or not known.may_serve(self.statement.access):
-            applies, scatter = self._scattered()
-            self.slice.scatters[key] = scatter
-            return applies, lambda: self._load_each(scatter.pointers(host))
-        is_same = known.shift == self.base - self.window["start"].get()
-        self.otherwise = self._gather_alone
-        applies = is_same & known.is_aligned & known.fits(self.window["room"].get())
-        return applies, lambda: self._load_each(known.pointers(host))
+            applies, known = self._scattered()
+            self.slice.scatters[key] = known
+        else:
+            is_same = known.shift == self.base - self.window["start"].get()
+            applies = is_same & known.is_aligned & known.fits(self.window["room"].get())
+        parts = [(host, each.pairs) for host, each in self._parts(known)]
 
-    def _gather_alone(self) -> list[Wire]:
-        (applies, scatter), host = self._scattered(), self.window.follow("host")
-        return self.code.either(
-            applies, lambda: self._load_each(scatter.pointers(host)), self.lanewise
-        )
+        def load() -> list[Wire]:
+            count = self.count // len(parts)
+            return [w for each in parts for w in self._load_each(pointers(*each), count)]
+
+        return applies, load
 
     def _scatter(self) -> Shortcut:
-        (applies, scatter), host = self._scattered(), self.window.follow("host")
-        return applies & self._all_on(), lambda: self._store_each(scatter.pointers(host))
+        applies, scatter = self._scattered()
 
-    def _load_each(self, pointers: Sequence[Pointer]) -> list[Wire]:
-        rows = [pointer.load(self.element, self.count) for pointer in pointers]
-        return columns(joined(rows), self.count)
+        def store() -> None:
+            self._store_parts([pointers(host, each.pairs) for host, each in self._parts(scatter)])
 
-    def _store_each(self, pointers: Sequence[Pointer]) -> None:
-        rows, count = interleaved(self.data), self.count
+        return applies & self._all_on(), store
+
+    def _scatter_some(self) -> Shortcut:
+        """The lanes that are off write to the exchange, which nothing reads any more."""
+        (applies, scatter), is_on = self._scattered(), self.slice.lanes(self.bits)
+
+        def redirected(host: Pointer, part: Scatter) -> list[Pointer]:
+            chosen = is_on.select(
+                host.address() + part.places.to(Type.U64), self.exchange.address()
+            )
+            return [self.code.pointer_to(chosen.lane(lane)) for lane in range(self.width)]
+
+        return applies, lambda: self._store_parts(
+            [redirected(*each) for each in self._parts(scatter)]
+        )
+
+    def _store_parts(self, parts: list[list[Pointer]]) -> None:
+        count = self.count // len(parts)
+        for number, places in enumerate(parts):
+            self._store_each(places, self.data[number * count : (number + 1) * count])
+
+    def _load_each(self, pointers: Sequence[Pointer], count: int) -> list[Wire]:
+        return columns(joined([pointer.load(self.element, count) for pointer in pointers]), count)
+
+    def _store_each(self, pointers: Sequence[Pointer], data: list[Wire]) -> None:
+        rows, count = interleaved(data), len(data)
         for lane, pointer in enumerate(pointers):
             pointer.store(rows.shuffle(range(lane * count, (lane + 1) * count)))
 
     # Atomics.
 
-    def _atomic(self, op: AtomicOp, is_regular: bool) -> Shortcut | None:
-        if self.statement.results:
-            return None
-        if is_regular and self.stride == 0 and op in (AtomicOp.ADD, AtomicOp.SUB):
-            return self._add_once(op)
-        if self.space is not Space.LOCAL:
-            return None
+    def _update_each(self, op: AtomicOp) -> Shortcut:
         applies, scatter = self._scattered()
 
         def update() -> None:
-            for lane, pointer in enumerate(scatter.pointers(self.window.follow("host"))):
+            for lane, pointer in enumerate(pointers(self.window.follow("host"), scatter.pairs)):
                 lanewise.update(pointer, op, [wire.lane(lane) for wire in self.data])
 
         return applies & self._all_on(), update

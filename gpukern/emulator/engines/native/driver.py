@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from gpukern.emulator.engines.native.plan import Plan
 from gpukern.emulator.engines.native.state import Record, Status, Task, Traced, Wave
@@ -20,11 +21,16 @@ _DIMENSIONS = range(3)
 _HEAD_START = 3
 """The first wave that runs gets turns 2**n times as long, to show sooner if it never ends."""
 _GET_MXCSR, _SET_MXCSR = "llvm.x86.sse.stmxcsr", "llvm.x86.sse.ldmxcsr"
+_VZEROUPPER = "llvm.x86.avx.vzeroupper"
 _MXCSR_DEFAULT, _MXCSR_DENORMALS_ARE_ZERO = 0x1F80, 0x40
 
 
 def write(module: Module, plan: Plan) -> None:
     _Driver(module, plan).write()
+
+
+def _quotient(dividend: Wire, divisor: Wire) -> list[Wire]:
+    return [dividend.quotient(divisor)]
 
 
 class _Driver:
@@ -69,6 +75,9 @@ class _Driver:
         code.call(_SET_MXCSR, ours.pointer)
         yield
         code.call(_SET_MXCSR, hosts.pointer)
+        if self.plan.processor.has_avx:  # Or else the caller's SSE code may be slow.
+            code.module.declare(f"declare void @{_VZEROUPPER}()")
+            code.call(_VZEROUPPER)
 
     def _wave(self, number: Wire) -> Record:
         return Record(Wave, self.task.follow("waves") + number * self.frame.wave_bytes)
@@ -106,7 +115,9 @@ class _Driver:
         for dimension in _DIMENSIONS:
             count = task.along("group_counts", dimension).get()
             size = task.along("local_size", dimension).get()
-            outer = rest.quotient(count)
+            (outer,) = code.either(
+                rest < count, lambda: [self.zero], partial(_quotient, rest, count)
+            )
             own, rest = rest - outer * count, outer
             task.along("group_id", dimension).set(own)
             extents.append(task.along("global_size", dimension).get() - own * size)

@@ -48,10 +48,8 @@ def _processor(triple: str, features: set[str]) -> Processor:
         is_arm = triple.startswith(("aarch64", "arm64"))
         return Processor(32 * 16, has_mxcsr=False, has_fma=True, converts_halves=is_arm)
     sizes = (size for feature, size in _X86_REGISTER_BYTES.items() if feature in features)
-    has_fma, has_f16c = "+fma" in features, "+f16c" in features
-    return Processor(
-        next(sizes, 16 * 16), has_mxcsr=True, has_fma=has_fma, converts_halves=has_f16c
-    )
+    has_fma, has_f16c, has_avx = (f"+{name}" in features for name in ("fma", "f16c", "avx"))
+    return Processor(next(sizes, 16 * 16), True, has_fma, has_f16c, has_avx)
 
 
 class Host:
@@ -66,16 +64,22 @@ class Host:
         llvm.check_jit_execution()
         triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
         features = llvm.get_host_cpu_features().flatten()
+        if triple.startswith("x86_64"):  # It would clear the vectors that a helper has kept.
+            features += ",-vzeroupper"
         self.processor = _processor(triple, set(features.split(",")))
         recipe = (_PASSES, _OPTIMISATION, llvm_bugs.MERGING_TERNARY_LOGIC.pattern)
         self.identity = repr((llvm.llvm_version_info, triple, cpu, features, recipe))
+        narrow = features + ",-avx512f" * ("+avx512f" in features)
         target = llvm.Target.from_triple(triple)
         machine = partial(target.create_target_machine, cpu, opt=_OPTIMISATION, **_CODE_MODEL)
-        self.machine = machine(features)
-        self.without_avx512 = machine(f"{features},-avx512f") if "+avx512f" in features else None
+        self.machine, self.quick_machine = machine(features), machine(narrow, opt=0)
+        self.without_avx512 = machine(narrow) if "+avx512f" in features else None
         self.linker = llvm.create_lljit_compiler(suppress_errors=True)
 
-    def object_code(self, text: str) -> bytes:
+    def object_code(self, text: str, is_quick: bool = False) -> bytes:
+        """Quick code takes a third of the time to make, and several times as long to run."""
+        if is_quick:
+            return self._object_code(text, self.quick_machine)
         code = self._object_code(text, self.machine)
         if self.without_avx512 and llvm_bugs.MERGING_TERNARY_LOGIC.search(code):
             return self._object_code(text, self.without_avx512)
@@ -137,18 +141,18 @@ def is_available() -> bool:
 
 
 @lru_cache(maxsize=32)
-def compiled(text: str, entry: str) -> Routine:
+def compiled(text: str, entry: str, is_quick: bool = False) -> Routine:
     """The key on disk covers the whole text, so no change to the generator can meet stale code."""
-    return _interruptibly(partial(_compile, host(), text, entry))
+    return _interruptibly(partial(_compile, host(), text, entry, is_quick))
 
 
-def _compile(machine: Host, text: str, entry: str) -> Routine:
-    key = hashlib.sha256((machine.identity + text).encode()).hexdigest()
+def _compile(machine: Host, text: str, entry: str, is_quick: bool) -> Routine:
+    key = hashlib.sha256((machine.identity + "quick" * is_quick + text).encode()).hexdigest()
     with _lock:
         try:
             code = disk.fetch("native", key)
             if code is None:
-                code = machine.object_code(text)
+                code = machine.object_code(text, is_quick)
                 disk.keep("native", key, code)
             return machine.link(code, entry)
         except RuntimeError as error:

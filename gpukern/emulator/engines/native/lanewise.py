@@ -114,8 +114,7 @@ def note_fault(code: Code, wave: Record, site: Wire, lane: Wire, address: Wire) 
 
 
 def _write_note_fault(module: Module) -> None:
-    header = "internal void {}(ptr %wave, i32 %site, i32 %lane, i64 %address) cold noinline"
-    code = Code(module, "fault", header)
+    code = Code.helper(module, "fault", "ptr %wave, i32 %site, i32 %lane, i64 %address")
     wave, site = Record(Wave, Pointer(code, "%wave")), code.parameter(Type.U32, "site")
     known = wave["fault_site"].get()
     with code.when((known == 0) | (site < known)):
@@ -158,8 +157,7 @@ _PARAMETERS = (
 
 class _Lanewise:
     def __init__(self, module: Module, frame: Frame, kind: Kind) -> None:
-        header = f"internal void {{}}({', '.join(_PARAMETERS)}) noinline"
-        self.code = code = Code(module, kind.name, header)
+        self.code = code = Code.helper(module, kind.name, ", ".join(_PARAMETERS))
         self.frame, self.kind = frame, kind
         self.task = Record(Task, Pointer(code, "%task"))
         self.wave = Record(Wave, Pointer(code, "%wave"))
@@ -174,6 +172,8 @@ class _Lanewise:
         first, mask, lane_step, part_step = (code.parameter(Type.U64, name) for name in names)
         with code.when(self.site == 0):  # All such loads share a window.
             window["room"].set(0)
+        if self.kind.action != "load":  # Its address or its data may come from what has faulted.
+            mask = (self.wave["fault_site"].get() - 1 < self.site).select(0, mask)
         with code.each_bit(mask) as index:
             lane, data = first + index, Pointer(code, "%data") + index * lane_step
             parts = [data + part_step * part for part in range(max(2, self.kind.count))]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpukern.core.binary import Space
+from gpukern.emulator.engines.native.overlap import address_parts, signed
 from gpukern.emulator.engines.native.state import BOUNCE_BYTES, Reach
 from gpukern.emulator.engines.native.strides import Strides
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.builder import root_and_constant
 
 _DENSE = 4
 """Up to this many elements from lane to lane, it pays to load all and drop those between."""
@@ -55,13 +55,10 @@ def grouped(
     for load in statements:
         if not isinstance(load, ir.Load) or (stride := _stride_of(load, proven)) is None:
             continue
-        mask, base, offset = load.args
-        base_root, base_constant = root_and_constant(base)
-        offset_root, offset_constant = root_and_constant(offset)
-        constant = base_constant + offset_constant
-        key = (mask, base_root, offset_root, Reach.of(load), load.access.element)
+        roots, constant = address_parts(load)
+        key = (load.args[0], roots, Reach.of(load), load.access.element)
         group, origin = latest.get(key, (None, 0))
-        if not (group and group.admit(load, _signed(constant - origin), width)):
+        if not (group and group.admit(load, signed(constant - origin), width)):
             group = LoadGroup(stride, made)
             if made == bounce_buffers or not group.admit(load, 0, width):
                 continue
@@ -77,7 +74,3 @@ def _stride_of(load: ir.Load, proven: Strides) -> int | None:
     if stride is None or access.coherent or access.rare or access.space is Space.PRIVATE:
         return None
     return stride if stride >= 0 and stride % access.element.size == 0 else None
-
-
-def _signed(word: int) -> int:
-    return (word + 2**31) % 2**32 - 2**31

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import accumulate
 
 from gpukern.core.binary import Space, Variable
+from gpukern.emulator.engines.native import waterfalls
 from gpukern.emulator.engines.native.magnitudes import never_needs_denormals
+from gpukern.emulator.engines.native.overlap import Overlap
 from gpukern.emulator.engines.native.segments import Segment
 from gpukern.emulator.engines.native.specialise import specialised
 from gpukern.emulator.engines.native.state import NARROWEST, WIDEST, Frame
 from gpukern.emulator.engines.native.strides import guessed_strides, proven_strides
+from gpukern.emulator.engines.native.whole_writes import whole_writes
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
+
+_SECONDS_PER_WEIGHT = 0.00013
+"""LLVM's time, roughly."""
+_LONGEST_WAIT = 2.5
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,7 @@ class Processor:
     """Whether it is an x86, whose float mode can make operands that are denormal count as zero."""
     has_fma: bool
     converts_halves: bool
+    has_avx: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,10 @@ class Shape:
     is_full: bool
     """Whether every lane of every wave holds a work-item."""
     scratch_bytes: int
+    has_wave_rows: bool = False
+    """Whether each wave lies within one row of its group."""
+    has_aliases: bool = True
+    """Whether any two arrays share memory."""
 
     @classmethod
     def of(cls, launch: Launch) -> Shape:
@@ -46,16 +59,32 @@ class Shape:
         in_rows = row % width == 0
         sizes = zip(grid.global_size, grid.local_size, strict=True)
         is_full = items % wave_size == 0 and not any(whole % part for whole, part in sizes)
-        return cls(width, in_rows, in_rows or row == items, is_full, launch.binary.scratch_bytes)
+        has_aliases = any(each[1:] for each in launch.memory.overlapping())
+        facts = (is_full, launch.binary.scratch_bytes, row % wave_size == 0, has_aliases)
+        return cls(width, in_rows, in_rows or row == items, *facts)
 
 
 class Plan:
     def __init__(self, function: ir.Function, shape: Shape, processor: Processor) -> None:
         self.shape, self.processor = shape, processor
         self.function = function = specialised(function, shape.is_full)
+        waterfalls.add_short_cuts(function)
         self.proven = proven_strides(function, shape.in_rows, shape.width)
         self.guessed = guessed_strides(function, shape.has_one_row, shape.width)
-        self.frame = Frame(function)
+        along_waves = partial(proven_strides, function, shape.has_wave_rows, function.wave_size)
+        self.frame = Frame(
+            function, Overlap(function, shape.has_aliases, cache(along_waves)).matters
+        )
+        segments = [segment for own in self.frame.segments for segment in own]
+        self.widths = {each: self._width_of(each) for each in segments if each.for_slice}
+        self.compile_seconds = _SECONDS_PER_WEIGHT * sum(each.weight for each in segments)
+        self.starts_quick = self.compile_seconds > _LONGEST_WAIT
+        """Whether it first gets quick code, in which every slice is narrow."""
+        widths = [NARROWEST] if self.starts_quick else self.widths.values()
+        self.narrowest = min(widths, default=shape.width)
+        self.whole_writes = whole_writes(function, self.proven)
+        self.crossing = {arg for part in segments for each in part.for_wave for arg in each.args}
+        """What the wave's own statements take, and so with all its lanes."""
         can_flush = processor.has_mxcsr and processor.has_fma
         self.reads_denormals_as_zero = can_flush and never_needs_denormals(function)
 
@@ -72,7 +101,7 @@ class Plan:
         is_plain = size == self.frame.granule and not isinstance(statement, ir.Atomic)
         return address if fits and is_plain else None
 
-    def width_of(self, segment: Segment) -> int:
+    def _width_of(self, segment: Segment) -> int:
         """Wide slices hide latency and share checks, until their values overflow the registers."""
         statements = segment.for_slice
         last_use = {arg: at for at, each in enumerate(statements) for arg in each.args}

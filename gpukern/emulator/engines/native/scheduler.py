@@ -16,11 +16,11 @@ import heapq
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from gpukern.emulator.engines.native.fault_order import FaultPicker
-from gpukern.emulator.engines.native.jit import Routine
 from gpukern.emulator.engines.native.state import Status
 from gpukern.emulator.engines.native.tasks import LaunchSetup, Task
 from gpukern.emulator.engines.snapshot import Snapshot
@@ -55,9 +55,9 @@ class _Turn:
 
 class Scheduler:
     def __init__(
-        self, routine: Routine, setup: LaunchSetup, may_wait: bool, start: Snapshot
+        self, advance: Callable[[int], int], setup: LaunchSetup, may_wait: bool, start: Snapshot
     ) -> None:
-        self.routine, self.setup, self.may_wait = routine, setup, may_wait
+        self.advance, self.setup, self.may_wait = advance, setup, may_wait
         self.launch = launch = setup.launch
         self.fault_picker = FaultPicker(setup, may_wait)
         self.threads = launch.threads if setup.can_share else 1
@@ -148,7 +148,7 @@ class Scheduler:
             self.running += 1
         task = turn.task
         first, began = task.header.group, time.perf_counter()
-        seen = self.routine.call(task.address)
+        seen = self.advance(task.address)
         seconds = time.perf_counter() - began
         with self.changed:
             self.running -= 1

@@ -2,21 +2,27 @@
 
 A segment first does its wave-wide work, once, and then the work of its lanes, a slice at a time. A
 new one starts wherever the order of the slices could show: at the use of a ballot or of another
-lane's value, and around each store that other lanes could see. So the wave keeps its lockstep,
+lane's value, and between accesses that could meet in memory. So the wave keeps its lockstep,
 whatever the code. A permute or a matrix product is wave-wide work, on values saved in memory.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gpukern.core.binary import Space
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Given, Op
 
+Matters = Callable[[ir.MemoryStatement, ir.MemoryStatement], bool]
+"""Whether the order of two accesses could show."""
+_ACCESS_WEIGHT, _SEGMENT_WEIGHT = 12, 4
+_HEAVIEST = 1000
+"""A heavier segment would slow LLVM down, and overflow the host's cache of instructions."""
 
-@dataclass
+
+@dataclass(eq=False)
 class Segment:
     for_wave: list[ir.Statement] = field(default_factory=list)
     for_slice: list[ir.Statement] = field(default_factory=list)
@@ -24,20 +30,12 @@ class Segment:
     """The varying values that it takes from earlier segments, through memory."""
     saved: set[ir.Value] = field(default_factory=set)
     """The varying values that the segment leaves in memory for later segments."""
-
-    @property
-    def writes_shared_memory(self) -> bool:
-        return any(map(_writes_shared_memory, self.for_slice))
+    weight: int = _SEGMENT_WEIGHT
+    """How much host code it makes, in simple statements."""
 
 
 def writes_memory(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.Store | ir.Atomic)
-
-
-def _writes_shared_memory(statement: ir.Statement) -> bool:
-    if not isinstance(statement, ir.MemoryStatement):
-        return False
-    return statement.access.space is not Space.PRIVATE and writes_memory(statement)
 
 
 def _is_ordered(statement: ir.Statement) -> bool:
@@ -58,6 +56,10 @@ def registers_of(statement: ir.Statement) -> tuple[ir.Register, ...]:
     return statement.registers if isinstance(statement, ir.ReadIndexed | ir.WriteIndexed) else ()
 
 
+def _weight_of(statement: ir.Statement) -> int:
+    return _ACCESS_WEIGHT if may_fault(statement) else not is_op(statement, Op.BITCAST)
+
+
 def _reads_other_lanes(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.CrossLane) or is_op(statement, Op.READ_LANE)
 
@@ -74,8 +76,8 @@ def _is_for_slice(statement: ir.Statement) -> bool:
     return any(value.varying for value in (*statement.args, *statement.results))
 
 
-def split(block: ir.Block) -> list[Segment]:
-    cutter = _Cutter()
+def split(block: ir.Block, matters: Matters) -> list[Segment]:
+    cutter = _Cutter(matters)
     for statement in block.statements:
         cutter.place(statement)
     segments = [cutter.segments[number] for number in range(max(cutter.segments, default=0) + 1)]
@@ -85,11 +87,13 @@ def split(block: ir.Block) -> list[Segment]:
 
 
 class _Cutter:
-    def __init__(self) -> None:
+    def __init__(self, matters: Matters) -> None:
+        self.matters = matters
         self.segments: dict[int, Segment] = defaultdict(Segment)
         self.current = 0
         """Where the work of the lanes goes. It never moves back."""
-        self.last_access = self.last_store = -1
+        self.accesses: dict[int, list[ir.MemoryStatement]] = defaultdict(list)
+        """Those of the lanes, by segment."""
         self.ready: dict[ir.Value, int] = {}
         """The first segment that can use each value."""
         self.makers: dict[ir.Value, ir.Statement] = {}
@@ -103,14 +107,14 @@ class _Cutter:
         if _is_ordered(statement):
             number = self.current = max(number, self.current + 1)
         elif may_fault(statement) or (for_slice and not isinstance(statement, ir.Write)):
-            number = self.current = max(number, self.current)
+            is_full = self.segments[self.current].weight > _HEAVIEST
+            number = self.current = max(number, self.current + is_full)
         segment = self.segments[number]
         (segment.for_slice if for_slice else segment.for_wave).append(statement)
+        segment.weight += _weight_of(statement)
 
-        if _writes_shared_memory(statement):
-            self.last_store = number
-        elif for_slice and may_fault(statement):
-            self.last_access = number
+        if for_slice and isinstance(statement, ir.MemoryStatement):
+            self.accesses[number].append(statement)
         for register in registers_of(statement):
             self.last_use[register] = number
             if isinstance(statement, ir.Write | ir.WriteIndexed):
@@ -124,10 +128,9 @@ class _Cutter:
         bounds += (self.last_use[register] for register in registers_of(statement))
         if _reads_other_lanes(statement):
             bounds += (self.ready[arg] + 1 for arg in statement.args if self._is_from_slices(arg))
-        if may_fault(statement):
-            bounds.append(self.last_store + 1)
-        if _writes_shared_memory(statement):
-            bounds.append(self.last_access + 1)
+        if isinstance(statement, ir.MemoryStatement):
+            earlier = self.accesses[self.current]
+            bounds.append(self.current + any(self.matters(each, statement) for each in earlier))
         return max(bounds)
 
     def _is_from_slices(self, value: ir.Value) -> bool:

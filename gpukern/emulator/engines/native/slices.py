@@ -5,7 +5,9 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
+from gpukern.core.binary import Space
 from gpukern.emulator.engines.native.load_groups import LoadGroup
 from gpukern.emulator.engines.native.state import NARROWEST, Frame, Record
 from gpukern.emulator.engines.native.writer import Pointer, Wire
@@ -60,32 +62,41 @@ class Scatter:
     access: Access
     shift: Wire
     """From the access's offsets to the places."""
-    highest: Wire
-    """A vector with the greatest of them in it."""
-    is_aligned: Wire
-    pairs: list[Wire]
-    """A lane is slow to take out of a vector, so they come two to a U64."""
+    places: Wire
 
-    @classmethod
-    def of(cls, places: Wire, shift: Wire, access: Access) -> Scatter:
-        highest = _folded(places, lambda a, b: a.intrinsic("umax", b))
-        is_aligned = (_folded(places, operator.or_) & access.element.size - 1).is_all_zero()
-        paired = places.paired()
-        pairs = [paired.lane(number).opaque() for number in range(paired.lanes)]
-        return cls(access, shift, highest, is_aligned, pairs)
+    @cached_property
+    def highest(self) -> Wire:
+        """A vector with the greatest of them in it."""
+        return _folded(self.places, lambda a, b: a.intrinsic("umax", b))
+
+    @cached_property
+    def is_aligned(self) -> Wire:
+        return (_folded(self.places, operator.or_) & self.access.element.size - 1).is_all_zero()
+
+    @cached_property
+    def pairs(self) -> list[Wire]:
+        return pairs_of(self.places)
 
     def may_serve(self, other: Access) -> bool:
         """Whether `other` is to another array with elements as large, and so may share places."""
         return (
             other.intended != self.access.intended
+            and other.space is self.access.space is not Space.PRIVATE
             and other.element.size == self.access.element.size
         )
 
     def fits(self, room: Wire) -> Wire:
         return (self.highest.intrinsic("umax", room - 1) ^ room - 1).is_all_zero() & (room != 0)
 
-    def pointers(self, host: Pointer) -> list[Pointer]:
-        return [host + half for pair in self.pairs for half in (pair & 0xFFFF_FFFF, pair >> 32)]
+
+def pairs_of(words: Wire) -> list[Wire]:
+    """A lane is slow to take out of a vector, so they come two to a U64."""
+    paired = words.paired()
+    return [paired.lane(number).opaque() for number in range(paired.lanes)]
+
+
+def pointers(host: Pointer, pairs: list[Wire]) -> list[Pointer]:
+    return [host + half for pair in pairs for half in (pair & 0xFFFF_FFFF, pair >> 32)]
 
 
 def _folded(vector: Wire, combine: Callable[[Wire, Wire], Wire]) -> Wire:

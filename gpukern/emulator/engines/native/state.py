@@ -16,7 +16,7 @@ from enum import IntEnum
 from gpukern.core.binary import Space, Variable
 from gpukern.core.chips import round_up
 from gpukern.core.guards import MAX_SHOWN
-from gpukern.emulator.engines.native import segments
+from gpukern.emulator.engines.native import parts, segments
 from gpukern.emulator.engines.native.writer import Cell, Pointer
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Given, Type
@@ -76,6 +76,8 @@ class Wave(Structure):
     _fields_ = (
         ("steps", c_uint64),
         ("active", c_uint64),  # The lanes that hold a work-item.
+        ("entry_mask", c_uint64),  # The lanes that were on as its block began, between parts.
+        ("indices", c_uint64),  # A bit for each that a waterfall loop is about to serve.
         ("local_ids", c_uint64),  # The address of its x, y and z, as vectors.
         ("scratch", c_uint64),
         ("log", c_uint64),  # Zero unless it is traced.
@@ -176,9 +178,12 @@ def stored_type(type: Type) -> Type:
 class Frame:
     """Where one function keeps what."""
 
-    def __init__(self, function: ir.Function) -> None:
+    def __init__(self, function: ir.Function, matters: segments.Matters) -> None:
         self.function = function
-        self.segments = [segments.split(block) for block in function.blocks]
+        self.segments = [segments.split(block, matters) for block in function.blocks]
+        spans = _loop_spans(function)
+        self.pieces = parts.pieces_of(self.segments, spans)
+        self.taken = {p: parts.scalars_taken(p, function.blocks[p.block]) for p in self.pieces}
         self.sites = _sites(function)
         self.site_numbers = {site.statement or site.block: site.number for site in self.sites}
         self.reaches: dict[Reach, ir.Access] = {}
@@ -191,13 +196,15 @@ class Frame:
         self.reach_numbers = {reach: number for number, reach in enumerate(self.reaches)}
 
         self.wave_bytes = ctypes.sizeof(Wave)
-        self.loops = [Loop(*span, self._reserve(Type.U64.size)) for span in _loop_spans(function)]
+        self.loops = [Loop(*span, self._reserve(Type.U64.size)) for span in spans]
         self.first_register = self.wave_bytes
         statements = [each for block in function.blocks for each in block.statements]
         inputs = (each for each in statements if isinstance(each, ir.Input))
         indices = (each.index for each in inputs if each.given in (Given.ADDRESS, Given.SIZE))
         self.parameter_count = max(indices, default=-1) + 1
-        used = dict.fromkeys(r for each in statements for r in segments.registers_of(each))
+        # The longest lists come first, so that registers that are indexed lie in their order.
+        lists = sorted(map(segments.registers_of, statements), key=len, reverse=True)
+        used = dict.fromkeys(register for each in lists for register in each)
         ordered = sorted(used, key=lambda register: register.varying)
         self.registers = {each: self._reserve(self.size_of(each)) for each in ordered}
         self.wave_bytes = round_up(self.wave_bytes, CACHE_LINE)
@@ -210,7 +217,9 @@ class Frame:
         lane_bytes = max((len(args) * args[0].type.size for args in crossing), default=0)
         self._first_saved = self.operands + lane_bytes * function.wave_size
         self.saved: dict[ir.Value, int] = {}
-        saved_end = max(map(self._place_saved, function.blocks, self.segments))
+        saved = {value for each in self.pieces for part in each.segments for value in part.saved}
+        saved.update(*self.taken.values())
+        saved_end = max(self._place_saved(block, saved) for block in function.blocks)
         self.notes = round_up(saved_end, CACHE_LINE)
         noted = max((block.record.words for block in function.blocks if block.record), default=0)
         self.task_bytes = self.notes + noted * Type.U32.size
@@ -226,14 +235,13 @@ class Frame:
         self.wave_bytes = start + size
         return start
 
-    def _place_saved(self, block: ir.Block, parts: list[segments.Segment]) -> int:
+    def _place_saved(self, block: ir.Block, saved: set[ir.Value]) -> int:
         """Blocks share the room, since no value outlives its own. Returns its end."""
         end = self._first_saved
-        saved = set().union(*(part.saved for part in parts))
         for statement in block.statements:
             for value in filter(saved.__contains__, statement.results):
-                self.saved[value] = end
-                end += self.size_of(value)
+                self.saved[value] = round_up(end, min(self.size_of(value), CACHE_LINE))
+                end = self.saved[value] + self.size_of(value)
         return end
 
 

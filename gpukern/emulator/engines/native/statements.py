@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from typing import NamedTuple, cast
 
-from gpukern.emulator.engines.native import accesses, arithmetic, cross_lane, lanewise
+from gpukern.emulator.engines.native import accesses, arithmetic, cross_lane, guards, lanewise
 from gpukern.emulator.engines.native.accesses import Operands
 from gpukern.emulator.engines.native.load_groups import LoadGroup, grouped
 from gpukern.emulator.engines.native.magnitudes import ARITHMETIC
 from gpukern.emulator.engines.native.plan import Plan
 from gpukern.emulator.engines.native.segments import Segment, is_op
-from gpukern.emulator.engines.native.slices import Slice
-from gpukern.emulator.engines.native.state import BOUNCE_BUFFERS, Wave, stored_type
+from gpukern.emulator.engines.native.slices import Slice, joined, pairs_of, pointers
+from gpukern.emulator.engines.native.state import BOUNCE_BUFFERS, NARROWEST, stored_type
+from gpukern.emulator.engines.native.waterfalls import Skip
 from gpukern.emulator.engines.native.writer import SCALAR, Cell, Pointer, Wire
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import args_of
@@ -31,10 +33,20 @@ def _is_constant(value: ir.Value) -> bool:
     return _is_constant(operands[0]) if operands else value.number is not None
 
 
+class Style(NamedTuple):
+    plan: Plan
+    watch: Watch | None
+    is_quick: bool
+    """Whether the code is to be compiled quickly: each access is a call, and each slice narrow."""
+
+    def width_of(self, segment: Segment) -> int:
+        return NARROWEST if self.is_quick else self.plan.widths[segment]
+
+
 class StatementWriter:
-    def __init__(self, plan: Plan, slice: Slice, wires: Wires, watch: Watch | None) -> None:
-        self.watch = watch
-        self.plan, self.slice, self.frame = plan, slice, plan.frame
+    def __init__(self, style: Style, slice: Slice, wires: Wires) -> None:
+        self.plan, self.watch, self.is_quick = style
+        self.slice, self.frame = slice, style.plan.frame
         self.code = slice.first.code
         self.wires = wires
         """For a value with a proven stride, its first lane."""
@@ -43,27 +55,38 @@ class StatementWriter:
         self.masks: Wires = {}
         self.load_groups: dict[ir.Statement, LoadGroup] = {}
 
-    def for_wave(self, segment: Segment) -> None:
+    def for_wave(self, segment: Segment, skip: Callable[[Wire, Wire], None]) -> None:
         self._group_loads(segment.for_wave)
         for statement in segment.for_wave:
             if isinstance(statement, ir.CrossLane):
                 cross_lane.write(self.frame, self.slice.task.pointer, statement, self.wire)
+            elif isinstance(statement, Skip):
+                skip(self.wire(statement.args[0]), cast(Wire, statement.action(self.slice)))
             else:
                 self._write(statement)
 
     def for_slice(self, segment: Segment, ballots: dict[ir.Value, Cell]) -> None:
         self._group_loads(segment.for_slice)
-        task, saved = self.slice.task.pointer, self.frame.saved
-        for value in segment.restored:
-            self.wires[value] = self._fetch(task + saved[value], value)
+        self.restore(segment.restored)
         for statement in segment.for_slice:
             if is_op(statement, Op.BALLOT):
                 bits = ballots[statement.results[0]]
                 bits.set(bits.get() | self._bits(statement.args[0]) << self.slice.first)
                 continue
             self._write(statement)
-            for value in filter(segment.saved.__contains__, statement.results):
-                self._put(task + saved[value], value, self.wire(value))
+            if segment.saved:
+                self.save(filter(segment.saved.__contains__, statement.results))
+
+    def restore(self, values: Iterable[ir.Value]) -> None:
+        for value in values:
+            self.wires[value] = self._fetch(
+                self.slice.task.pointer + self.frame.saved[value], value
+            )
+
+    def save(self, values: Iterable[ir.Value]) -> None:
+        for value in values:
+            place = self.slice.task.pointer + self.frame.saved[value]
+            self._put_value(place, value, value, is_whole=value in self.plan.crossing)
 
     def wire(self, value: ir.Value) -> Wire:
         """The value's lanes in this slice, or a scalar if they all agree."""
@@ -75,7 +98,8 @@ class StatementWriter:
         return self.wires[value]
 
     def _group_loads(self, statements: Sequence[ir.Statement]) -> None:
-        self.load_groups = grouped(statements, self.plan.proven, self.slice.width, BOUNCE_BUFFERS)
+        most = 0 if self.is_quick else BOUNCE_BUFFERS
+        self.load_groups = grouped(statements, self.plan.proven, self.slice.width, most)
 
     def _write(self, statement: ir.Statement) -> None:
         for value, wire in zip(statement.results, self._results(statement), strict=True):
@@ -94,17 +118,16 @@ class StatementWriter:
             case ir.Read(register=register):
                 return [self._fetch(wave + self.frame.registers[register], statement.results[0])]
             case ir.Write(register=register):
-                self._put(wave + self.frame.registers[register], register, self.wire(args[0]))
-            case ir.ReadIndexed(registers=registers):
-                return [self._fetch(self._indexed(registers, args[0]), registers[0])]
-            case ir.WriteIndexed(registers=registers):
-                place, model = self._indexed(registers, args[0]), registers[0]
-                blend = self.wire(args[1]).select(self.wire(args[2]), self._fetch(place, model))
-                self._put(place, model, blend)
+                is_whole = statement in self.plan.whole_writes
+                self._put_value(wave + self.frame.registers[register], register, args[0], is_whole)
+            case ir.ReadIndexed():
+                return [self._read_indexed(statement)]
+            case ir.WriteIndexed():
+                self._write_indexed(statement)
             case ir.Note():
                 self._note(statement)
             case ir.Probe(action=action):
-                action(self.slice, *map(self.wire, args))
+                return cast(list[Wire], action(self.slice, *map(self.wire, args)) or [])
             case ir.Check():
                 self._check(statement)
             case ir.Trap():
@@ -117,38 +140,25 @@ class StatementWriter:
 
     def _check(self, check: ir.Check) -> None:
         """An index that rises from lane to lane is below its limit if both its ends are."""
-        index, limit = args_of(check.args[1], Op.LT) or (check.args[1],) * 2
+        mask, holds, *shown = check.args
+        site, bits = self.frame.site_numbers[check], self._bits(mask)
+        index, limit = args_of(holds, Op.LT) or (holds, holds)
         stride = self.plan.proven.get(index) or 0
         is_rising = index.type is Type.U32 and not limit.varying and 0 < stride < _STEEPEST
         # The comparison may be an earlier segment's, which hands on only its result.
         at_hand = all(each.number is not None or each in self.wires for each in (index, limit))
-        if not (is_rising and at_hand):
-            self._check_lanes(check)
-            return
-        first = self._first_lane(index)
-        last = first + stride * (self.slice.width - 1)
-        with self.code.when((last < first) | ~(last < self.wire(limit)), likely=False):
-            masks = dict(self.masks)
-            self._check_lanes(check)
-            self.masks = masks  # Those made here do not reach the code that follows.
+        if is_rising and at_hand:
+            room = self.wire(limit).intrinsic("usub.sat", stride * (self.slice.width - 1))
+            with self.code.when(self._first_lane(index) >= room, likely=False):
+                ramps = list(map(self._ramp, (index, limit, *shown)))
+                guards.note_broken(self.slice, site, bits, ramps, is_compared=True)
+        else:
+            failing = bits & ~self._bits(holds)
+            with self.code.when(failing != 0, likely=False):
+                guards.note_broken(self.slice, site, failing, list(map(self._ramp, shown)))
 
-    def _check_lanes(self, check: ir.Check) -> None:
-        """As `lanewise.note_fault`, but with no call, which would push vectors out of registers."""
-        code, wave, (mask, holds, *shown) = self.code, self.slice.wave, check.args
-        failing = self._bits(mask) & ~self._bits(holds)
-        with code.when(failing != 0, likely=False):
-            site = code.constant(Type.U32, self.frame.site_numbers[check])
-            known = wave["fault_site"].get()
-            with code.when((known == 0) | (site < known)):
-                position = (~failing & failing - 1).intrinsic("ctpop")
-                wave["fault_site"].set(site)
-                wave["fault_lane"].set((position + self.slice.first).to(Type.U32))
-                for number, value in enumerate(shown):
-                    bits = self.wire(value).view(value.type.of_kind("u"))
-                    if bits.lanes != SCALAR:
-                        bits = code.assign(bits.type, SCALAR, f"extractelement {bits}, {position}")
-                    place = wave.pointer + (Wave.fault_values.offset + number * Type.U64.size)
-                    place.store(bits.to(Type.U64))
+    def _ramp(self, value: ir.Value) -> guards.Ramp:
+        return self._first_lane(value), self.plan.proven.get(value) or 0
 
     # Computing.
 
@@ -238,18 +248,54 @@ class StatementWriter:
             return accesses.grouped_load(
                 self.slice, statement, operands, self.load_groups[statement]
             )
-        return accesses.access(self.slice, statement, operands)
+        return accesses.access(self.slice, statement, operands, is_call=self.is_quick)
 
     def _note(self, note: ir.Note) -> None:
-        place = self.slice.task.pointer + (self.frame.notes + note.at * Type.U32.size)
-        if note.lanes > 1:
-            place += self.slice.first * Type.U32.size
-        place.store(self.wire(note.args[0]).spread(self.slice.width))
+        """The recorder fills in what this leaves out."""
+        (value,) = note.args
+        if note.lanes > 1 or value.number is None:
+            place = self.slice.task.pointer + (self.frame.notes + note.at * Type.U32.size)
+            if note.lanes > 1:
+                place += self.slice.first * Type.U32.size
+            wire = self._first_lane(value)
+            is_known = not value.varying or self.plan.proven.get(value) is not None
+            place.store(wire if is_known else wire.spread(self.slice.width))
+
+    def _read_indexed(self, statement: ir.ReadIndexed) -> Wire:
+        registers, (index,) = statement.registers, statement.args
+        if index.varying:
+            places = self._each_lanes_own(registers, index)
+            return joined([each.load(registers[0].type, 1) for each in places])
+        return self._fetch(self._indexed(registers, index), registers[0])
+
+    def _write_indexed(self, statement: ir.WriteIndexed) -> None:
+        registers, (index, mask, value) = statement.registers, statement.args
+        first = self.slice.wave.pointer + self.frame.registers[registers[0]]
+        place = first if index.varying else self._indexed(registers, index)
+        blend = self.wire(mask).select(self.wire(value), self._fetch(place, registers[0]))
+        if index.varying:
+            for lane, own in enumerate(self._each_lanes_own(registers, index)):
+                own.store(blend.lane(lane))
+        else:
+            self._put(place, registers[0], blend)
 
     def _indexed(self, registers: tuple[ir.Register, ...], index: ir.Value) -> Pointer:
         offsets = self.code.module.table(tuple(self.frame.registers[each] for each in registers))
         entry = self.wire(index).intrinsic("umin", len(registers) - 1) * Type.U32.size
         return self.slice.wave.pointer + (Pointer(self.code, offsets) + entry).load(Type.U32)
+
+    def _each_lanes_own(self, registers: tuple[ir.Register, ...], index: ir.Value) -> list[Pointer]:
+        """For a waterfall's short cut. The lanes that are off have the index 0."""
+        offsets, step = [self.frame.registers[each] for each in registers], registers[0].type.size
+        apart, indices = self.frame.size_of(registers[0]), self.wire(index).spread(self.slice.width)
+        start = self.slice.wave.pointer + self.slice.first * step
+        if offsets == list(range(offsets[0], offsets[0] + apart * len(offsets), apart)):
+            rows = pointers(start + offsets[0], pairs_of(indices * apart))
+        else:
+            table = Pointer(self.code, self.code.module.table(tuple(offsets)))
+            entries = pointers(table, pairs_of(indices * Type.U32.size))
+            rows = [start + each.load(Type.U32) for each in entries]
+        return [row + lane * step for lane, row in enumerate(rows)]
 
     def _own_part(self, place: Pointer, holder: Holder) -> tuple[Pointer, int]:
         if not holder.varying:
@@ -261,6 +307,17 @@ class StatementWriter:
         has_stride = isinstance(holder, ir.Value) and self.plan.proven.get(holder) is not None
         wire = place.load(stored_type(holder.type), SCALAR if has_stride else lanes)
         return wire < 0 if holder.type is Type.BOOL else wire
+
+    def _put_value(self, place: Pointer, holder: Holder, value: ir.Value, is_whole: bool) -> None:
+        """Unless `is_whole`, a value with a stride leaves only the lanes that can start a slice."""
+        stride = self.plan.proven.get(value) if value.varying else 0
+        if is_whole or stride is None or not holder.varying:
+            return self._put(place, holder, self.wire(value))
+        first, (place, _) = self._first_lane(value), self._own_part(place, holder)
+        first = first.cast("sext", Type.I32) if holder.type is Type.BOOL else first
+        for lane in range(0, self.slice.width, self.plan.narrowest):
+            (place + lane * first.type.size).store(first + lane * stride if stride else first)
+        return None
 
     def _put(self, place: Pointer, holder: Holder, wire: Wire) -> None:
         place, lanes = self._own_part(place, holder)

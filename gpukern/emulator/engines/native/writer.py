@@ -10,6 +10,7 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gpukern.emulator.lanes.ir import Type
 
@@ -38,6 +39,16 @@ def _literal(type: Type, number: float) -> str:
     return "0x" + struct.pack(">d", number).hex()
 
 
+@lru_cache(maxsize=1024)
+def _splat(type: Type, literal: str, lanes: int) -> str:
+    return "<" + ", ".join([f"{_ELEMENTS[type]} {literal}"] * lanes) + ">"
+
+
+@lru_cache(maxsize=1024)
+def _vector(type: Type, numbers: tuple[int, ...]) -> str:
+    return "<" + ", ".join(f"{_ELEMENTS[type]} {_literal(type, each)}" for each in numbers) + ">"
+
+
 def _binary(on_floats: str, unsigned: str, signed: str = "") -> Callable[[Wire, Operand], Wire]:
     names = {"f": on_floats, "u": unsigned, "b": unsigned, "i": signed or unsigned}
 
@@ -50,7 +61,7 @@ def _binary(on_floats: str, unsigned: str, signed: str = "") -> Callable[[Wire, 
     return method
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Wire:
     """An LLVM value. Plain numbers in its operators take its type."""
 
@@ -68,8 +79,12 @@ class Wire:
     def spread(self, lanes: int) -> Wire:
         if self.lanes == lanes:
             return self
+        if self.name[0] != "%":
+            return Wire(self.code, self.type, lanes, _splat(self.type, self.name, lanes))
         single = f"insertelement {spelled(self.type, 1)} zeroinitializer, {self}, i32 0"
-        return self.code.assign(self.type, 1, single).shuffle([0] * lanes)
+        one, order = self.code.assign(self.type, 1, single), spelled(Type.U32, lanes)
+        text = f"shufflevector {one}, {one}, {order} zeroinitializer"
+        return self.code.assign(self.type, lanes, text)
 
     def shuffle(self, order: Sequence[int], other: Wire | None = None) -> Wire:
         """The lanes of `other` are numbered after these."""
@@ -206,7 +221,7 @@ _quotient = _binary("", "udiv")
 
 def alike(*wires: Wire) -> list[Wire]:
     """All as vectors, if any is one."""
-    lanes = max(wire.lanes for wire in wires)
+    lanes = max([wire.lanes for wire in wires])
     return [wire.spread(lanes) for wire in wires]
 
 
@@ -233,6 +248,13 @@ class Pointer:
     def store_whole(self, wire: Wire) -> None:
         """LLVM may not make it a masked store, which is very slow on some hosts, nor bypass it."""
         self.code.emit(f"store volatile {wire}, {self}, align 1")
+
+    def store_where(self, condition: Wire, wire: Wire) -> None:
+        """Touches no byte of the other lanes."""
+        name = f"llvm.masked.store.v{wire.lanes}i{wire.type.width}.p0"
+        types = (spelled(each.type, each.lanes) for each in (wire, condition))
+        self.code.module.declare("declare void @{}({}, ptr, i32, {})".format(name, *types))
+        self.code.emit(f"call void @{name}({wire}, {self}, i32 1, {condition})")
 
     def follow(self) -> Pointer:
         """The pointer that is stored here."""
@@ -271,7 +293,9 @@ class Cell:
 
 
 class Module:
-    def __init__(self, attributes: str, converts_halves: bool) -> None:
+    def __init__(self, attributes: str, converts_halves: bool, is_x86: bool) -> None:
+        self.keeping = "preserve_allcc" if is_x86 else "fastcc"
+        """The calling convention under which a caller's vectors can stay in their registers."""
         self.converts_halves = converts_halves
         """Whether the host has instructions for that. Without them LLVM would call a library."""
         self.attributes = attributes
@@ -301,13 +325,20 @@ class Code:
 
     def __init__(self, module: Module, name: str, header: str) -> None:
         """`header` is what follows `define`, with `{}` for the name."""
-        self.module = module
+        self.module, self.convention = module, ""
         self._header = header.format("@" + name)
         self._variables: list[str] = []
         self._lines: list[str] = []
         self._count = 0
         self._label = "start"
         module.functions[name] = self
+
+    @classmethod
+    def helper(cls, module: Module, name: str, parameters: str) -> Code:
+        """A function with no result, whose calls cost its callers few instructions."""
+        code = cls(module, name, f"internal {module.keeping} void {{}}({parameters}) noinline")
+        code.convention = module.keeping
+        return code
 
     def text(self) -> str:
         opening = f"define {self._header} {self.module.attributes} {{"
@@ -328,8 +359,7 @@ class Code:
         return Wire(self, type, SCALAR, _literal(type, number))
 
     def vector(self, type: Type, numbers: Sequence[int]) -> Wire:
-        listed = ", ".join(f"{_ELEMENTS[type]} {_literal(type, each)}" for each in numbers)
-        return Wire(self, type, len(numbers), f"<{listed}>")
+        return Wire(self, type, len(numbers), _vector(type, tuple(numbers)))
 
     def parameter(self, type: Type, name: str) -> Wire:
         return Wire(self, type, SCALAR, "%" + name)
@@ -354,7 +384,8 @@ class Code:
         return self.assign(type, lanes, _call(spelled(type, lanes), name, args))
 
     def call(self, name: str, *args: Wire | Pointer) -> None:
-        self.emit(_call("void", name, args))
+        callee = self.module.functions.get(name)
+        self.emit(_call(f"{callee.convention} void" if callee else "void", name, args))
 
     def evaluate(self, type: Type, name: str, *args: Wire | Pointer) -> Wire:
         return self.assign(type, SCALAR, _call(spelled(type), name, args))
