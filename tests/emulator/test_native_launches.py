@@ -113,7 +113,7 @@ def test_progress_counts_up_to_all_groups():
 
 # The choice of engine.
 
-COSTS = ["_COMPILING", "_COMPILING_A_STATEMENT", "_COMPILING_A_PAIR_OF_ACCESSES"]
+COSTS = ["_COMPILING", "_COMPILING_A_STATEMENT", "_COMPILING_AN_ACCESS"]
 COSTS += ["_NUMPY_LANE_STATEMENT"]
 
 
@@ -165,7 +165,7 @@ kernel(y, global_size=64)
 assert "llvmlite" not in sys.modules
 sys.modules["llvmlite"] = None
 choice = gk.emulator.engines.choice
-choice._COMPILING = choice._COMPILING_A_STATEMENT = choice._COMPILING_A_PAIR_OF_ACCESSES = 0
+choice._COMPILING = choice._COMPILING_A_STATEMENT = choice._COMPILING_AN_ACCESS = 0
 print(kernel(y, global_size=200_000).engine)
 try:
     kernel(y, global_size=64, engine="native")

@@ -58,7 +58,7 @@ def test_engines_and_threads_leave_the_same_trace(name, target):
 
 @pytest.mark.parametrize("target", FAMILIES)
 def test_a_long_wave_keeps_its_start_and_every_block_even_if_it_changes_engine(monkeypatch, target):
-    for cost in ("_COMPILING", "_COMPILING_A_STATEMENT", "_COMPILING_A_PAIR_OF_ACCESSES"):
+    for cost in ("_COMPILING", "_COMPILING_A_STATEMENT", "_COMPILING_AN_ACCESS"):
         monkeypatch.setattr(choice, cost, 0)
     monkeypatch.setattr(choice, "_NUMPY_LANE_STATEMENT", 0)
     kernel, arrays = only_kernel(UNEVEN_LOOPS, target=target), np.zeros((2, 4096), np.int32)

@@ -8,7 +8,7 @@ cuts that are left, and then goes lane by lane.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
@@ -103,8 +103,6 @@ class _Way(Enum):
     """For lanes at a fixed stride."""
     SCATTERED = auto()
     """For lanes anywhere in the window."""
-    SOME_SCATTERED = auto()
-    """For such a store, with lanes that are off."""
 
 
 class _Access:
@@ -145,7 +143,7 @@ class _Access:
 
     def shortcut_names(self) -> tuple[_Way, ...]:
         """Those to try, in order."""
-        statement, is_store = self.statement, isinstance(self.statement, ir.Store)
+        statement = self.statement
         is_short = 0 <= self.stride < _LONGEST_STRIDE
         is_regular = self.has_stride and is_short and self.stride % self.size == 0
         if isinstance(statement, ir.Atomic):
@@ -156,13 +154,10 @@ class _Access:
             return (_Way.SCATTERED,) * (self.space is Space.LOCAL)
         if self.space is Space.PRIVATE:
             is_regular &= not self.stride and self.size == self.slice.frame.granule
-        scattered = (_Way.SCATTERED, _Way.SOME_SCATTERED)[: 1 + is_store]
         if not is_regular:
-            return scattered
-        if self.offset.lanes:  # The stride is only a guess.
-            return (_Way.REGULAR, *scattered)
-        needs_all_lanes = is_store and self.space is not Space.PRIVATE and not self._is_plain_row()
-        return (_Way.REGULAR, *scattered[1:] * needs_all_lanes)
+            return (_Way.SCATTERED,)
+        is_guess = bool(self.offset.lanes)
+        return (_Way.REGULAR, _Way.SCATTERED)[: 1 + is_guess]
 
     def shortcut(self, way: _Way) -> Shortcut:
         statement = self.statement
@@ -176,7 +171,7 @@ class _Access:
         elif way is _Way.REGULAR:
             applies, arm = self._regular_store()
         else:
-            applies, arm = self._scatter() if way is _Way.SCATTERED else self._scatter_some()
+            applies, arm = self._scatter()
         if not isinstance(statement, ir.Load):  # `lanewise.py` says what may follow a fault.
             applies &= self.slice.wave["fault_site"].get() == 0
         return applies, arm
@@ -187,9 +182,6 @@ class _Access:
 
     def _all_on(self) -> Wire:
         return self.bits == self.slice.all_lanes
-
-    def _is_plain_row(self) -> bool:
-        return self.stride == self.size and self.count == 1
 
     # Calls.
 
@@ -277,10 +269,12 @@ class _Access:
         """Whether the window holds these bytes around the first lane's, and where that is."""
         start = self.offset.lane(0) if self.offset.lanes else self.offset
         place = start + (self.base + low - self.window["start"].get())
-        last = place.to(Type.U64) + (high - low - self.count * self.size)
-        fits = last < self.window["room"].get().to(Type.U64)
-        if self.needs_alignment:
-            fits &= self._is_aligned(place)
+        rest = high - low - self.count * self.size
+        if self.needs_alignment:  # Rotated, a misaligned place is beyond any window.
+            number = place.intrinsic("fshr", place, self.size.bit_length() - 1)
+            fits = number.to(Type.U64) + rest // self.size < self.window["elements"].get()
+        else:
+            fits = place.to(Type.U64) + rest < self.window["room"].get().to(Type.U64)
         if self.offset.lanes:
             fits &= self._follows(start)
         return fits, self.window.follow("host") + place + -low
@@ -291,9 +285,6 @@ class _Access:
             strays = (self.offset != self.slice.ramp(start, self.stride)).bits()
             self.slice.patterns[key] = strays & self.bits == 0
         return self.slice.patterns[key]
-
-    def _is_aligned(self, place: Wire) -> Wire:
-        return place & self.size - 1 == 0
 
     def open(self, group: LoadGroup) -> Pointer:
         """Where the load group's loads can read unchecked: memory, or a copy of what they need."""
@@ -334,12 +325,15 @@ class _Access:
                 self._store_each(self._strided(start), self.data)
 
         def store_some() -> None:
-            self.code.either(self._all_on(), store, lambda: self._store_on_lanes(start))
+            if is_row and self.size >= Type.U32.size:  # Few hosts can mask narrower stores.
+                start.store_where(self.slice.lanes(self.bits), self.data[0])
+            else:
+                self._store_on_lanes(lambda lane: [start + lane * self.stride])
 
-        if self._is_plain_row():
-            is_own = self.space is Space.LOCAL
-            return applies, partial(self._blend, [start]) if is_own else store_some
-        return applies & self._all_on(), store
+        is_row = self.stride == self.size and self.count == 1
+        if is_row and self.space is Space.LOCAL:
+            return applies, partial(self._blend, [start])
+        return applies, lambda: self.code.either(self._all_on(), store, store_some)
 
     def _blend(self, rows: list[Pointer]) -> None:
         """Where no other thread looks, the lanes that are off can write back what is there."""
@@ -363,13 +357,16 @@ class _Access:
             return []
         return [row.load(self.element, self.width) for row in rows]
 
-    def _store_on_lanes(self, start: Pointer) -> None:
-        if self.size >= Type.U32.size:  # Few hosts can mask narrower stores.
-            start.store_where(self.slice.lanes(self.bits), self.data[0])
-            return
-        self.exchange.store(self.data[0])
+    def _store_on_lanes(self, places_of: Callable[[Wire], list[Pointer]]) -> None:
+        """`places_of` gives a lane's place, or one for each element if others lie between."""
+        rows = self._rows(self.count)
+        for row, wire in zip(rows, self.data, strict=True):
+            row.store(wire)
         with self.code.each_bit(self.bits) as lane:
-            (start + lane * self.size).store((self.exchange + lane * self.size).load(self.element))
+            places = places_of(lane)
+            places += (places[0] + part * self.size for part in range(len(places), self.count))
+            for place, row in zip(places, rows, strict=True):
+                place.store((row + lane * self.size).load(self.element))
 
     # Lanes anywhere in the window.
 
@@ -417,28 +414,21 @@ class _Access:
         applies, scatter = self._scattered()
 
         def store() -> None:
-            self._store_parts([pointers(host, each.pairs) for host, each in self._parts(scatter)])
+            parts = self._parts(scatter)
+            count = self.count // len(parts)
+            for number, (host, part) in enumerate(parts):
+                data = self.data[number * count : (number + 1) * count]
+                self._store_each(pointers(host, part.pairs), data)
 
-        return applies & self._all_on(), store
+        def store_some() -> None:
+            parts = self._parts(scatter)
+            rows = self._rows(self.count + len(parts))[self.count :]
+            for row, (_, part) in zip(rows, parts, strict=True):
+                row.store(part.places)
+            host, step = parts[0][0], Type.U32.size
+            self._store_on_lanes(lambda n: [host + (row + n * step).load(Type.U32) for row in rows])
 
-    def _scatter_some(self) -> Shortcut:
-        """The lanes that are off write to the exchange, which nothing reads any more."""
-        (applies, scatter), is_on = self._scattered(), self.slice.lanes(self.bits)
-
-        def redirected(host: Pointer, part: Scatter) -> list[Pointer]:
-            chosen = is_on.select(
-                host.address() + part.places.to(Type.U64), self.exchange.address()
-            )
-            return [self.code.pointer_to(chosen.lane(lane)) for lane in range(self.width)]
-
-        return applies, lambda: self._store_parts(
-            [redirected(*each) for each in self._parts(scatter)]
-        )
-
-    def _store_parts(self, parts: list[list[Pointer]]) -> None:
-        count = self.count // len(parts)
-        for number, places in enumerate(parts):
-            self._store_each(places, self.data[number * count : (number + 1) * count])
+        return applies, lambda: self.code.either(self._all_on(), store, store_some)
 
     def _load_each(self, pointers: Sequence[Pointer], count: int) -> list[Wire]:
         return columns(joined([pointer.load(self.element, count) for pointer in pointers]), count)

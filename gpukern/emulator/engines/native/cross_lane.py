@@ -2,64 +2,65 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from typing import NamedTuple
 
-from gpukern.emulator.engines.native.state import Frame
+from gpukern.emulator.engines.native.plan import Plan
+from gpukern.emulator.engines.native.state import operand_lists
 from gpukern.emulator.engines.native.writer import Code, Module, Pointer, Wire
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.ir import Type
+from gpukern.emulator.lanes.builder import args_of
+from gpukern.emulator.lanes.ir import Op, Type
 
 _WORD = Type.U32.size
-_HEADER = "internal void {}(ptr %task, ptr %places) noinline"
-"""`places` lists where the task has each argument, and then each result."""
+_MOST_RUNS = 8
+_Places = tuple[int, ...]
 
 
 def write(
-    frame: Frame, task: Pointer, statement: ir.CrossLane, wire_of: Callable[[ir.Value], Wire]
+    plan: Plan, task: Pointer, statement: ir.CrossLane, wire_of: Callable[[ir.Value], Wire]
 ) -> None:
-    code, wave_size = task.code, frame.function.wave_size
-    places = []
-    for position, value in enumerate(chain(statement.args, statement.results)):
-        if value.varying:
-            places.append(frame.saved[value])
-        else:
-            places.append(frame.operands + position * value.type.size * wave_size)
-            (task + places[-1]).store(wire_of(value).spread(wave_size))
+    code, frame, wave_size = task.code, plan.frame, plan.function.wave_size
+    places, spare = [], frame.operands
+    for values in operand_lists(statement):
+        size = values[0].type.size * wave_size
+        own = [frame.saved.get(value) if value.varying else None for value in values]
+        if own[0] is not None and own == list(range(own[0], own[0] + size * len(own), size)):
+            places.append(task + own[0])
+            continue
+        places.append(task + spare)
+        for value, place in zip(values, own, strict=True):
+            wire = wire_of(value) if place is None else (task + place).load(value.type, wave_size)
+            (task + spare).store(wire.spread(wave_size))
+            spare += size
     if isinstance(statement, ir.Permute) and statement.order:
-        lanes = (task + places[0]).load(Type.U32, wave_size)
-        (task + places[1]).store(lanes.shuffle(statement.order))
+        places[1].store(places[0].load(Type.U32, wave_size).shuffle(statement.order))
     else:
-        code.call(_function_for(code.module, frame, statement), task, _table(code, tuple(places)))
+        code.call(_function_for(code.module, plan, statement), *places)
 
 
-def _function_for(module: Module, frame: Frame, statement: ir.CrossLane) -> str:
+def _function_for(module: Module, plan: Plan, statement: ir.CrossLane) -> str:
     """All statements of one kind share a function."""
-    name = "permute"
-    if isinstance(statement, ir.MatrixProduct):
-        layout, type = statement.layout, statement.results[0].type
-        shape = (layout.run_length, layout.a_values, layout.b_values, len(layout.a_places))
-        kind = (*shape, statement.is_fused, statement.is_sparse)
-        name = ".".join(
-            map(str, ("product", type.name, *kind, module.table(_steps(statement))[1:]))
-        )
+    if not isinstance(statement, ir.MatrixProduct):
+        if "permute" not in module.functions:
+            _write_permute(module, plan.function.wave_size)
+        return "permute"
+    layout, factors = statement.layout, statement.args[: -len(statement.results)]
+    # The product of two halves is exact, so fusing it changes no bit.
+    is_exact = plan.processor.has_fma and all(args_of(each, Op.FROM_HALF) for each in factors)
+    is_fused, type = statement.is_fused or is_exact, statement.results[0].type
+    number = module.numbers.setdefault(layout, len(module.numbers))
+    name = f"product.{type.name}.{number}.{is_fused}.{statement.is_sparse}"
     if name not in module.functions:
-        code = Code(module, name, _HEADER)
-        if isinstance(statement, ir.MatrixProduct):
-            _write_product(code, frame, statement)
-        else:
-            _write_permute(code, frame.function.wave_size)
+        header = "internal void {}(ptr %a, ptr %b, ptr %c, ptr noalias %d) noinline"
+        code = Code(module, name, header)
+        at_once = plan.processor.register_bytes // 2 // (layout.run_length * type.size)
+        for pattern, starts in _tiles(layout, min(max(1, at_once), _MOST_RUNS)).items():
+            _write_tiles(code, statement, is_fused, pattern, starts)
         code.give()
     return name
-
-
-def _table(code: Code, words: tuple[int, ...]) -> Pointer:
-    return Pointer(code, code.module.table(words))
-
-
-def _place(code: Code, position: Wire | int) -> Pointer:
-    return Pointer(code, "%task") + (Pointer(code, "%places") + position * _WORD).load(Type.U32)
 
 
 @contextmanager
@@ -68,42 +69,61 @@ def _counting(code: Code, count: int) -> Iterator[Wire]:
         yield number
 
 
-def _write_permute(code: Code, wave_size: int) -> None:
-    values, sources, results = (_place(code, position) for position in range(3))
+def _write_permute(module: Module, wave_size: int) -> None:
+    header = "internal void {}(ptr %values, ptr %sources, ptr %results) noinline"
+    code = Code(module, "permute", header)
+    values, sources, results = (Pointer(code, each) for each in ("%values", "%sources", "%results"))
     for lane in range(wave_size):
         source = (sources + lane * _WORD).load(Type.U32) & wave_size - 1
         (results + lane * _WORD).store((values + source * _WORD).load(Type.U32))
+    code.give()
 
 
-def _steps(product: ir.MatrixProduct) -> tuple[int, ...]:
-    """By run and step: the places of A's element and of B's run."""
-    runs = zip(product.layout.a_places, product.layout.b_places, strict=True)
-    return tuple(place for run in runs for step in zip(*run, strict=True) for place in step)
+class _Pattern(NamedTuple):
+    """Some runs that take the same runs of B. Each place counts from the first of its matrix."""
+
+    a: tuple[_Places, ...]
+    """By run and step."""
+    b: _Places
+    """By step."""
+    c: _Places
+    """By run."""
 
 
-def _write_product(code: Code, frame: Frame, product: ir.MatrixProduct) -> None:
-    layout, type, wave_size = product.layout, product.results[0].type, frame.function.wave_size
-    value_bytes, steps = type.size * wave_size, len(layout.a_places[0])
-    a = Pointer(code, "%task") + frame.operands
-    b = a + layout.a_values * value_bytes
-    c = b + layout.b_values * value_bytes
-    with _counting(code, len(product.args)) as number:
-        (a + number * value_bytes).store(_place(code, number).load(type, wave_size))
-    with _counting(code, len(layout.a_places)) as run:
-        table = _table(code, _steps(product)) + run * (2 * steps * _WORD)
-        sums = c + run * (layout.run_length * type.size)
-        total = sums.load(type, layout.run_length)
-        for step in range(steps):
-            a_place, b_place = ((table + (2 * step + n) * _WORD).load(Type.U32) for n in (0, 1))
-            element = (a + a_place.to(Type.U64) * type.size).load(type)
-            row = (b + b_place.to(Type.U64) * type.size).load(type, layout.run_length)
-            added = (
-                element.intrinsic("fma", row, total) if product.is_fused else element * row + total
+def _tiles(layout: ir.MatrixLayout, at_once: int) -> dict[_Pattern, list[int]]:
+    """For each pattern, where its tiles start in A, B and C. Their sums fit in registers."""
+    sharing: dict[_Places, list[int]] = defaultdict(list)
+    for run, b_places in enumerate(layout.b_places):
+        sharing[b_places].append(run)
+    tiles: dict[_Pattern, list[int]] = defaultdict(list)
+    for b_places, all_runs in sharing.items():
+        for runs in (all_runs[n : n + at_once] for n in range(0, len(all_runs), at_once)):
+            a, b, c = layout.a_places[runs[0]][0], b_places[0], runs[0] * layout.run_length
+            pattern = _Pattern(
+                tuple(tuple(place - a for place in layout.a_places[run]) for run in runs),
+                tuple(place - b for place in b_places),
+                tuple(run * layout.run_length - c for run in runs),
             )
-            if product.is_sparse:
-                added = (element.view(Type.U32) == ir.ABSENT).select(total, added)
-            total = added
-        sums.store(total)
-    with _counting(code, len(product.results)) as number:
-        result = (c + number * value_bytes).load(type, wave_size)
-        _place(code, number + len(product.args)).store(result)
+            tiles[pattern] += (a, b, c)
+    return tiles
+
+
+def _write_tiles(
+    code: Code, product: ir.MatrixProduct, is_fused: bool, pattern: _Pattern, starts: list[int]
+) -> None:
+    type, length = product.results[0].type, product.layout.run_length
+    table = Pointer(code, code.module.table(tuple(start * type.size for start in starts)))
+    with _counting(code, len(starts) // 3) as tile:
+        offsets = [(table + (tile * 3 + n) * _WORD).load(Type.U32) for n in (0, 1, 2, 2)]
+        a, b, c, d = (Pointer(code, f"%{n}") + at for n, at in zip("abcd", offsets, strict=True))
+        totals = [(c + place * type.size).load(type, length) for place in pattern.c]
+        for step, b_place in enumerate(pattern.b):
+            row = (b + b_place * type.size).load(type, length)
+            for run, total in enumerate(totals):
+                element = (a + pattern.a[run][step] * type.size).load(type)
+                added = element.intrinsic("fma", row, total) if is_fused else element * row + total
+                if product.is_sparse:
+                    added = (element.view(Type.U32) == ir.ABSENT).select(total, added)
+                totals[run] = added
+        for place, total in zip(pattern.c, totals, strict=True):
+            (d + place * type.size).store(total)

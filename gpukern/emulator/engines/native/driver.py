@@ -87,17 +87,19 @@ class _Driver:
         seen = code.variable(self.zero)
         with code.counting(task["wave_count"].get()) as number:
             wave = self._wave(number)
-            with code.when(wave["status"].get() == Status.READY):
+            status = code.variable(wave["status"].get())
+            with code.when(status.get() == Status.READY, likely=True):
                 before, limit = wave["steps"].get(), task["max_steps"].get()
                 is_behind = seen.get() & Status.READY.bit != 0
                 turn = is_behind.select(task["turn"].get() >> _HEAD_START, task["turn"].get())
                 deadline = (before + turn).intrinsic("umin", limit)
-                status = code.evaluate(Type.U32, "wave", task.pointer, wave.pointer, deadline)
+                status.set(code.evaluate(Type.U32, "wave", task.pointer, wave.pointer, deadline))
                 steps = wave["steps"].get()
-                is_runaway = (status == Status.READY) & (steps > limit)
-                wave["status"].set(is_runaway.select(Status.FAULTED, status))
+                with code.when((status.get() == Status.READY) & (steps > limit), likely=False):
+                    status.set(Status.FAULTED)
+                wave["status"].set(status.get())
                 self.spent.add(steps - before + 1)
-            seen.set(seen.get() | self.zero.like(1) << wave["status"].get())
+            seen.set(seen.get() | self.zero.like(1) << status.get())
         return seen.get()
 
     def _pass_barrier(self) -> None:

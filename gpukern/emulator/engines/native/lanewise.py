@@ -172,6 +172,7 @@ class _Lanewise:
         first, mask, lane_step, part_step = (code.parameter(Type.U64, name) for name in names)
         with code.when(self.site == 0):  # All such loads share a window.
             window["room"].set(0)
+            window["elements"].set(0)
         if self.kind.action != "load":  # Its address or its data may come from what has faulted.
             mask = (self.wave["fault_site"].get() - 1 < self.site).select(0, mask)
         with code.each_bit(mask) as index:
@@ -245,6 +246,7 @@ class _Lanewise:
         room = (end - start - (size * kind.count - 1)).view(Type.I64).intrinsic("smax", 0)
         self.window["start"].set(start.to(Type.U32))
         self.window["room"].set(room.to(Type.U32))
+        self.window["elements"].set(room + (size - 1) >> size.bit_length() - 1)
         self.window["host"].set(host)
 
     def _access(self, places: list[Pointer], rows: list[Pointer], element: Type) -> None:

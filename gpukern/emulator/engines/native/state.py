@@ -106,7 +106,12 @@ class Region(Structure):
 class Window(Structure):
     """The region that an access went to last. An address fits if `address - start < room`."""
 
-    _fields_ = (("start", c_uint32), ("room", c_uint32), ("host", c_uint64))
+    _fields_ = (
+        ("start", c_uint32),
+        ("room", c_uint32),
+        ("host", c_uint64),
+        ("elements", c_uint64),  # How many aligned addresses fit.
+    )
 
 
 class Record:
@@ -175,6 +180,15 @@ def stored_type(type: Type) -> Type:
     return Type.I32 if type is Type.BOOL else type
 
 
+def operand_lists(statement: ir.CrossLane) -> list[tuple[ir.Value, ...]]:
+    """Those that its code needs end to end in memory. The results are the last."""
+    args = statement.args
+    if not isinstance(statement, ir.MatrixProduct):
+        return [*((arg,) for arg in args), statement.results]
+    b, c = statement.layout.a_values, statement.layout.a_values + statement.layout.b_values
+    return [args[:b], args[b:c], args[c:], statement.results]
+
+
 class Frame:
     """Where one function keeps what."""
 
@@ -212,7 +226,7 @@ class Frame:
         self.exchange = round_up(self.window(len(self.sites) + 1), CACHE_LINE)
         self.bounce_buffers = self.exchange + _EXCHANGE_ROWS * EXCHANGE_ROW
         self.operands = self.bounce_buffers + 2 * BOUNCE_BUFFERS * BOUNCE_BYTES
-        """Where a cross-lane statement has all lanes of its arguments, end to end."""
+        """For the arguments of a cross-lane statement that are not saved end to end."""
         crossing = (each.args for each in statements if isinstance(each, ir.CrossLane))
         lane_bytes = max((len(args) * args[0].type.size for args in crossing), default=0)
         self._first_saved = self.operands + lane_bytes * function.wave_size
@@ -238,10 +252,14 @@ class Frame:
     def _place_saved(self, block: ir.Block, saved: set[ir.Value]) -> int:
         """Blocks share the room, since no value outlives its own. Returns its end."""
         end = self._first_saved
-        for statement in block.statements:
-            for value in filter(saved.__contains__, statement.results):
-                self.saved[value] = round_up(end, min(self.size_of(value), CACHE_LINE))
-                end = self.saved[value] + self.size_of(value)
+        crossing = (each for each in block.statements if isinstance(each, ir.CrossLane))
+        lists = [operand_lists(each) for each in crossing]
+        ordered = [each[-1] for each in lists] + [values for each in lists for values in each[:-1]]
+        for values in (*ordered, *(each.results for each in block.statements)):
+            for value in values:
+                if value in saved and value not in self.saved:
+                    self.saved[value] = round_up(end, min(self.size_of(value), CACHE_LINE))
+                    end = self.saved[value] + self.size_of(value)
         return end
 
 

@@ -59,7 +59,7 @@ class StatementWriter:
         self._group_loads(segment.for_wave)
         for statement in segment.for_wave:
             if isinstance(statement, ir.CrossLane):
-                cross_lane.write(self.frame, self.slice.task.pointer, statement, self.wire)
+                cross_lane.write(self.plan, self.slice.task.pointer, statement, self.wire)
             elif isinstance(statement, Skip):
                 skip(self.wire(statement.args[0]), cast(Wire, statement.action(self.slice)))
             else:

@@ -301,6 +301,8 @@ class Module:
         self.attributes = attributes
         """The LLVM attributes that every function gets."""
         self.functions: dict[str, Code] = {}
+        self.numbers: dict[object, int] = {}
+        """For what must be part of a function's name, and is too long to spell."""
         self._declarations: dict[str, None] = {}
         self._tables: dict[tuple[int, ...], str] = {}
 
