@@ -45,8 +45,18 @@ class Scattered(NamedTuple):
 
     name: str
     array: NDArray[Any]
-    copy: NDArray[Any] | None
-    """What the kernel writes instead, if it cannot reach the array by strides."""
+    memory: NDArray[Any]
+    """What the kernel gets: all that the array spans, or a copy if no strides describe it."""
+    is_copied_back: bool
+
+    def within(self, duplicate: NDArray[Any]) -> NDArray[Any]:
+        """The array, as a duplicate of `memory` holds it."""
+        if not np.may_share_memory(self.array, self.memory):
+            return duplicate
+        start = self.array.ctypes.data - self.memory.ctypes.data
+        return np.ndarray(
+            self.array.shape, duplicate.dtype, duplicate.view(np.uint8), start, self.array.strides
+        )
 
 
 @dataclass
@@ -76,9 +86,9 @@ class Bound:
         try:
             yield
         finally:
-            for _, array, copy in self.scattered:
-                if copy is not None:
-                    array[...] = copy
+            for each in self.scattered:
+                if each.is_copied_back:
+                    each.array[...] = each.memory
             problems = [canvas.copy_back() for canvas in self.canvases]
         for problem in filter(None, problems):
             raise problem
@@ -163,7 +173,7 @@ class _Binder:
         memory = layout.memory if layout else np.ascontiguousarray(array)
         if not array.flags.c_contiguous:
             is_copied_back = layout is None and name in self.binary.written
-            self.scattered.append(Scattered(name, array, memory if is_copied_back else None))
+            self.scattered.append(Scattered(name, array, memory, is_copied_back))
         self._map(number, parameter, memory, size)
         self.originals[number] = array
         layout = layout or strides.layout_of(memory, len(extents), size)

@@ -37,8 +37,13 @@ class _Place:
 class Snapshot:
     """Arrays that overlap share a block, so that their copies overlap in the same way."""
 
-    def __init__(self, args: object, more: Mapping[str, object] | None = None) -> None:
-        """`more` adds arguments by name to `args` by position."""
+    def __init__(
+        self, args: object, more: Mapping[str, object] | None = None, packs: bool = False
+    ) -> None:
+        """`more` adds arguments by name to `args` by position.
+
+        Without `packs`, a copy keeps its strides, on which a kernel's time depends.
+        """
         keyed = _keyed(args) | dict(more or {})
         given: dict[Key, Any] = {key: as_numpy(value) for key, value in keyed.items()}
         self._order = list(given)
@@ -46,18 +51,18 @@ class Snapshot:
         self._places: dict[Key, _Place] = {}
         arrays = arrays_of(given)
         for group in _overlapping(arrays):
-            self._add_block(group)
+            self._add_block(group, packs and len(group) == 1)
         self._wrappers = {k: type(given[k]) for k in arrays if isinstance(given[k], Raw | Image)}
         self._others = {key: value for key, value in given.items() if key not in arrays}
 
-    def _add_block(self, arrays: dict[Key, NDArray[Any]]) -> None:
-        number, is_alone = len(self._blocks), len(arrays) == 1
+    def _add_block(self, arrays: dict[Key, NDArray[Any]], is_packed: bool) -> None:
+        number = len(self._blocks)
         bounds = [byte_bounds(each) for each in arrays.values()]
         start, end = min(low for low, _ in bounds), max(high for _, high in bounds)
-        size = sum(each.nbytes for each in arrays.values()) if is_alone else end - start
+        size = sum(each.nbytes for each in arrays.values()) if is_packed else end - start
         self._blocks.append(np.zeros(size, np.uint8))
         for key, array in arrays.items():
-            offset, strides = (0, None) if is_alone else (array.ctypes.data - start, array.strides)
+            offset, strides = (0, None) if is_packed else (array.ctypes.data - start, array.strides)
             self._places[key] = _Place(number, offset, array.shape, strides, array.dtype)
             self._places[key].within(self._blocks)[...] = array
 

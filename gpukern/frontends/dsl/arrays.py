@@ -138,6 +138,9 @@ def name_after(value: Value, name: str) -> None:
 
 def element_named(cx: Context, spelling: Value) -> Element:
     named = spelling.value if isinstance(spelling, Known) else None
+    if isinstance(named, str):
+        spelling = cx.fold(np.dtype, named)
+        named = spelling.value
     found = ComplexType(cx.unit.float) if named is complex else element_type(named)
     return found or numbers.type_of(cx, spelling)
 

@@ -15,6 +15,7 @@ from gpukern.frontends.dsl import (
     complexes,
     language,
     numbers,
+    registry,
     vectors,
     views,
 )
@@ -59,9 +60,11 @@ def read(cx: Context, owner: Value, name: str) -> Value:
         return arrays.load(cx, found)
     known = _attributes(cx, owner)
     if name not in known:
-        names = [*known, *(_OF_ARRAYS if is_array(owner) else ())]
-        names += getattr(getattr(owner, "element", None), "members", ())
+        names = [*known, *getattr(getattr(owner, "element", None), "members", ())]
         listed = f"it has {', '.join(f'.{each}' for each in names) or 'no attributes'}"
+        if is_array(owner):
+            listed += ", and methods such as .sum() and .mean(): see docs/arrays.md"
+            listed = f"write np.{name}(...)" if registry.find(getattr(np, name, None)) else listed
         raise cx.error(f"{describe(owner)} has no '.{name}' in a kernel", listed)
     return known[name]()
 

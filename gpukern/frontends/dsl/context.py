@@ -41,6 +41,8 @@ class Unusable:
     message: str
     hint: str
     location: Location | None = None
+    views: tuple[Location, ...] = ()
+    """Where the name was bound to a view, if the paths would agree on a copy of it."""
 
     @classmethod
     def unset(cls, name: str) -> Unusable:
@@ -257,4 +259,10 @@ class Context:
 
     def fresh(self, value: Value) -> Value:
         """A value of the same outline, in new variables."""
-        return without_history(map_leaves(value, lambda leaf: self.variable(leaf.type)))
+        return without_history(map_leaves(value, lambda leaf: self.stand_in(leaf.type, leaf)))
+
+    def stand_in(self, type: Type, *sources: Live) -> tree.Name:
+        """A new variable, into which these will be moved."""
+        name = self.variable(type)
+        self.unit.sources[name.variable] = [each.expression for each in sources]
+        return name

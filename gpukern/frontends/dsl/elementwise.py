@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from gpukern.core.diagnostics import Location
 from gpukern.core.guards import Rule, parse
 from gpukern.frontends.dsl import (
     arrays,
@@ -223,6 +224,17 @@ def stored(cx: Context, array: Array) -> View:
     result = arrays.allocate(cx, AddressSpace.PRIVATE, array.shape, array.element)
     _copy(cx, result, array)
     return result
+
+
+def as_bound(cx: Context, value: Value, at: Location) -> Value:
+    """What a name gets that is bound here. A view is copied, if it later meets a private array."""
+    if at not in cx.unit.stored or not isinstance(value, View):
+        return value
+    if value.pointer.space is AddressSpace.PRIVATE:
+        return value
+    copy = stored(cx, value)
+    cx.unit.history.copy(at, value, copy)
+    return copy
 
 
 def tabulated(cx: Context, shape: Sequence[Value], reader: Reader) -> Value:

@@ -32,6 +32,7 @@ from gpukern.frontends.dsl import (
     wave_names,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Unusable
+from gpukern.frontends.dsl.hazards import MustStore
 from gpukern.frontends.dsl.source import UnknownName
 from gpukern.frontends.dsl.tiles import layout
 from gpukern.frontends.dsl.values import (
@@ -176,6 +177,8 @@ def variable(cx: Context, name: str) -> Value:
     value = cx.names[name].value
     if not isinstance(value, Unusable):
         return value
+    for site in (each for each in value.views if each not in cx.unit.stored):
+        raise MustStore(site)
     notes = (Diagnostic("it is used here", cx.at, severity="note"),) if value.location else ()
     at = value.location or cx.at
     raise CompileError.of([Diagnostic(value.message, at, value.hint, notes=notes)])
@@ -314,7 +317,8 @@ def _subscript(cx: Context, node: ast.Subscript) -> Value:
     if isinstance(whole, Known) and not isinstance(index, Known):
         whole = arrays.view(cx, whole)
         arrays.name_after(whole, node.value.id if isinstance(node.value, ast.Name) else "table")
-    return item(cx, whole, index, ast.unparse(node.value))
+    name = ast.unparse(node.value)
+    return item(cx, whole, index, f"({name})" if isinstance(node.value, ast.BinOp) else name)
 
 
 def item(cx: Context, whole: Value, index: Value, name: str) -> Value:

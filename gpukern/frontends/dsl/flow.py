@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from gpukern.core.diagnostics import Location
 from gpukern.frontends.dsl import mixed, numbers, overflow
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Path, Unusable
 from gpukern.frontends.dsl.hazards import MustStore
@@ -22,6 +23,7 @@ from gpukern.frontends.dsl.values import (
     Live,
     Spare,
     Value,
+    View,
     describe,
     is_array,
     is_complex,
@@ -35,7 +37,7 @@ from gpukern.frontends.dsl.values import (
 )
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.tree import Expression
-from gpukern.frontends.typed.types import BOOL, INT, Number, Pointer
+from gpukern.frontends.typed.types import BOOL, INT, AddressSpace, Number, Pointer
 
 Move = tuple[Expression, Expression]
 """A variable, and what it gets."""
@@ -125,7 +127,7 @@ def _join_numbers(cx: Context, values: Sequence[Value]) -> Live:
     bounds = [each for number in lifted if (each := upper_bound(number)) is not None]
     is_length = len(bounds) == len(lifted) and any(each.most is not None for each in lifted)
     most = max(bounds) if is_length else None
-    joined = Live(cx.variable(type), not strong, is_natural, literals, most)
+    joined = Live(cx.stand_in(type, *lifted), not strong, is_natural, literals, most)
     return mixed.joined(numbers.lift(cx, without_history(joined)), lifted, cx.variable(INT))
 
 
@@ -201,7 +203,16 @@ def agree(
     try:
         return Binding(by(values), latest)
     except Mismatch as mismatch:
-        return Binding(Unusable(f"'{name}' can be {mismatch.what}", mismatch.hint, latest), latest)
+        message = f"'{name}' can be {mismatch.what}"
+        return Binding(Unusable(message, mismatch.hint, latest, _to_copy(present)), latest)
+
+
+def _to_copy(bindings: Sequence[Binding]) -> tuple[Location, ...]:
+    """After `h = x[i]` and `if c: h = h * 2`, one address can serve only if the row is copied."""
+    views = [(value, at) for value, at in bindings if isinstance(value, View) and value.shape]
+    others = tuple(at for view, at in views if view.pointer.space is not AddressSpace.PRIVATE)
+    is_alike = len(views) == len(bindings) and len({view.tag for view, _ in views}) == 1
+    return others if is_alike and len(others) < len(views) else ()
 
 
 def merge(cx: Context, paths: Sequence[Path]) -> None:

@@ -13,6 +13,7 @@ from gpukern.core.diagnostics import CompileError, Diagnostic
 from gpukern.frontends.dsl import (
     arrays,
     complexes,
+    elementwise,
     flow,
     forms,
     language,
@@ -164,8 +165,6 @@ def _compile(caller: Context, definition: Definition, arguments: Mapping[str, Va
     own = {name: cx.fresh(value) for name, value in arguments.items()}
     names = (leaf.expression for value in own.values() for leaf in leaves(value))
     parameters = [each.variable for each in names if isinstance(each, tree.Name)]
-    passed = (leaf.expression for value in arguments.values() for leaf in leaves(value))
-    cx.unit.sources.update({name: [each] for name, each in zip(parameters, passed, strict=True)})
     function = tree.Function(definition.name, VOID, parameters, cx.at)
     function.inlining = _INLINING[definition.inline]
     try:
@@ -181,7 +180,8 @@ def _compile(caller: Context, definition: Definition, arguments: Mapping[str, Va
 def compile_body(cx: Context, arguments: Mapping[str, Value]) -> tree.Block:
     definition, node = cx.definition, cx.definition.node
     for name, value in arguments.items():
-        cx.names[name] = Binding(value, definition.locate_parameter(name))
+        at = definition.locate_parameter(name)
+        cx.names[name] = Binding(elementwise.as_bound(cx, value, at), at)
         watch(cx, name, value)
     cx.unit.callers.append(definition)
     if not definition.is_built_in:

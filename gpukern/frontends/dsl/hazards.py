@@ -11,14 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from gpukern.core.diagnostics import Location
+from gpukern.core.diagnostics import CompileError, Location
 from gpukern.frontends.dsl.values import Lazy, Memory, Value, is_private, memory_of
+from gpukern.frontends.typed import tree
 
 _NOTHING: Memory = frozenset()
 
 
 class MustStore(Exception):
-    """The lazy array that is made at `site` needs memory of its own."""
+    """The lazy array that is made at `site`, or the view that is bound there, needs memory."""
 
     def __init__(self, site: Location) -> None:
         self.site = site
@@ -39,6 +40,7 @@ class History:
         self.writes: list[Memory | None] = []
         """The arrays that each write may change. `None` is a barrier."""
         self.uses: list[_Use] = []
+        self.copies: list[tuple[Location, set[tree.Variable]]] = []
         self.questions = 0
         """How often the code has depended on which arrays its views lie in."""
 
@@ -61,6 +63,17 @@ class History:
         self.questions += 1
         self.uses.append(_Use(array.site, memory_of(array), array.made, self.now))
 
+    def copy(self, site: Location, view: Value, copy: Value) -> None:
+        """Call this right after a view is copied. That holds only if nothing else writes either."""
+        self.questions += 1
+        self.writes.pop()
+        self.copies.append((site, {*memory_of(view), *memory_of(copy)}))
+
+    def move(self, old: Memory, new: Memory) -> None:
+        """An array goes on in another place."""
+        for _, arrays in self.copies:
+            arrays.update(new if arrays & old else ())
+
     @contextmanager
     def loop(self) -> Iterator[None]:
         """A use in a loop also comes after the writes of the round before."""
@@ -78,3 +91,8 @@ class History:
             between = set(self.writes[use.start : use.end]) if use.operands & written else ()
             if any(use.operands & (shared if each is None else each) for each in between):
                 raise MustStore(use.site)
+        for site, arrays in self.copies:
+            if arrays & written:
+                message = "this is a view of an array that is written, and later a computed array"
+                hint = "take a .copy() of the view, or use two names"
+                raise CompileError(message, site, hint)

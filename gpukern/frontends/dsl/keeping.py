@@ -58,7 +58,8 @@ class Keeper:
 
         def copy() -> None:
             target = arrays.over(cx, place, array.shape, array.element)
-            elementwise.assign(cx, target, array.within(new))
+            elementwise.assign(cx, target.within(Memory()), array)  # No lazy array reads it now.
+            cx.unit.history.move(new, target.address.arrays)
             cx.bind(name, target)
 
         is_sure = new == array.address.arrays

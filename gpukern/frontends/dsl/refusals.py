@@ -14,7 +14,7 @@ from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.source import is_jitted
 from gpukern.frontends.dsl.values import Known, Value, describe
 
-_LIST = "use a tuple, or gk.private_array(n, dtype) for numbers that change"
+_LIST = "use a tuple, or np.array([...]) or gk.private_array(n, dtype) for numbers that change"
 _LIBRARIES = ("numpy", "gpukern", "random")
 _IN_NUMPY = {
     "diff": "write x[1:] - x[:-1]",
@@ -32,7 +32,11 @@ _OUTER = "pass it as an argument; to change it, make it an element of an array"
 _SYNTAX: tuple[tuple[tuple[type[ast.AST], ...], str, str], ...] = (
     ((ast.List,), "make a list", _LIST),
     ((ast.ListComp,), "make a list", "write tuple(... for ...), or fill a gk.private_array"),
-    ((ast.GeneratorExp,), "keep a generator for later", "write tuple(... for ...)"),
+    (
+        (ast.GeneratorExp,),
+        "keep a generator for later",
+        "write tuple(... for ...), or sum(... for ...)",
+    ),
     ((ast.Dict, ast.DictComp), "make a dict", "use separate variables, or an array"),
     ((ast.Set, ast.SetComp), "make a set", "use a tuple, as in 'x in (1, 2)'"),
     ((ast.Global, ast.Nonlocal), "change a variable outside it", _OUTER),

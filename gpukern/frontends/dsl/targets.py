@@ -190,6 +190,7 @@ def _container(cx: Context, node: ast.expr) -> Target:
 
 def _variable(cx: Context, node: ast.Name) -> Target:
     def write(value: Value) -> None:
+        value = elementwise.as_bound(cx, value, cx.at)
         arrays.name_after(value, node.id)
         held = cx.hold(value)
         cx.bind(node.id, held)

@@ -266,7 +266,9 @@ class Debugger(Displayed):
         for number, buffer in memory.buffers.items():
             data = np.array(memory.regions[number].data)
             arrays[buffer.name] = data.view(buffer.array.dtype).reshape(buffer.array.shape)
-        return arrays
+        return arrays | {
+            each.name: each.within(arrays[each.name]) for each in self._bound.scattered
+        }
 
     # The view.
 

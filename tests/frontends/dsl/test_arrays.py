@@ -41,7 +41,14 @@ def doubled(row):
     return result
 
 
-NAMES = {each.__name__: each for each in (softmax, scale, shift_into, doubled)}
+@gk.function
+def centred(row, n):
+    if n > 2:
+        row = row - row.mean()
+    return row
+
+
+NAMES = {each.__name__: each for each in (centred, softmax, scale, shift_into, doubled)}
 NAMES["TAPS"] = np.float32([1, 2, 1, 0, -1, 3, 5])
 # Work-item `i` has row `i` of `x`, `cube` and `out`. `w` is only read.
 BODIES = {
@@ -117,6 +124,12 @@ BODIES = {
                 best = best + total
         first[0] = 100
         out[i] = total + best
+    """,
+    "a name holds a view, and then a result": """
+        h = w[i]
+        for _ in range(i % 3):
+            h = np.tanh(h @ w)
+        out[i] = sum(w[:i], centred(w[:, i], i) * h).astype("float32")
     """,
     "swapped arrays are told apart": """
         a, b = np.ones(7, np.float32), x[i].copy()

@@ -56,6 +56,12 @@ BODIES = [
     ("return n", "cannot return a value", "to an array"),
     ("x[n / 2] = 0", "index must be an integer", "//"),
     ("x[0, 1] = 0", "has 1 dimension", "gk.Array[gk.f32, 2]"),
+    (
+        "a = x[:4] #\nif n:\n    a = a * 2\na[0] = 1",
+        "a view of an array that is written",
+        ".copy()",
+    ),
+    ("a = np.ones(4, 'f4')\nwhile n:\n    a += 1\n    a = x[:4] #", "that is written", ".copy()"),
     ("x[::0] = 0", "step cannot be zero", "-1"),
     ("x[0] = x[x].sum()", "cannot index", "integers or bools"),
     ("x[1:] = np.diff(x)", "cannot call 'diff'", "x[1:] - x[:-1]"),

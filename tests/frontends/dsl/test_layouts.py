@@ -194,3 +194,10 @@ def test_a_length_that_only_a_subroutines_guard_reads_is_loaded():
     function = body_of("i, x, out", "out[i, 0, 1] = x[i, 0, 1, 2]")
     for pair in both_ways(function, arguments, 2, target="gfx1100", options="--calls keep"):
         assert_close(*pair)
+
+
+def test_the_debugger_and_a_sweep_keep_an_arrays_strides():
+    x, y = numbered(4, 6)[::-1, ::2], np.zeros((3, 4), np.float32).T
+    np.testing.assert_array_equal(add_ids.debug(x, y, global_size=(3, 4)).arrays["x"], x)
+    (row,) = gk.sweep(add_ids, args=(x, y), global_size=(3, 4))
+    assert row.compiled.code == add_ids.specialize(x, y).code != add_ids.specialize(+x, y).code
