@@ -19,6 +19,7 @@ from gpukern.frontends.dsl import (
     language,
     numbers,
     overflow,
+    sequences,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Returned, Subroutine
 from gpukern.frontends.dsl.numba_rules import maybe_unset
@@ -134,6 +135,11 @@ def conform(cx: Context, value: Value, annotation: object, what: str) -> Value:
     if annotation is language.Const and not isinstance(value, Known):
         hint = "it is annotated gk.Const: pass a constant, or remove the annotation"
         raise cx.error(f"{what} must be known when compiling", hint)
+    if cx.unit.is_numba and isinstance(annotation, tuple):
+        items = sequences.items(cx, value)
+        if len(items) != len(annotation):
+            raise cx.error(f"{what} is not a tuple of {len(annotation)}", "change the signature")
+        return tuple_of([conform(cx, *pair, what) for pair in zip(items, annotation, strict=True)])
     form = forms.annotated(annotation, cx.at)
     if isinstance(form, forms.ArrayOf):
         array = value if isinstance(value, Lazy) else arrays.view(cx, value)

@@ -33,6 +33,18 @@ def _float(cx: Context, x: Value, /) -> Value:
     return number if number.number.is_float else Live(numbers.cast(cx, x, DOUBLE))
 
 
+@compiles(range, only_for_numba=True)
+def _range(
+    cx: Context, first: Value, stop: Value | None = None, step: Value | None = None, /
+) -> Value:
+    """A float is cut to an int, as in `range(math.ceil(n / 2))`."""
+    bounds = [_numpys(int, cx, each) for each in (first, stop, step) if each]
+    known = [each.value for each in bounds if isinstance(each, Known)]
+    return (
+        cx.fold(range, *known) if len(known) == len(bounds) else sequences.make_range(cx, *bounds)
+    )
+
+
 def _rounded(function: object, cx: Context, x: Value, /) -> Value:
     """Unlike Python's, the result is a float."""
     return _numpys(function, cx, _float(cx, x))
