@@ -85,12 +85,12 @@ _REFUSED = {
     ),
     **dict.fromkeys(
         ("as_cuda_array", "from_cuda_array_interface", "open_ipc_array", "external_stream"),
-        ("a real GPU's memory", "use cuda.to_device on a NumPy array"),
+        ("memory on a real GPU", "use cuda.to_device on a NumPy array"),
     ),
-    "libdevice": ("NVIDIA's libdevice", 'use math, or gk.builtin("native_sin", x)'),
+    "libdevice": ("libdevice", 'use math, or gk.builtin("native_sin", x)'),
     "fp16": ("intrinsics for halves", "use operators and math on float16"),
     **dict.fromkeys(
-        ("cudadrv", "driver", "runtime", "nvvm"), ("NVIDIA's driver", "leave this part out")
+        ("cudadrv", "driver", "runtime", "nvvm"), ("CUDA driver", "leave this part out")
     ),
 }
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,21 @@ class Signature:
 class Array:
     dtype: Type
     ndim: int
+    layout: str = "A"
+    """Any layout is taken."""
+    readonly: bool = False
+
+
+@dataclass(frozen=True)
+class Tuple:
+    types: Sequence[object]
+
+    def __call__(self, *args: object) -> Signature:
+        return Signature(self, args)
+
+
+def UniTuple(dtype: object, count: int) -> Tuple:
+    return Tuple([dtype] * count)
 
 
 @dataclass(frozen=True)
@@ -53,7 +69,7 @@ complex64, complex128 = Type("complex64"), Type("complex128")
 intc, uintc, intp, uintp, int_, uint, double = int32, uint32, int64, uint64, int64, uint64, float64
 
 _SIZED = ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
-_IN_STRINGS = {
+_IN_STRINGS: dict[str, object] = {
     **{name: Type(np.dtype(code).name) for code in _SIZED for name in (code, np.dtype(code).name)},
     **{name: Type(np.dtype(name).name) for name in ("intc", "uintc", "intp", "uintp", "double")},
     "void": void,
@@ -64,6 +80,9 @@ _IN_STRINGS = {
     "int_": int64,
     "uint": uint64,
     "float_": float32,
+    "Array": Array,
+    "Tuple": Tuple,
+    "UniTuple": UniTuple,
 }
 _EXAMPLE = 'write it as "void(float32[:], int32)", or leave it out: the arguments tell their types'
 
@@ -98,6 +117,8 @@ def annotations_of(given: Any, parameters: list[str]) -> dict[str, object]:
 def _annotation(type_: Any) -> object:
     if hasattr(type_, "ndim") and hasattr(type_, "dtype"):
         return language.Array(_annotation(type_.dtype), type_.ndim)
+    if hasattr(type_, "types"):
+        return tuple(map(_annotation, type_.types))
     if (dtype := as_dtype(type_)) is None:
         raise CompileError(f"a signature cannot have {type_!r}", hint=_EXAMPLE)
     return dtype

@@ -41,7 +41,7 @@ class Foreign:
     "signature",
     [
         "void(f4[::1], int32)",
-        "float32[:], i4",
+        'Array(float32, 1, "C"), i4',
         void(float32[:], int32),
         (float32[:], Foreign("int32")),
         ["void(f8[:], f8)", "void(f4[:], f4)", "void(f4[:], i4)"],
@@ -60,12 +60,12 @@ def test_a_signature_fixes_the_types(signature):
 def test_device_functions_convert_by_their_signatures_and_can_be_defined_again():
     names = define(
         """
-        @cuda.jit("u1(i4)", device=True)
-        def low(n): return n
+        @cuda.jit("UniTuple(u1, 2)(i4)", device=True)
+        def low(n): return n, 0
         @cuda.jit
         def twice(n): return 2 * n
         @cuda.jit
-        def k(x): x[0] = twice(low(300.7)) + single(0.1)
+        def k(x): x[0] = twice(low(300.7)[0]) + single(0.1)
         """,
         cuda=cuda,
         single=Foreign("float32"),
@@ -74,7 +74,7 @@ def test_device_functions_convert_by_their_signatures_and_can_be_defined_again()
     pickle.loads(pickle.dumps(names["k"]))[1, 1](x)
     assert x[0] == 88 + float(np.float32(0.1))
     names["k"][1, 1](x)
-    names["low"] = cuda.jit(lambda n: 1, device=True)
+    names["low"] = cuda.jit(lambda n: (1, 0), device=True)
     names["k"][1, 1](x)
     assert round(x[0]) == 2
 
@@ -102,7 +102,7 @@ def test_a_variable_may_be_set_on_some_paths_and_change_its_type():
         i, z = cuda.grid(1), 0
         if i:
             pair, row = (i, 2.5), x[1]
-        for step in range(3):
+        for step in range(math.ceil(x.size / 2)):
             if step:
                 z += before * 1j  # noqa: F821
             before = step + i  # noqa: F841
@@ -127,7 +127,7 @@ def test_atomics():
         cuda.atomic.or_(longs, 1, 1 << t)
         if cuda.atomic.compare_and_swap(longs[2:], 0, 9) == 0:
             cuda.atomic.xor(longs, 3, 5)
-        cuda.atomic.inc(words, 0, 6)
+        cuda.atomic.inc(words, math.floor(t / 100), 6)
         cuda.atomic.dec(words, 1, 6)
 
     floats, longs, words = np.array([[0, np.nan]] * 2), np.zeros(4, int), np.zeros(2, np.uint32)

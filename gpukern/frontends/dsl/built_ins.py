@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NoReturn, TypeVar
 
+import numpy as np
+
 from gpukern.core.diagnostics import Error
 from gpukern.frontends.dsl import source
 
@@ -34,6 +36,11 @@ def built_in(function: _Function) -> _Function:
 def refuse(message: str, hint: str) -> None:
     """In a kernel, a `CompileError` if this call is compiled."""
     raise Error(message, hint=hint)
+
+
+def is_float(value: object) -> bool:
+    """In a kernel, the answer is a constant."""
+    return isinstance(value, float | np.floating)
 
 
 class Computed:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
-from gpukern.frontends.dsl import calls, numbers, operators, sequences
+from gpukern.frontends.dsl import built_ins, calls, numbers, operators, sequences
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import Known, Live, Value, tuple_of
@@ -43,6 +43,11 @@ def _range(
     return (
         cx.fold(range, *known) if len(known) == len(bounds) else sequences.make_range(cx, *bounds)
     )
+
+
+@compiles(built_ins.is_float, folds=True)
+def _is_float(cx: Context, value: Value) -> Value:
+    return Known(isinstance(value, Live) and value.type.is_float)
 
 
 def _rounded(function: object, cx: Context, x: Value, /) -> Value:
