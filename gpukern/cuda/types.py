@@ -105,13 +105,10 @@ def annotations_of(given: Any, parameters: list[str]) -> dict[str, object]:
     if len(types) != len(parameters):
         message = f"the signature must have one type for each of ({', '.join(parameters)})"
         raise CompileError(message, hint=_EXAMPLE)
-    result = getattr(signature, "return_type", None)
     found = dict(zip(parameters, map(_annotation, types), strict=True))
-    return (
-        found
-        if getattr(result, "name", "none") == "none"
-        else found | {"return": _annotation(result)}
-    )
+    result = getattr(signature, "return_type", None) or void
+    is_void = getattr(result, "name", "") == void.name
+    return found if is_void else found | {"return": _annotation(result)}
 
 
 def _annotation(type_: Any) -> object:
