@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,22 +16,33 @@ from gpukern.runtime.dtypes import describe
 from gpukern.runtime.strides import layout_of
 from gpukern.runtime.wrappers import array_of, arrays_of
 
+Axes = Collection[tuple[str, int]]
+"""Each with its parameter's name."""
 
-def fitted(name: str, form: Form, value: object, axes: Sequence[int]) -> Form:
-    """The form for this argument, with the lengths of these axes compiled in."""
+
+def fitted(name: str, form: Form, value: object, sized: Axes, matched: Axes) -> Form:
+    """The form for this argument.
+
+    The lengths of the `sized` axes are compiled in, and those of the `matched` ones that are 1.
+    """
     array = array_of(value)
     if not isinstance(form, ArrayOf):
         return form
     if array is None or (form.dimensions > 1 and array.ndim < form.dimensions):
-        if axes:
+        if any(each == name for each, _ in sized):
             wanted = f"an array of {counted(form.dimensions, 'dimension')}"
             message = f"argument '{name}' takes {wanted}, but got {describe(value)}"
             raise LaunchError(message, hint="check the order of the arguments")
         return form
     size = form.element.size
     shape = array.shape if form.dimensions > 1 else (array.nbytes // size,)
+    lengths = tuple(
+        (axis, length)
+        for axis, length in enumerate(shape)
+        if (name, axis) in sized or (length == 1 and (name, axis) in matched)
+    )
     is_strided = not array.flags.c_contiguous and bool(layout_of(array, form.dimensions, size))
-    return replace(form, is_strided=is_strided, lengths=tuple((n, shape[n]) for n in axes))
+    return replace(form, is_strided=is_strided, lengths=lengths)
 
 
 def check_arrays(arguments: Mapping[str, object], declared: Mapping[str, Form]) -> None:

@@ -203,9 +203,13 @@ class PythonKernel(ByValue, Kernel):
         self, given: Mapping[str, object], shared: Collection[str] = ()
     ) -> tuple[Forms, Compiled]:
         """`shared` names the arrays that overlap."""
+        matched: set[tuple[str, int]] = set()
         while True:
             named = zip(self._parameters, self._forms(given), strict=True)
-            key = tuple(_shares(form, name in shared) for name, form in named)
+            key = tuple(
+                _shares(fitted(name, form, given.get(name), self._sized, matched), name in shared)
+                for name, form in named
+            )
             try:
                 compiled, captures = self._build(key)
             except NeedsLengths as need:
@@ -213,7 +217,10 @@ class PythonKernel(ByValue, Kernel):
                 self._sized |= need.axes
                 continue
             captures.check(self.name)
-            return key, compiled
+            assert compiled.job.function
+            if compiled.job.function.matched <= matched:
+                return key, compiled
+            matched |= compiled.job.function.matched
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         given = self._take(args, kwargs)
@@ -253,12 +260,9 @@ class PythonKernel(ByValue, Kernel):
             message = f"the code of '{self.name}' depends on its argument '{names[0]}'"
             hint = f"launch it first, or call {self.name}.specialize(...) with example arguments"
             raise CompileError(message, self._definition.locate_parameter(names[0]), hint)
-        return tuple(self._form(name, given) for name in self._parameters)
-
-    def _form(self, name: str, given: Mapping[str, object]) -> Form:
-        form = self._declared.get(name) or self._infer(name, given[name])
-        axes = sorted(axis for each, axis in self._sized if each == name)
-        return fitted(name, form, given[name], axes) if name in given else form
+        return tuple(
+            self._declared.get(name) or self._infer(name, given[name]) for name in self._parameters
+        )
 
     def _infer(self, name: str, value: object) -> Form:
         if self._definition.annotations.get(name) is language.Const:

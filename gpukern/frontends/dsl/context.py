@@ -118,6 +118,8 @@ class Unit:
     """Where the lazy arrays are made that an earlier attempt found to need memory."""
     axes: dict[tree.Variable, tuple[str, int]] = field(default_factory=dict)
     """For each length that the launch gives: its parameter and its axis."""
+    matched: set[tuple[str, int]] = field(default_factory=set)
+    """`Specialization.matched`."""
     sources: dict[tree.Variable, list[tree.Expression]] = field(default_factory=dict)
     """All that is moved into each variable."""
     steps: int = 0

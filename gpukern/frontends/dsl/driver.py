@@ -90,7 +90,8 @@ def _compile(
     integer = LONG if taken & {LONG, ULONG} else INT
     float, integer = (DOUBLE, LONG) if kernel.is_numba else (float, integer)
     unit = Unit(options, chip, kernel.captures, float, integer, statements.run, kernel.is_numba)
-    unit.stored, cx = stored, Context(unit, definition)
+    unit.stored, unit.matched = stored, kernel.matched
+    cx = Context(unit, definition)
     size, local = Array(UCHAR, kernel.shared_bytes), Qualifiers(AddressSpace.LOCAL)
     unit.dynamic_local = tree.Variable("(dynamic shared array)", size, cx.at, local, align=16)
     function = tree.Function(definition.name, VOID, [], cx.at, group_size=kernel.group_size)

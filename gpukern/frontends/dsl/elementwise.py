@@ -19,6 +19,7 @@ from gpukern.frontends.dsl import (
     complexes,
     forms,
     iteration,
+    lengths,
     mixed,
     numbers,
     operators,
@@ -54,7 +55,7 @@ Reader = Callable[[Sequence[Value]], Value]
 _MAX_OPERATIONS = 48
 """In one lazy array. `a = a * a + a` doubles them, so a larger one is stored."""
 _ZERO = Known(0)
-_LENGTHS_HINT = "give them one length; an axis of 1 stretches only if that is known when compiling"
+_LENGTHS_HINT = "give them one length; a slice stretches only if it cannot be longer than 1"
 _SAME_LENGTHS = Rule.of(
     "x0 == x1", "combines arrays of {0} and {1} elements", _LENGTHS_HINT, "x0", "x1"
 )
@@ -154,11 +155,11 @@ def _operations(value: Value) -> Iterator[Lazy]:
 def _broadcast(cx: Context, shapes: Sequence[Sequence[Value]]) -> list[Value]:
     result: list[Value] = []
     for axis in range(-max(map(len, shapes)), 0):
-        lengths = [each[axis] for each in shapes if len(each) >= -axis]
-        fixed = [each for each in lengths if not _stretches(each)]
-        fixed = fixed or [each for each in lengths if isinstance(each, Live)] or lengths
+        given = [each[axis] for each in shapes if len(each) >= -axis]
+        fixed = [each for each in given if not _stretches(each)]
+        fixed = fixed or [each for each in given if isinstance(each, Live)] or given
         result.append(same_length(cx, fixed))
-        for each in lengths:
+        for each in given:
             _check_stretch(cx, each, result[-1])
     return result
 
@@ -173,16 +174,17 @@ def _check_stretch(cx: Context, length: Value, full: Value) -> None:
         cx.guard(_ONE_OR_SAME, numbers.exact(cx, length), numbers.exact(cx, full))
 
 
-def same_length(cx: Context, lengths: Sequence[Value]) -> Value:
+def same_length(cx: Context, given: Sequence[Value]) -> Value:
     """Insists that they are equal, and gives the one of which most is known."""
-    best = min(lengths, key=lambda each: (isinstance(each, Live), upper_bound(each) is None))
-    for each in lengths:
+    best = min(given, key=lambda each: (isinstance(each, Live), upper_bound(each) is None))
+    for each in given:
         one, other = numbers.exact(cx, best), numbers.exact(cx, each)
         if isinstance(each, Known) and known_integer(each) != known_integer(best):
             message = f"cannot combine arrays of {known_integer(best)} and {each.value} elements"
             raise cx.error(message, "give them one length")
         if one.expression is not other.expression:
             cx.guard(_SAME_LENGTHS, one, other)
+            cx.unit.matched |= lengths.axes_of(cx, (best, each))
     return best
 
 

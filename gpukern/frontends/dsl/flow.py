@@ -272,7 +272,9 @@ def choose(
             return gather(cx, (a, b), (first.statements, second.statements))
         joined = join(cx, (a, b))
     except Mismatch as mismatch:
-        raise cx.error(f"this can be {mismatch.what}", mismatch.hint) from None
+        hint = "write an 'if' statement, and use each in its own branch"
+        hint = hint if is_array(a) or is_array(b) else mismatch.hint
+        raise cx.error(f"this can be {mismatch.what}", hint) from None
     if joined is a or not isinstance(joined, Live):
         return joined
     joined = mixed.chosen(cx, joined, condition, numbers.lift(cx, a), numbers.lift(cx, b))

@@ -30,9 +30,14 @@ def limits(cx: Context, shape: Sequence[Value], message: str, hint: str) -> list
     return [upper_bound(each) or 0 for each in shape]
 
 
-def _unknown(cx: Context, values: Sequence[Value], message: str, hint: str) -> CompileError:
+def axes_of(cx: Context, values: Sequence[Value]) -> frozenset[tuple[str, int]]:
+    """The parameters' axes from whose lengths these numbers are computed."""
     used = _variables(cx, [leaf.expression for value in values for leaf in leaves(value)])
-    axes = frozenset(cx.unit.axes[each] for each in used if each in cx.unit.axes)
+    return frozenset(cx.unit.axes[each] for each in used if each in cx.unit.axes)
+
+
+def _unknown(cx: Context, values: Sequence[Value], message: str, hint: str) -> CompileError:
+    axes = axes_of(cx, values)
     return NeedsLengths(axes, cx.at) if axes else cx.error(message, hint)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gpukern.core.diagnostics import CompileError, Location
 from gpukern.frontends.dsl.captures import Captures
@@ -22,6 +22,9 @@ class Specialization:
     is_numba: bool = False
     shared_bytes: int = 0
     """What the launch gives to `cuda.shared.array(0, dtype)`."""
+    matched: set[tuple[str, int]] = field(default_factory=set, compare=False)
+    """The compiler adds each parameter's axis whose length must match another. Where one has the
+    length 1, NumPy would stretch it, and so must another build."""
 
 
 class NeedsLengths(CompileError):

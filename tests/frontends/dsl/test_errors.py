@@ -62,6 +62,7 @@ BODIES = [
         ".copy()",
     ),
     ("a = np.ones(4, 'f4')\nwhile n:\n    a += 1\n    a = x[:4] #", "that is written", ".copy()"),
+    ("x[:] = x * 2 if n else 0", "array of f32 or an int", "'if' statement"),
     ("x[::0] = 0", "step cannot be zero", "-1"),
     ("x[0] = x[x].sum()", "cannot index", "integers or bools"),
     ("x[1:] = np.diff(x)", "cannot call 'diff'", "x[1:] - x[:-1]"),

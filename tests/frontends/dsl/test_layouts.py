@@ -177,6 +177,19 @@ def test_a_kernel_is_compiled_for_the_lengths_that_size_its_arrays(chip):
     assert codes[0] is codes[1] and codes[1] != codes[2]
 
 
+def test_an_arguments_axis_of_one_is_stretched():
+    @gk.kernel
+    def subtract(x, mean):
+        x[gk.global_id(0)] -= mean[gk.global_id(0)]
+
+    for mean in (numbered(3, 1), numbered(3, 4)):
+        x = np.ones((3, 4), np.float32)
+        subtract(x, mean, global_size=3)
+        np.testing.assert_array_equal(x, np.ones((3, 4)) - mean)
+    with pytest.raises(gk.KernelFault, match="combines arrays of 4 and 2 elements"):
+        subtract(x, numbered(3, 2), global_size=3)
+
+
 def test_a_saved_build_refuses_another_length(tmp_path):
     @gk.kernel
     def flip(x):
