@@ -40,6 +40,8 @@ class Work:
     def __init__(self, sample: Sample, costs: Costs, occupancy: Occupancy) -> None:
         self.sample, self.chip, self.hardware = sample, occupancy.chip, occupancy.hardware
         self._weights = sample.by_task(sample.runs.weight)
+        self.mean_weight = float(self._weights.mean()) if len(self._weights) else 1.0
+        """For how many tasks of the whole run an average traced one stands."""
         missed = sample.by_task(icache.miss_rates(sample, self.hardware.icache_bytes))
         missed *= self._column("code_bytes")
         self._cycles = _unit_cycles(costs, missed, occupancy)

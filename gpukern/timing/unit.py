@@ -157,7 +157,9 @@ class Unit:
             _ROUTINES[type(task.step)](self, wave, task, task.step)
             if task.pause:
                 self._spend(wave, task, self.hardware.pause, wave.now + task.pause)
-            yield True
+            # A fetch clause has the fetch unit to itself, so no other wave comes between its steps.
+            if not (type(task.step) is Request and task.step.position is not None):
+                yield True
         if self.hardware.ends_after_stores:
             self._await_stores(wave, task)
             yield True
@@ -220,7 +222,7 @@ class Unit:
             moved = wave.simd.lds_bus.take(start, step.transfer) + step.transfer
             answer = (max(start + task.lds, moved) + self.hardware.lds_latency, "lds")
         else:
-            accepted, served = self._through_memory(wave, task)
+            accepted, served = self._through_memory(wave, task, step.path is Path.STORE)
             if step.path is Path.STORE:
                 answer = (served + self.hardware.ack_latency, "atomic" if task.atomic else "ack")
             else:
@@ -234,16 +236,18 @@ class Unit:
             taken = self.stores.take(wave.now, cycles) - MEMORY_LATENCY
             self._spend(wave, task, "atomic" if task.atomic else "store", taken)
 
-    def _through_memory(self, wave: Wave, task: Task) -> tuple[float, float]:
+    def _through_memory(self, wave: Wave, task: Task, is_store: bool) -> tuple[float, float]:
         """When the address unit is done with the task, and when all units are.
 
         The task's cache lines flow through those units.
         """
-        at_fetch = wave.simd.fetch.take(wave.now, task.fetch)
-        at_l2 = self.l2.take(at_fetch, task.l2)
+        # With the loops cut short, a store outside them would be in their way far too often.
+        share = min(1, task.weight / self.work.mean_weight) if is_store else 1
+        at_fetch = wave.simd.fetch.take(wave.now, task.fetch * share)
+        at_l2 = self.l2.take(at_fetch, task.l2 * share)
         updated = self.atomic.take(at_fetch, task.atomic) + task.atomic
-        at_l3 = self.l3.take(at_l2, task.l3)
-        at_memory = self.memory.take(at_l3, task.memory)
+        at_l3 = self.l3.take(at_l2, task.l3 * share)
+        at_memory = self.memory.take(at_l3, task.memory * share)
         accepted = at_fetch + task.fetch
         fetched = max(at_l2 + task.l2, at_l3 + task.l3, at_memory + task.memory)
         return accepted, max(accepted, updated, fetched)
