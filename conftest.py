@@ -11,6 +11,7 @@ three in four cases of a test marked `sampled`.
 """
 
 import dataclasses
+import functools
 import gc
 import os
 import signal
@@ -126,6 +127,7 @@ def _compare_chips(request, monkeypatch):
 def _watch_every_build(pytestconfig):
     build = compiler._build
 
+    @functools.wraps(build)
     def watched(job):
         def observe(name, kernel):
             verify(kernel)

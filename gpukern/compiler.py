@@ -10,8 +10,10 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TypeVar
 
+from gpukern.codegen.caching import cached
 from gpukern.codegen.driver import generate
 from gpukern.codegen.features import check_features
 from gpukern.core.binary import Binary
@@ -26,13 +28,17 @@ from gpukern.frontends import dsl, opencl
 from gpukern.frontends.dsl.specialization import Specialization
 from gpukern.il import parser as il_parser
 from gpukern.il.model import Module
-from gpukern.il.validator import validate
+from gpukern.il.validator import Checked, validate
 from gpukern.ir.construct import construct
 from gpukern.ir.construct.unset import Marks
 from gpukern.ir.model import Kernel
 from gpukern.ir.pipeline import Observer
 from gpukern.ir.word_types import word_types
 from gpukern.toolchains.request import Request
+
+
+def _unobserved(name: str, kernel: Kernel) -> None:
+    """Nobody asks for the passes, so the cache may answer."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Job:
     name: str = ""
     """The name for an IL or ISA kernel that has none of its own."""
     headers: Mapping[str, SourceFile] = field(default_factory=dict)
-    observe: Observer = lambda name, kernel: None
+    observe: Observer = _unobserved
     only: str = ""
     """The one kernel to compile, of a source that may have several."""
     function: Specialization | None = None
@@ -104,13 +110,20 @@ def _build(job: Job) -> Build:
         checked = validate(module)
         if job.language == "il":  # A front end gives its own warnings, in its own terms.
             result.warnings += checked.warnings
-        kernel = construct(checked, job.options, job.chip, job.marks)
-        job.observe("construct", kernel)
-        _check_fit(kernel, job.chip, module.location)
-        binary = generate(kernel, job.chip, job.options, job.observe, _back_end)
-        binary = replace(binary, language=job.language, is_64_bit=_has_64_bit_operation(module))
-        result.kernels.append((module, replace(binary, word_types=word_types(kernel, module))))
+        make = partial(_from_il, checked, job)
+        is_plain = job.observe is _unobserved and not (job.marks or job.options.keeps_variables)
+        binary = cached(module, job.chip, job.options, make) if is_plain else make()
+        result.kernels.append((module, replace(binary, language=job.language)))
     return result
+
+
+def _from_il(checked: Checked, job: Job) -> Binary:
+    module, kernel = checked.module, construct(checked, job.options, job.chip, job.marks)
+    job.observe("construct", kernel)
+    _check_fit(kernel, job.chip, module.location)
+    binary = generate(kernel, job.chip, job.options, job.observe, _back_end)
+    is_64_bit = _has_64_bit_operation(module)
+    return replace(binary, is_64_bit=is_64_bit, word_types=word_types(kernel, module))
 
 
 def _back_end(kernel: Kernel, chip: Chip, options: Options, observe: Observer) -> Binary:

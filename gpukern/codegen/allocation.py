@@ -93,7 +93,9 @@ def assign(
     for group in sorted(mine, key=_priority):
         columns = [column.ranges for column in group.columns]
         for first in _candidates(group, columns, hints, limit):
-            if all(taken[place].is_free(each) for place, each in enumerate(columns, first)):
+            if taken[first].is_free(columns[0]) and all(
+                taken[place].is_free(each) for place, each in enumerate(columns[1:], first + 1)
+            ):
                 break
         else:
             return False
@@ -105,7 +107,7 @@ def assign(
 
 def _priority(group: Group) -> tuple[bool, int, int]:
     """The most constrained groups are placed first: those with a fixed place, then the widest."""
-    start = min((column.ranges[0][0] for column in group.columns if len(column)), default=0)
+    start = min((column.start for column in group.columns if len(column)), default=0)
     return group.fixed is None, -len(group.columns), start
 
 

@@ -31,10 +31,15 @@ def generate(
     binary = attempt(plan, observe)
     objection = _objection(binary)
     other = plan_calls(kernel, options.calls, objection) if objection else plan
-    if other.kept != plan.kept and _cost(attempt(other, lambda *stage: None)) < _cost(binary):
-        observe("start_again_with_calls", kernel)
-        return attempt(other, observe)
-    return binary
+    if other.kept == plan.kept:
+        return binary
+    stages = [("start_again_with_calls", kernel)]
+    second = attempt(other, lambda name, after: stages.append((name, after)))
+    if _cost(second) >= _cost(binary):
+        return binary
+    for stage in stages:
+        observe(*stage)
+    return second
 
 
 def _waves(binary: Binary) -> int:

@@ -17,7 +17,8 @@ from gpukern.core.binary import Remark, Space, Variable
 from gpukern.core.chips import round_up
 from gpukern.core.signature import DataType, Kind, Parameter, Signature
 from gpukern.ir import ops
-from gpukern.ir.model import ZERO, Access, Kernel, Operation, Target, Value
+from gpukern.ir.builder import Values
+from gpukern.ir.model import ZERO, Access, Kernel, Loop, Operation, Target, Value
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -71,6 +72,15 @@ def _size(parameter: Parameter, signature: Signature) -> int:
 
 def _alignment(type: DataType) -> int:
     return max((_alignment(each.type) for each in type.fields), default=type.size or 1)
+
+
+def _is_moved(value: Value, param: Value, loop: Loop) -> bool:
+    """Whether the loop gets the value by adding to the parameter."""
+    moved = {param}
+    for each in loop.body.statements:
+        if isinstance(each, Operation) and each.op is ops.IADD and moved.intersection(each.args):
+            moved.add(each)
+    return value in moved
 
 
 class _Widener(Rewriter):
@@ -144,6 +154,29 @@ class _Widener(Rewriter):
                 moved = self.builder.op(operation.op, offset, self.value(step))
                 self.offsets[operation] = target, moved
 
+    def loop(self, loop: Loop) -> None:
+        """A pointer that walks its array takes its offset along, as one more parameter."""
+        columns = zip(loop.params, loop.args, loop.body.yields, strict=True)
+        walkers = [c for c in columns if c[1] in self.offsets and _is_moved(c[2], c[0], loop)]
+        if not walkers:
+            return super().loop(loop)
+
+        def build(params: Values) -> Values:
+            self.define(loop.params, params[: len(loop.params)])
+            for (param, first, _), offset in zip(walkers, params[len(loop.params) :], strict=True):
+                self.offsets[param] = self.offsets[first][0], offset
+            nexts = self.body(loop.body)
+            return nexts + [self._offset(then, self.offsets[p][0]) for p, _, then in walkers]
+
+        firsts = [self.offsets[first][1] for _, first, _ in walkers]
+        return self.rebuild(loop, loop.params, self.values(loop.args) + firsts, build)
+
+    def _offset(self, pointer: Value, target: Target) -> Value:
+        known, offset = self.offsets.get(pointer, (None, ZERO))
+        if known == target:
+            return offset
+        return self.builder.isub(self.value(pointer), self._start(target))
+
     def _start(self, target: Target) -> Value:
         b = self.builder
         if isinstance(target, Variable):
@@ -174,9 +207,7 @@ class _Widener(Rewriter):
             self.remarks.append(Remark(access.origin.location, FIXED_ADDRESS, cause, cure))
             return b.far(address, Aperture.GLOBAL.value)
         (target,) = access.targets
-        known, offset = self.offsets.get(access.address, (None, ZERO))
-        if known != target:
-            offset = b.isub(address, self._start(target))
+        offset = self._offset(access.address, target)
         if isinstance(target, Variable):  # All variables share one base.
             return b.iadd(offset, target.address - CONSTANT_DATA_ADDRESS)
         return offset

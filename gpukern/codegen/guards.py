@@ -129,4 +129,4 @@ def raise_guards(block_ops: list[Op]) -> list[Op]:
 
 
 def _holds_back(op: MachineOp, guard: MachineOp) -> bool:
-    return op.is_barrier or any(word in guard.uses for word in op.defs)
+    return op.is_barrier or not set(op.defs).isdisjoint(guard.uses)

@@ -184,6 +184,10 @@ class Timeline:
         return len(self._bounds) // 2
 
     @property
+    def start(self) -> int:
+        return self._bounds[0]
+
+    @property
     def ranges(self) -> list[Range]:
         return list(zip(self._bounds[::2], self._bounds[1::2], strict=True))
 

@@ -107,6 +107,7 @@ BIT_TRICKS = RuleSet(
     iadd((m := umul24(x, y)), z)        -> umad24(x, y, z)              if once(m)
     iadd((m := imul24(x, y)), z)        -> imad24(x, y, z)              if once(m)
     imul(x, y)                          -> umul24(x, y)         if varies(x, y) and short(x, y)
+    imul(x, y)                          -> iand(isub(0, x), y)  if varies(x, y) and below(x, 2)
     """,
     FUSION_HELPERS,
 )

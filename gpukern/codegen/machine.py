@@ -75,6 +75,7 @@ class MachineOp:
     __slots__ = (
         "access",
         "defs",
+        "follows",
         "guards",
         "has_effect",
         "is_barrier",
@@ -89,6 +90,8 @@ class MachineOp:
     def __init__(self, defs: Words, uses: Words, origin: Origin) -> None:
         self.defs, self.uses, self.origin = defs, uses, origin
         self.access: Access | None = None
+        self.follows: MachineOp | None = None
+        """An access that must stay before this one, though their operands do not show it."""
         self.rule: Rule | None = None
         """If set, the operation only stands for a guard, whose operands are its `uses`."""
         self.guards: tuple[MachineOp, ...] = ()

@@ -63,11 +63,15 @@ def _add_register_edges(nodes: list[Node[Op]]) -> None:
 def _add_memory_edges(nodes: list[Node[Op]], signature: Signature) -> None:
     recent: list[Node[Op]] = []
     floor: list[Node[Op]] = []
+    node_of: dict[MachineOp | None, Node[Op]] = {}
     for node in nodes:
         access = node.ops[-1].access
         if access is None:
             continue
+        node_of[node.ops[-1]] = node
         node.before += floor
+        if node.ops[-1].follows in node_of:
+            node.before.append(node_of[node.ops[-1].follows])
         if len(recent) == _MEMORY_WINDOW:
             node.before += recent
             recent, floor = [], [node]

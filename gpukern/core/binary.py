@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gpukern.core.abi import Binding, HiddenArgument, Library, Preloaded
 from gpukern.core.chips import Chip
 from gpukern.core.diagnostics import Location
+from gpukern.core.enums import QuickEnum
 from gpukern.core.guards import Rule
 from gpukern.core.signature import Signature
 
@@ -24,7 +25,7 @@ RESULT_SUFFIX = ".result"
 """After a function's name, it names the variable that holds what the function returns."""
 
 
-class Space(Enum):
+class Space(QuickEnum):
     """Address spaces. `__constant` memory is global memory that no one writes."""
 
     GLOBAL = "global"

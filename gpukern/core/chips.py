@@ -8,8 +8,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from gpukern.core.enums import QuickEnum
 
-class Generation(Enum):
+
+class Generation(QuickEnum):
     """Chips of one generation share their encodings. Each family lists its own in a subclass."""
 
 

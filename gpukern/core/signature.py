@@ -6,8 +6,8 @@ import json
 import math
 import re
 from dataclasses import astuple, dataclass
-from enum import Enum
 
+from gpukern.core.enums import QuickEnum
 from gpukern.core.images import Sampler
 
 MESSAGE_BUFFER = "(messages)"
@@ -104,7 +104,7 @@ class Field:
         return self.type.size * math.prod(self.shape)
 
 
-class Kind(Enum):
+class Kind(QuickEnum):
     """How an argument reaches the kernel."""
 
     # OpenCL's: the value, or a 32-bit address, lies in the argument buffer (cb1).

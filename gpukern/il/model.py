@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
 from types import MappingProxyType
 from typing import Literal
 
 from gpukern.core.binary import Unset, Variable
 from gpukern.core.diagnostics import Location
+from gpukern.core.enums import QuickEnum
 from gpukern.core.guards import Rule
 from gpukern.core.signature import DataType, Signature
 from gpukern.il.opcodes import Opcode
@@ -32,7 +32,7 @@ IMMEDIATE_DATA = -1
 """The number that stands for `icb` among the constant buffers."""
 
 
-class File(Enum):
+class File(QuickEnum):
     """The kinds of register, by the name that they have in text."""
 
     TEMP = "r"
@@ -129,6 +129,11 @@ class Function:
     """Whether the function's float arithmetic keeps its order under any option.
 
     In text, `builtin`.
+    """
+    restrict: tuple[tuple[int, int], ...] = ()
+    """The temporaries in which it is given `restrict` pointers: each one's number and component.
+
+    In text, `restrict:r1.x` for each.
     """
 
 

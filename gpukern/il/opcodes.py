@@ -8,13 +8,13 @@ What an instruction computes is in `ir/construct/`.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import Enum
 from itertools import product
 
+from gpukern.core.enums import QuickEnum
 from gpukern.core.guards import MAX_OPERANDS
 
 
-class Type(Enum):
+class Type(QuickEnum):
     """How an operand's bits are read, which decides what its modifiers mean."""
 
     FLOAT = "f"
@@ -28,7 +28,7 @@ class Type(Enum):
         return self in (Type.DOUBLE, Type.LONG)
 
 
-class Form(Enum):
+class Form(QuickEnum):
     EACH = "each component, or pair of components, on its own"
     FROM_W = "one result from the sources' w, written to every component"
     WHOLE = "reads whole vectors"

@@ -9,7 +9,7 @@ from gpukern.core.diagnostics import CompileError, Diagnostic, Location, SourceF
 from gpukern.il import catalyst, literals, macros, metadata, unsupported
 from gpukern.il.declarations import Declarations, expect
 from gpukern.il.mnemonics import read_opcode
-from gpukern.il.model import File, Function, Instruction, Module, Register, Source
+from gpukern.il.model import COMPONENTS, File, Function, Instruction, Module, Register, Source
 from gpukern.il.opcodes import Opcode, Type
 from gpukern.il.operands import read_destination, read_integer, read_source
 from gpukern.il.scope import Numbers, Scope
@@ -169,6 +169,8 @@ class _Parser:
             function.inlining = "always_inline"
         if words and words[0].isidentifier() and words[0] != function.inlining:
             function.name = words[0]
+        promised = re.findall(r"\brestrict:r(\d{1,9})\.([xyzw])\b", line.comment)
+        function.restrict = tuple((int(n), COMPONENTS.index(c)) for n, c in promised)
         self.code = function.body
         if self.module.functions.setdefault(number, function) is not function:
             raise line.error(f"function {number} is defined twice", "give this one another number")

@@ -35,6 +35,7 @@ def lines(module: Module) -> Iterator[tuple[str, Instruction | None]]:
         yield "endmain", None
     for function in module.functions.values():
         comment = f"{function.name} {function.inlining}".strip() + " builtin" * function.is_built_in
+        comment += "".join(f" restrict:r{n}.{COMPONENTS[c]}" for n, c in function.restrict)
         yield "", None
         yield f"func {function.number}" + (f" ;{comment}" if comment else ""), None
         yield from _code(function.body)

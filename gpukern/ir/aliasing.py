@@ -7,7 +7,19 @@ from collections.abc import Iterable
 from gpukern.core.binary import Space, Variable
 from gpukern.core.signature import Kind, Signature
 from gpukern.ir import ops
-from gpukern.ir.model import Access, Export, Fence, Kernel, Statement, Target, walk
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Export,
+    Fence,
+    Invoke,
+    Kernel,
+    Loop,
+    Statement,
+    Target,
+    defines,
+    walk,
+)
 
 _NEVER_WRITTEN = (Kind.CONSTANT, Kind.CONSTANT_BUFFER, Kind.IMAGE)
 
@@ -23,6 +35,8 @@ def is_exclusive(signature: Signature, target: Target) -> bool:
 def may_share(signature: Signature, a: Access, b: Access) -> bool:
     """Whether the two can reach the same buffer or variable, from any two work-items."""
     if a.space is not b.space:
+        return False
+    if a.promise and b.promise and a.promise.call == b.promise.call and a.promise != b.promise:
         return False
     if a.targets is None or b.targets is None:
         return not any(_is_constant(signature, each) for each in (a, b))
@@ -77,7 +91,7 @@ def must_keep_order(signature: Signature, first: Access, second: Access) -> bool
 def distinct_writers(statements: Iterable[Statement]) -> list[Access]:
     """One write for each set of targets: enough for `may_share`, and quick to go through."""
     writes = (each for each in statements if isinstance(each, Access) and each.writes)
-    return list({(each.space, each.targets): each for each in writes}.values())
+    return list({(each.space, each.targets, each.promise): each for each in writes}.values())
 
 
 def steady_loads(kernel: Kernel) -> set[Access]:
@@ -90,6 +104,34 @@ def steady_loads(kernel: Kernel) -> set[Access]:
         if not (load.writes or load.volatile)
         if not any(may_share(kernel.signature, writer, load) for writer in writers)
     }
+
+
+def early_loads(kernel: Kernel) -> set[Access]:
+    """The loads of global memory that come before every store that could change them.
+
+    After an atomic or a volatile access, a store further on may be another wave's earlier one.
+    """
+    found: set[Access] = set()
+    writers: list[Access] = []
+    for statement in walk(Body(kernel.body.statements[len(defines(kernel.body)) :])):
+        earlier = list(walk(statement.body)) if isinstance(statement, Loop) else [statement]
+        if any(map(_may_synchronise, earlier)):
+            break
+        if more := distinct_writers(earlier):
+            writers = distinct_writers(writers + more)
+        elif (
+            isinstance(statement, Access)
+            and statement.space is Space.GLOBAL
+            and not any(may_share(kernel.signature, writer, statement) for writer in writers)
+        ):
+            found.add(statement)
+    return found
+
+
+def _may_synchronise(statement: Statement) -> bool:
+    if isinstance(statement, Access):
+        return bool(statement.atomic) or statement.volatile
+    return isinstance(statement, Invoke)
 
 
 def written_parameters(kernel: Kernel) -> frozenset[str]:

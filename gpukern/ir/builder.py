@@ -87,7 +87,7 @@ class Builder:
         return self.op(op, *map(as_value, numbers))
 
     def op(self, op: Op, *args: Value) -> Value:
-        if op.meaning and all(arg.op is CONST for arg in args):
+        if op.meaning and args[0].op is CONST and all(arg.op is CONST for arg in args):
             known = ops.folded(op, [arg.bits for arg in args])
             if known is not None:
                 return const(known, op.result)
@@ -144,7 +144,8 @@ class Builder:
         if address.op is CONST:
             return const(0), address.bits
         if depth and address.op in (ops.IADD, ops.ISUB):
-            (a, from_a), (b, from_b) = (self._split_offset(x, depth - 1) for x in address.args)
+            a, from_a = self._split_offset(address.args[0], depth - 1)
+            b, from_b = self._split_offset(address.args[1], depth - 1)
             if from_a or from_b:
                 offset = from_a + from_b if address.op is ops.IADD else from_a - from_b
                 return self.op(address.op, a, b), offset
@@ -159,15 +160,21 @@ class Builder:
     def guard(self, rule: guards.Rule, args: Values) -> None:
         """Unless its operands' known bits prove it, or an earlier guard has checked the same."""
         bounds = [(arg.bits * (arg.op is CONST), arg.bits) for arg in args]
-        rule = replace(rule, test=guards.decided(rule.test, bounds))
+        if (test := guards.decided(rule.test, bounds)) is True:
+            return
+        rule = replace(rule, test=test)
         used = (args[number] for number in rule.operands)
         kept = tuple(dict.fromkeys(arg for arg in used if arg.op is not CONST))
         rule = rule.substituted(
             [guards.Operand(kept.index(a)) if a in kept else a.bits for a in args]
         )
-        if rule.test is not True and (rule.test, kept) not in self._guarded:
-            self._guarded[rule.test, kept] = None
-            self.add(Guard(rule, kept, self.origin))
+        self.add_guard(rule, kept)
+
+    def add_guard(self, rule: guards.Rule, args: tuple[Value, ...]) -> None:
+        """For a rule that is already as simple as its operands allow."""
+        if rule.test is not True and (rule.test, args) not in self._guarded:
+            self._guarded[rule.test, args] = None
+            self.add(Guard(rule, args, self.origin))
 
     def texel(self, image: int, sampler: int | None, place: Values) -> tuple[Value, ...]:
         results = tuple(Value() for _ in range(4))
@@ -262,10 +269,15 @@ class Builder:
         build: Callable[[Values], Values],
         result_types: Sequence[ops.Type],
         unroll: int | None = None,
+        like: Values = (),
     ) -> list[Value]:
-        """`build` takes the parameters, builds the body and returns their next values."""
+        """`build` takes the parameters, builds the body and returns their next values.
+
+        The first parameters take their known bits from `like`.
+        """
         start = next_serial()
-        params = tuple(Value(init.type) for init in inits)
+        bits = [each.bits for each in like] + [None] * (len(inits) - len(like))
+        params = tuple(Value(init.type, known) for init, known in zip(inits, bits, strict=True))
         with self._nested() as body:
             body.yields = tuple(build(params))
         loop = Loop(tuple(inits), params, body, (), self.origin, unroll)

@@ -9,7 +9,7 @@ from gpukern.ir.numbers import ALL, SIGN
 from gpukern.ir.ops import ON_HALVES, ONES, OPS, Op
 
 
-def _up_to(limit: int, multiple_of: int = 1) -> int:
+def up_to(limit: int, multiple_of: int = 1) -> int:
     return ((1 << limit.bit_length()) - 1) & -multiple_of & ALL
 
 
@@ -20,46 +20,46 @@ def _lowest(bits: int) -> int:
 def _add(a: Value, b: Value) -> int:
     if not a.bits & b.bits:
         return a.bits | b.bits
-    return _up_to(a.bits + b.bits, _lowest(a.bits | b.bits))
+    return up_to(a.bits + b.bits, _lowest(a.bits | b.bits))
 
 
 def _multiply(a: Value, b: Value) -> int:
-    return _up_to(a.bits * b.bits, _lowest(a.bits) * _lowest(b.bits))
+    return up_to(a.bits * b.bits, _lowest(a.bits) * _lowest(b.bits))
 
 
 def _shift_left(x: Value, count: Value) -> int:
     if isinstance(count, Const):
         return x.bits << (count.bits & 31) & ALL
-    return _up_to(x.bits << (count.bits & 31), _lowest(x.bits))
+    return up_to(x.bits << (count.bits & 31), _lowest(x.bits))
 
 
 def _shift_right(x: Value, count: Value) -> int:
-    return x.bits >> (count.bits & 31) if isinstance(count, Const) else _up_to(x.bits)
+    return x.bits >> (count.bits & 31) if isinstance(count, Const) else up_to(x.bits)
 
 
 def _divide(a: Value, b: Value) -> int:
-    return _up_to(a.bits // b.bits) if isinstance(b, Const) and b.bits else ALL
+    return up_to(a.bits // b.bits) if isinstance(b, Const) and b.bits else ALL
 
 
 def _remainder(a: Value, b: Value) -> int:
-    return _up_to(min(a.bits, b.bits - 1) if isinstance(b, Const) and b.bits else a.bits)
+    return up_to(min(a.bits, b.bits - 1) if isinstance(b, Const) and b.bits else a.bits)
 
 
 def _signed_maximum(a: Value, b: Value) -> int:
-    return _up_to(a.bits | b.bits) & (ALL if a.bits & b.bits & SIGN else ~SIGN)
+    return up_to(a.bits | b.bits) & (ALL if a.bits & b.bits & SIGN else ~SIGN)
 
 
 _BY_NAME: dict[str, Callable[..., int]] = {
-    "local_id": lambda dimension, limit: _up_to(limit.bits),
+    "local_id": lambda dimension, limit: up_to(limit.bits),
     "lane_id": lambda limit: limit.bits,
     "select": lambda condition, a, b: a.bits | b.bits,
     "iadd": _add,
     "imul": _multiply,
     "umul24": _multiply,
-    "umulh": lambda a, b: _up_to(a.bits * b.bits >> 32),
+    "umulh": lambda a, b: up_to(a.bits * b.bits >> 32),
     "udiv": _divide,
     "umod": _remainder,
-    "umin": lambda a, b: _up_to(min(a.bits, b.bits)),
+    "umin": lambda a, b: up_to(min(a.bits, b.bits)),
     "umax": lambda a, b: a.bits | b.bits,
     "imin": lambda a, b: a.bits | b.bits,
     "imax": _signed_maximum,

@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 from gpukern.core.binary import Origin, Remark, Space, Variable
@@ -94,6 +94,15 @@ Target = int | Variable
 """A parameter's array, by the parameter's number, or a variable."""
 
 
+class Promise(NamedTuple):
+    """What a function's `restrict` parameters tell about one of its accesses."""
+
+    call: int
+    """Tells the function's calls apart. Each promises nothing about another."""
+    base: int | None
+    """The `restrict` parameter from which the address derives, or None if surely from none."""
+
+
 @dataclass(eq=False, slots=True)
 class Access:
     """A load (no data), a store (no results) or an atomic, of adjacent words or part of one."""
@@ -118,6 +127,7 @@ class Access:
     origin: Origin = field(default_factory=Origin)
     stride: int = 0
     """If set, the target is in indexed registers, and the address counts rows of this length."""
+    promise: Promise | None = None
     bodies: ClassVar[tuple[Body, ...]] = ()
 
     @property
@@ -357,6 +367,8 @@ class Function:
     inlining: str = ""
     """`noinline` or `always_inline`, if it is marked."""
     location: Location | None = None
+    restrict: tuple[Value, ...] = ()
+    """The parameters that are `restrict` pointers."""
 
 
 @dataclass(eq=False)

@@ -11,14 +11,14 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
+from gpukern.core.enums import QuickEnum
 from gpukern.ir import numbers as n
 from gpukern.ir.numbers import signed, to_double, to_float
 
 
-class Type(Enum):
+class Type(QuickEnum):
     WORD = "w"
     BOOL = "b"
     PAIR = "p"

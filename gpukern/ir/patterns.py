@@ -37,21 +37,27 @@ class Pattern:
     name: str = ""
     value: Value | None = None
 
-    def match(self, value: Value, bound: Bindings) -> bool:
-        if self.op is not None and value.op is not self.op:
-            return False
-        if self.value is not None:
-            return value is self.value
-        if self.name and bound.setdefault(self.name, value) is not value:
-            return False
-        return _match_all(self.operands, value.args, bound)
+
+Matcher = Callable[[tuple[Value, ...]], Bindings | None]
+"""Takes an operation's operands."""
 
 
-def _match_all(patterns: tuple[Pattern, ...], values: tuple[Value, ...], bound: Bindings) -> bool:
-    for pattern, value in zip(patterns, values, strict=False):
-        if not pattern.match(value, bound):
-            return False
-    return True
+def _matcher(pattern: Pattern) -> Matcher:
+    """Writes the pattern out as one Python expression, which is far quicker than walking it."""
+    tests, places, known = list[str](), dict[str, str](), dict[str, object]()
+    pending = [(each, f"args[{n}]") for n, each in enumerate(pattern.operands)]
+    for part, place in pending:
+        if wanted := part.value or part.op:
+            known[name := f"known{len(known)}"] = wanted
+            tests.append(f"{place}{'' if part.value else '.op'} is {name}")
+        if part.name and places.setdefault(part.name, place) != place:
+            tests.append(f"{place} is {places[part.name]}")
+        pending += ((each, f"{place}.args[{n}]") for n, each in enumerate(part.operands))
+    bindings = ", ".join(f"{name!r}: {place}" for name, place in places.items())
+    matcher: Matcher = eval(
+        f"lambda args: {{{bindings}}} if {' and '.join(tests) or 1} else None", known
+    )
+    return matcher
 
 
 Template = Callable[[Any, Bindings], Any]
@@ -64,6 +70,10 @@ class Rule:
     pattern: Pattern
     result: Template
     guard: Template | None
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return _matcher(self.pattern)
 
 
 def _literal(node: ast.expr) -> Value | None:
@@ -151,15 +161,13 @@ class RuleSet:
     def match(
         self, context: object, op: Op, args: tuple[Value, ...]
     ) -> tuple[Rule, Bindings] | None:
-        shape = (op, *[arg.op for arg in args])
+        shape = (op, args[0].op, args[1].op) if len(args) == 2 else (op, *[a.op for a in args])
         candidates = self._candidates.get(shape)
         if candidates is None:
             candidates = self._candidates[shape] = [r for r in self.rules if _fits(r, shape)]
         for rule in candidates:
-            bound: Bindings = {}
-            if _match_all(rule.pattern.operands, args, bound) and (
-                rule.guard is None or rule.guard(context, bound)
-            ):
+            bound = rule.matcher(args)
+            if bound is not None and (rule.guard is None or rule.guard(context, bound)):
                 return rule, bound
         return None
 

@@ -12,6 +12,7 @@ from gpukern.ir.calls import Plan
 from gpukern.ir.model import Access, Kernel, Loop, walk
 from gpukern.ir.passes.batch import batch
 from gpukern.ir.passes.bounds import guard_choices
+from gpukern.ir.passes.carry import carry_loads
 from gpukern.ir.passes.combine import combine
 from gpukern.ir.passes.forward import forward_loads
 from gpukern.ir.passes.hoist import hoist
@@ -19,7 +20,9 @@ from gpukern.ir.passes.inline import inline
 from gpukern.ir.passes.promote import promote
 from gpukern.ir.passes.provenance import find_targets
 from gpukern.ir.passes.prune import prune
+from gpukern.ir.passes.regroup import regroup
 from gpukern.ir.passes.simplify import simplify
+from gpukern.ir.passes.strength import reduce_strength
 from gpukern.ir.passes.unroll import unroll
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rules import algebra
@@ -36,7 +39,7 @@ _ROUND: tuple[Pass, ...] = (promote, simplify, unroll)
 
 # Addresses are now as plain as they will get, so this is the time to ask what they point to.
 # Forwarding needs the answer, and makes more values invariant.
-_FINISH: tuple[Pass, ...] = (find_targets, guard_choices, forward_loads, combine, hoist)
+_FINISH: tuple[Pass, ...] = (find_targets, guard_choices, forward_loads, combine, hoist, regroup)
 
 _WRITABLE = (Kind.GLOBAL, Kind.UAV, Kind.GLOBAL_BUFFER)
 
@@ -69,10 +72,23 @@ def optimize(kernel: Kernel, options: Options, plan: Plan, observe: Observer) ->
             break
     for step in _FINISH:
         kernel = run_pass(step, kernel, rules, observe)
-    if options.schedule == "registers" and not options.unroll:
+    if options.schedule != "registers":
+        kernel = _run_passes(carry_loads, (forward_loads, hoist), kernel, rules, observe)
+        kernel = run_pass(reduce_strength, kernel, rules, observe)
+    elif not options.unroll:
         return kernel
-    batched = run_pass(configured(batch, requested=options.unroll), kernel, rules, observe)
-    return kernel if batched is kernel else run_pass(hoist, batched, rules, observe)
+    step = configured(batch, requested=options.unroll)
+    return _run_passes(step, (forward_loads, combine, hoist), kernel, rules, observe)
+
+
+def _run_passes(
+    first: Pass, after: tuple[Pass, ...], kernel: Kernel, rules: RuleSet, observe: Observer
+) -> Kernel:
+    """The passes `after` have work only if the first has changed something."""
+    result = run_pass(first, kernel, rules, observe)
+    for step in () if result is kernel else after:
+        result = run_pass(step, result, rules, observe)
+    return result
 
 
 def _shape(kernel: Kernel) -> tuple[int, int, int]:

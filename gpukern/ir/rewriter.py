@@ -27,6 +27,7 @@ from gpukern.ir.model import (
     Texel,
     Value,
 )
+from gpukern.ir.ops import CONST
 from gpukern.ir.patterns import Bindings, Rule, RuleSet
 
 
@@ -78,7 +79,8 @@ class Rewriter:
         self.builder.origin = statement.origin
 
     def operation(self, operation: Operation) -> None:
-        self.copies[operation] = self.builder.op(operation.op, *self.values(operation.args))
+        copies, args = self.copies, operation.args
+        copies[operation] = self.builder.op(operation.op, *map(copies.get, args, args))
 
     def apply(self, operation: Operation, rule: Rule, bound: Bindings) -> None:
         """Copy it as the result of a rule that matched the old code, where uses can be counted."""
@@ -105,7 +107,12 @@ class Rewriter:
         self.define(collective.results, results)
 
     def guard(self, guard: Guard) -> None:
-        self.builder.guard(guard.rule, self.values(guard.args))
+        args = self.values(guard.args)
+        known = [each.bits for each in dict.fromkeys(args) if each.op is not CONST]
+        if known == [each.bits for each in guard.args]:
+            self.builder.add_guard(guard.rule, tuple(args))
+        else:
+            self.builder.guard(guard.rule, args)
 
     def call(self, call: Call) -> None:
         self.define(call.results, self.builder.call(call.function, self.values(call.args)))
@@ -139,10 +146,18 @@ class Rewriter:
             self.body(loop.body)
             return self.values(carried.values())
 
+        self.rebuild(loop, self.known_of(loop, list(carried)), self.values(carried), build)
+
+    def known_of(self, loop: Loop, params: Values) -> Values:
+        """Values with the known bits that the copies of these parameters are to have."""
+        return params
+
+    def rebuild(
+        self, loop: Loop, like: Values, inits: Values, build: Callable[[Values], Values]
+    ) -> None:
+        """A new loop gives this one's results. The other arguments are `Builder.loop`'s."""
         types = [result.type for result in loop.results]
-        self.define(
-            loop.results, self.builder.loop(self.values(carried), build, types, loop.unroll)
-        )
+        self.define(loop.results, self.builder.loop(inits, build, types, loop.unroll, like))
 
     def break_(self, break_: Break) -> None:
         self.builder.break_if(self.value(break_.condition), self.values(break_.values))

@@ -130,6 +130,8 @@ _COMPARISONS = """
     ige(x, C)                           -> False                if below(x, C) and positive(C)
     ilt(x, 0)                           -> False                if positive(x)
     ige(x, 0)                           -> True                 if positive(x)
+    band(ige(x, 0), ilt(x, y))          -> ult(x, y)            if positive(y)
+    bor(ilt(x, 0), ige(x, y))           -> uge(x, y)            if positive(y)
     ieq(isub(x, y), 0)                  -> ieq(x, y)
     ine(isub(x, y), 0)                  -> ine(x, y)
     ieq(ixor(x, y), 0)                  -> ieq(x, y)

@@ -127,6 +127,18 @@ class Compiled:
         options = replace(options, keeps_variables=True, max_gprs=None, warnings=False)
         return Compiled.of(replace(self.job, options=options))
 
+    @cached_property
+    def trusts_helpers(self) -> bool:
+        """Whether the code counts on the `restrict` of a function that the kernel calls."""
+        if not self.module:
+            return " restrict:r" in self.saved_il
+        return any(each.restrict for each in self.module.functions.values())
+
+    @cached_property
+    def for_overlap(self) -> Compiled:
+        """A launch cannot tell whether its overlapping arrays break such a promise."""
+        return self.rebuilt(None, [*self.options.words, "--single-uav"])
+
     @property
     def options(self) -> Options:
         return self.job.options

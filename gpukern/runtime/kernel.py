@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, ClassVar
+
+import numpy as np
 
 from gpukern.compiler import Job
 from gpukern.core.binary import Binary
@@ -72,6 +75,10 @@ class Kernel(Displayed):
 
     def _resolve(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Call:
         """Whatever launches a kernel asks this first: a Python kernel has a build for each case."""
+        if self._compiled.trusts_helpers:
+            arrays = [each for each in (*args, *kwargs.values()) if isinstance(each, np.ndarray)]
+            if any(np.may_share_memory(*pair) for pair in combinations(arrays, 2)):
+                return self._compiled.for_overlap, args, kwargs
         return self._compiled, args, kwargs
 
     @property

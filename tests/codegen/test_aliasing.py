@@ -119,7 +119,7 @@ def test_a_distance_from_an_aligned_pointer_points_nowhere(target):
 
 
 @pytest.mark.parametrize("target", ["tahiti", "cypress"])
-@pytest.mark.parametrize("count", [0, 3, 4, 11])
+@pytest.mark.parametrize("count", [0, 3, 8, 11])
 def test_a_short_sum_is_batched_and_keeps_its_order(count, target):
     source = """__kernel void k(__global const float* x, __global float* sums, int count) {
         float sum = 0;
@@ -129,7 +129,7 @@ def test_a_short_sum_is_batched_and_keeps_its_order(count, target):
     kernel = only_kernel(source, target=target)
     x, sums = np.random.default_rng(0).random((11, 64), np.float32), np.ones(64, np.float32)
     kernel(x, sums, count, global_size=64)
-    assert "unrolled 4 times" in kernel.explain()
+    assert "unrolled 8 times" in kernel.explain()
     assert (sums == sum(x[:count], np.float32(0))).all()
 
 

@@ -1,5 +1,7 @@
 """Short ways to build and look at kernels in tests."""
 
+import re
+
 import gpukern as gk
 from gpukern import compiler
 from gpukern.core.diagnostics import SourceFile
@@ -44,7 +46,8 @@ def stages(source, options="", target="tahiti"):
 def ssa(source, options=""):
     """As text, at the end of the optimiser."""
     seen = stages(source, options)
-    return print_kernel(next(kernel for name, kernel in seen if name == "hoist"))
+    first = dict(reversed(seen))
+    return print_kernel(first.get("hoist") or first["combine"])
 
 
 def opcodes(kernel):
@@ -54,3 +57,10 @@ def opcodes(kernel):
 def load_binary(binary):
     """For `emulator.run`."""
     return family_of(binary.chip).load(binary)
+
+
+def loops_of(kernel):
+    """The text of each innermost loop of a GCN listing."""
+    return [
+        body for _, body in re.findall(r"(?s)(label_\w+):((?:(?!label_\w+:).)*?) \1", kernel.isa)
+    ]

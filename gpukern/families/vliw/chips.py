@@ -8,10 +8,11 @@ Cypress says that R700 had half as much. That a shader engine has one instructio
 
 from __future__ import annotations
 
-from enum import Enum, auto
+from enum import auto
 from functools import partial
 
 from gpukern.core.chips import Card, Chip, Feature, Generation
+from gpukern.core.enums import QuickEnum
 
 
 class VliwGeneration(Generation):
@@ -25,7 +26,7 @@ EVERGREEN: Generation = VliwGeneration.EVERGREEN
 CAYMAN: Generation = VliwGeneration.CAYMAN
 
 
-class Erratum(Enum):
+class Erratum(QuickEnum):
     """`isa/errata.py` describes these."""
 
     DEEP_PUSH = auto()

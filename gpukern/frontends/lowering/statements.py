@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpukern.frontends.lowering.emitter import Emitter, Registers
 from gpukern.frontends.lowering.expressions import Expressions
+from gpukern.frontends.lowering.purity import is_harmless
 from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.tree import Statement
 
@@ -24,6 +25,13 @@ class _Breakable:
     """Set by a break from further in."""
     passing: list[Registers] = field(default_factory=list)
     """The flags of breaks that only pass through."""
+
+
+def _halves(condition: tree.Expression) -> tuple[tree.Expression, ...]:
+    """The halves of an `&&` that needs a branch. Testing each spares a truth value."""
+    if isinstance(condition, tree.Logical) and condition.operator == "&&":
+        return () if is_harmless(condition.right) else (condition.left, condition.right)
+    return ()
 
 
 def _bare(statement: Statement | None) -> Statement | None:
@@ -72,6 +80,10 @@ class Statements:
             if taken := then if statement.condition.values[0] else otherwise:
                 self.lower(taken)
             return
+        if not otherwise and (halves := _halves(statement.condition)):
+            inner = replace(statement, condition=halves[1])
+            self._if(replace(statement, condition=halves[0], then=inner))
+            return
         condition = self._expressions.condition(statement.condition)
         only = None if then and otherwise else then or otherwise
         if isinstance(only, tree.Break) and only.exit is self._open[-1].exit:
@@ -99,6 +111,9 @@ class Statements:
         if isinstance(condition, tree.Constant):
             if not condition.values[0]:
                 self._out.statement("break")
+        elif condition and (halves := _halves(condition)):
+            for half in halves:
+                self._leave_unless(half)
         elif condition:
             with self._expressions.at(condition.location):
                 self._out.statement("break_logicalz", self._expressions.condition(condition))

@@ -149,6 +149,11 @@ class Storage:
         """Write this function's code from here on."""
         self.out.begin(callee.code)
         self._values.update(callee.handles)
+        parameters = () if callee.function.is_builtin else callee.function.parameters
+        slots = (self.slot_of(each) for each in parameters if each.qualifiers.restrict)
+        lows = (each.words[0] for each in slots if isinstance(each, Held))
+        promised = ((w.register.number, w.position) for w in lows if isinstance(w, Component))
+        callee.code.restrict = tuple(promised)
 
     def named(self) -> list[il.Named]:
         """The user's variables, once all the code is written."""

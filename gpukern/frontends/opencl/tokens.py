@@ -6,14 +6,14 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
-from enum import Enum
 
 from gpukern.core.diagnostics import CompileError, Diagnostic, Location, SourceFile, warning
+from gpukern.core.enums import QuickEnum
 
 _MOST_NOTES = 4
 
 
-class Kind(Enum):
+class Kind(QuickEnum):
     NAME = "name"
     NUMBER = "number"
     STRING = "string"

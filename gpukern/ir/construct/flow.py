@@ -75,6 +75,7 @@ class _Unit:
         module = checked.module
         self.checked, self.hardware, self.marks = checked, hardware, marks
         self.rules, self.fuses = rules.algebra(options), options.fuses_as_written
+        self.trusts_restrict = options.optimize and not options.single_uav
         self.resources = Resources(module)
         self.watches = Watches(self.resources) if options.keeps_variables else None
         self.positions = {each: n for n, each in enumerate(module.instructions())}
@@ -110,6 +111,9 @@ class _Unit:
         code = self.checked.module.functions[number]
         name = code.name or f"func {number}"
         function = Function(name, tuple(inputs.values()), body, code.inlining, code.location)
+        promised = (cell(Register(File.TEMP, n), c) for n, c in code.restrict)
+        if self.trusts_restrict:
+            function.restrict = tuple(inputs[each] for each in promised if each in inputs)
         self.callees[number] = _Callee(function, list(inputs), outputs)
 
     def assigned(self, nodes: list[Node]) -> list[Cell]:

@@ -5,18 +5,20 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpukern.core.binary import Remark, Space
-from gpukern.ir.aliasing import steady_loads
-from gpukern.ir.model import Access, Break, Guard, Kernel, Loop, Operation, Value, size, walk
-from gpukern.ir.passes.unroll import Unroller, counter_of
+from gpukern.core.signature import Signature
+from gpukern.ir.aliasing import distinct_writers, may_share, steady_loads
+from gpukern.ir.counters import counter_of
+from gpukern.ir.model import Access, Break, Guard, Kernel, Loop, Operation, Texel, Value, size, walk
+from gpukern.ir.passes.unroll import Unroller, count_rounds
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 from gpukern.ir.uniformity import divergent_values
 
-_BATCH = 4
-_LONGEST_STREAM = 100
 _LONGEST_ON_REQUEST = 8000
-_LONGEST_REDUCTION = 16
-"""The most statements in a reduction to unroll. A longer one has work to do while it waits."""
+_MOST_COPIES = 8
+_ROOM = 128
+"""The statements that a loop's copies may have together."""
+_ROOM_OF_STREAM = 400
 
 
 def batch(kernel: Kernel, rules: RuleSet, requested: int | None = None) -> Kernel:
@@ -26,22 +28,34 @@ def batch(kernel: Kernel, rules: RuleSet, requested: int | None = None) -> Kerne
     if not counted or requested == 1:
         return kernel
     if requested:
-        innermost = {loop for loop in counted if _can_grow(loop, requested)}
-        return _Batcher(rules, innermost, requested).kernel(kernel) if innermost else kernel
+        factors = {loop: requested for loop in counted if _can_grow(loop, requested)}
+        return _Batcher(rules, factors).kernel(kernel) if factors else kernel
     steady, divergent = steady_loads(kernel), divergent_values(kernel.body)
-    chosen = [
-        loop
-        for loop, counter in counted.items()
+    factors = {}
+    for loop, counter in counted.items():
+        if _is_stream(loop, steady):
+            factors[loop] = _factor(loop, min(4, _ROOM_OF_STREAM // size(loop.body)))
         # Lanes whose counts differ would part twice: among the batches, and among the rest.
-        if _is_stream(loop, steady) or (counter.test not in divergent and _is_reduction(loop))
-    ]
-    if not chosen:
+        elif counter.test not in divergent and _can_load_ahead(loop, kernel.signature):
+            factors[loop] = _factor(loop, min(_MOST_COPIES, _ROOM // size(loop.body)))
+    factors = {loop: factor for loop, factor in factors.items() if factor > 1}
+    if not factors:
         return kernel
-    what, cure = f"this loop is unrolled {_BATCH} times", "to keep it short, add #pragma nounroll"
     cause = "no store can change what it loads, so several rounds' loads can go out together"
-    remarks = (Remark(loop.origin.location, what, cause, cure) for loop in chosen)
-    kernel = replace(kernel, remarks=(*kernel.remarks, *remarks))
-    return _Batcher(rules, set(chosen), _BATCH).kernel(kernel)
+    cure = "to keep it short, add #pragma nounroll"
+    remarks = (
+        Remark(loop.origin.location, f"this loop is unrolled {factor} times", cause, cure)
+        for loop, factor in factors.items()
+    )
+    return _Batcher(rules, factors).kernel(replace(kernel, remarks=(*kernel.remarks, *remarks)))
+
+
+def _factor(loop: Loop, most: int) -> int:
+    """A power of two, unless another factor divides the rounds, and so leaves none over."""
+    usual = 1 << max(most.bit_length() - 1, 0)
+    tests = count_rounds(loop, {}, _LONGEST_ON_REQUEST) if most > 1 else None
+    even = (n for n in (usual, *range(most, most // 2, -1)) if tests and (tests - 1) % n == 0)
+    return next(even, usual)
 
 
 def _can_grow(loop: Loop, factor: int) -> bool:
@@ -60,27 +74,27 @@ def _is_stream(loop: Loop, steady: set[Access]) -> bool:
         if not (each.atomic or each.volatile)
     ]
     loads = [each for each in accesses if each in steady]
-    is_pure = bool(loads and stores) and len(loads) + len(stores) == len(accesses)
-    return is_pure and len(statements) <= _LONGEST_STREAM
+    return bool(loads and stores) and len(loads) + len(stores) == len(accesses)
 
 
-def _is_reduction(loop: Loop) -> bool:
-    """Whether the loop has no branches and only loads, from addresses that no earlier load
-    decides."""
-    statements = [each for each in loop.body.statements if not isinstance(each, Guard)]
-    others = [each for each in statements if not isinstance(each, Operation | Break)]
-    loads = [
-        each
-        for each in others
-        if isinstance(each, Access) and each.space is not Space.PRIVATE
-        if not (each.writes or each.volatile)
-    ]
-    if not loads or len(loads) < len(others) or len(statements) > _LONGEST_REDUCTION:
+def _can_load_ahead(loop: Loop, signature: Signature) -> bool:
+    """Whether the loop has no branches, and has loads that need nothing from the round before."""
+    others = [s for s in loop.body.statements if not isinstance(s, Operation | Break | Guard)]
+    accesses = [each for each in others if isinstance(each, Access) and not each.volatile]
+    texels = [each for each in others if isinstance(each, Texel)]
+    if len(accesses) + len(texels) < len(others) or any(each.atomic for each in accesses):
         return False
-    loaded = _computed_from({result for each in loads for result in each.results}, loop)
+    writers = distinct_writers(accesses)
+    loaded = _computed_from({result for each in others for result in each.results}, loop)
     nexts = zip(loop.params, loop.body.yields, strict=True)
     carried = _computed_from({param for param, then in nexts if then in loaded}, loop)
-    return not any(each.address in carried for each in loads)
+    free: list[Access | Texel] = [
+        each
+        for each in accesses
+        if each.space is not Space.PRIVATE and not each.writes
+        if not any(may_share(signature, writer, each) for writer in writers)
+    ]
+    return any(carried.isdisjoint(each.args) for each in [*free, *texels])
 
 
 def _computed_from(values: set[Value], loop: Loop) -> set[Value]:
@@ -91,12 +105,12 @@ def _computed_from(values: set[Value], loop: Loop) -> set[Value]:
 
 
 class _Batcher(Unroller):
-    def __init__(self, rules: RuleSet, chosen: set[Loop], factor: int) -> None:
+    def __init__(self, rules: RuleSet, factors: dict[Loop, int]) -> None:
         super().__init__(rules, kernel_size=0)
-        self.chosen, self.factor = chosen, factor
+        self.factors = factors
 
     def loop(self, loop: Loop) -> None:
-        if loop in self.chosen:
-            self.unroll_partly(loop, self.factor)
+        if loop in self.factors:
+            self.unroll_partly(loop, self.factors[loop])
         else:
             Rewriter.loop(self, loop)

@@ -63,7 +63,8 @@ def _are_neighbours(a: Access, b: Access) -> bool:
 
 def _kind(access: Access) -> tuple[object, ...]:
     line = access.origin.location.line if access.origin.location else 0
-    return access.space, access.resource, access.targets, access.address, access.writes, line
+    place = access.space, access.resource, access.targets, access.promise, access.address
+    return *place, access.writes, line
 
 
 def _joined(a: Access, b: Access) -> Access:

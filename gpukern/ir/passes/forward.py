@@ -18,7 +18,12 @@ _Key = tuple[Space, int | None, Value, int, int, bool]
 
 
 def forward_loads(kernel: Kernel, rules: RuleSet) -> Kernel:
-    return _Forwarder(rules, kernel).kernel(kernel)
+    seen: set[_Key] = set()
+    for access in (each for each in walk(kernel.body) if isinstance(each, Access)):
+        if not access.writes and seen.issuperset(_keys(access)):
+            return _Forwarder(rules, kernel).kernel(kernel)
+        seen.update(_keys(access))
+    return kernel
 
 
 def _keys(access: Access) -> list[_Key]:

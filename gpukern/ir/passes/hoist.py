@@ -15,6 +15,7 @@ from gpukern.ir.model import (
     Loop,
     Statement,
     Value,
+    walk,
     with_bodies,
 )
 from gpukern.ir.patterns import RuleSet
@@ -24,6 +25,8 @@ _MAX_HOISTED = 48
 
 
 def hoist(kernel: Kernel, rules: RuleSet) -> Kernel:
+    if not any(isinstance(each, Loop) for each in walk(kernel.body)):
+        return kernel
     return replace(kernel, body=_Hoister(steady_loads(kernel)).body(kernel.body))
 
 

@@ -10,17 +10,23 @@ from gpukern.core.diagnostics import Location
 from gpukern.ir import ops
 from gpukern.ir.builder import Builder, Values
 from gpukern.ir.model import (
+    TRUE,
+    Access,
     Body,
     Call,
     Const,
     Define,
     Function,
     Kernel,
+    Loop,
+    Promise,
     Statement,
     Subroutine,
     Value,
+    next_serial,
     walk,
 )
+from gpukern.ir.passes.provenance import restrict_bases
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -32,7 +38,7 @@ _Binding = tuple[_Address | None, ...]
 def inline(kernel: Kernel, rules: RuleSet, kept: Collection[Function] = ()) -> Kernel:
     if not any(isinstance(statement, Call) for statement in walk(kernel.body)):
         return kernel
-    inliner = _Inliner(rules, kept)
+    inliner = _Inliner(rules, kernel, kept)
     body = inliner.kernel(kernel).body
     return replace(kernel, body=Body([*inliner.defines.values(), *body.statements]))
 
@@ -45,9 +51,12 @@ def _fixed_address(value: Value) -> _Address | None:
 
 
 class _Inliner(Rewriter):
-    def __init__(self, rules: RuleSet, kept: Collection[Function]) -> None:
+    def __init__(self, rules: RuleSet, kernel: Kernel, kept: Collection[Function]) -> None:
         super().__init__(rules)
-        self.kept = kept
+        self.caller, self.kept = kernel, kept
+        self.promises: dict[Access, Promise | None] = {}
+        self.may_repeat = False
+        """Whether a work-item may come here again. Then one call's promise would not hold."""
         self.call_site: Location | None = None
         self.defines: dict[tuple[Function, _Binding], Define] = {}
 
@@ -63,9 +72,26 @@ class _Inliner(Rewriter):
         if call.function in self.kept:
             self.define(call.results, self._keep(call.function, args))
         else:
+            self._promise(call.function)
             self.define(call.function.params, args)
             self.define(call.results, self.body(call.function.body))
         self.call_site = outer
+
+    def _promise(self, function: Function) -> None:
+        if function.restrict:
+            call, bases = next_serial(), restrict_bases(function, self.caller)
+            for access, base in bases.items():
+                self.promises[access] = None if self.may_repeat else Promise(call, base)
+
+    def access(self, access: Access) -> None:
+        promise = self.promises.get(access)
+        super().access(replace(access, promise=promise) if promise else access)
+
+    def loop(self, loop: Loop) -> None:
+        outer = self.may_repeat
+        self.may_repeat |= all(each.condition is not TRUE for each in loop.breaks)
+        super().loop(loop)
+        self.may_repeat = outer
 
     def _keep(self, function: Function, args: Values) -> Values:
         """Clones the function for each set of variables that it is pointed at, so that they can
@@ -82,7 +108,8 @@ class _Inliner(Rewriter):
             return self.body(function.body)
 
         outer, b = self.builder, Builder(self.builder.rules)
+        might_repeat, self.may_repeat = self.may_repeat, True
         self.builder, b.origin = b, Origin(function.location, outer.origin.il_index)
         define = b.subroutine(Subroutine(function.name), function.params, build)
-        self.builder = outer
+        self.builder, self.may_repeat = outer, might_repeat
         return define

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from enum import Enum
 
@@ -11,6 +12,8 @@ from gpukern.ir import ops
 from gpukern.ir.model import (
     Access,
     Body,
+    Call,
+    Function,
     If,
     Invoke,
     Kernel,
@@ -68,8 +71,20 @@ def pointers_of(kernel: Kernel) -> set[Value]:
     return {value for value, roots in _traced(kernel).roots.items() if roots - _UNTRACED}
 
 
-def _traced(kernel: Kernel) -> _Tracer:
+def restrict_bases(function: Function, caller: Kernel) -> dict[Access, int | None]:
+    """`Promise.base` for each of the function's own accesses of which that is known."""
+    seeds = {each: frozenset([n]) for n, each in enumerate(function.restrict)}
+    tracer = _traced(replace(caller, body=function.body), seeds)
+    bases: dict[Roots, int | None] = {_NUMBER: None, **{seed: min(seed) for seed in seeds.values()}}
+    accesses = (each for each in walk(function.body) if isinstance(each, Access))
+    traced = {each: tracer.of(each.address) for each in accesses if each.space is Space.GLOBAL}
+    return {each: bases[roots] for each, roots in traced.items() if roots in bases}
+
+
+def _traced(kernel: Kernel, seeds: Mapping[Value, Roots] | None = None) -> _Tracer:
     tracer = _Tracer(kernel)
+    if seeds:
+        tracer.roots, tracer.pointers = dict(seeds), {}
     tracer.trace(kernel.body)
     while tracer.has_grown:
         tracer.has_grown = False
@@ -95,7 +110,9 @@ class _Tracer:
         for statement in body.statements:
             if isinstance(statement, Operation):
                 self.roots[statement] = self._operation(statement)
-            elif isinstance(statement, Access) and statement.size >= 4:
+            elif isinstance(statement, Call) or (
+                isinstance(statement, Access) and statement.size >= 4
+            ):
                 self.roots.update(dict.fromkeys(statement.results, _LOADED))
             elif isinstance(statement, If):
                 for arm in statement.bodies:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from gpukern.core import guards
 from gpukern.ir import ops
+from gpukern.ir.builder import Values
+from gpukern.ir.counters import counted_bits
 from gpukern.ir.effects import is_pure
-from gpukern.ir.model import Body, Const, Guard, If, Kernel, Value
+from gpukern.ir.model import Body, Const, Guard, If, Kernel, Loop, Value, walk
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -14,6 +16,9 @@ _BRANCH_COST = 10
 
 
 def simplify(kernel: Kernel, rules: RuleSet) -> Kernel:
+    """The builder has left nothing to simplify in code with no branch or loop."""
+    if not any(isinstance(each, If | Loop) for each in walk(kernel.body)):
+        return kernel
     return _Simplifier(rules).kernel(kernel)
 
 
@@ -42,15 +47,21 @@ class _Simplifier(Rewriter):
         """The conditions of the branches being turned into selects, each with the current arm's
         side."""
 
+    def known_of(self, loop: Loop, params: Values) -> Values:
+        bits = counted_bits(loop, self.values(loop.args))
+        return [Value(each.type, each.bits & bits.get(each, each.bits)) for each in params]
+
     def guard(self, guard: Guard) -> None:
         """The guard's arm now always runs, so the guard takes the arm's conditions into its
         formula."""
+        if not self.conditions:
+            return super().guard(guard)
         rule, args = guard.rule, self.values(guard.args)
         for condition, holds in self.conditions:
             is_false = guards.make("==", guards.Operand(len(args)), 0)
             rule = rule.only_if(guards.make("not", is_false) if holds else is_false)
             args.append(self.builder.select(condition, 1, 0))
-        self.builder.guard(rule, args)
+        return self.builder.guard(rule, args)
 
     def _flattened(self, arm: Body, condition: Value, holds: bool) -> list[Value]:
         self.conditions.append((condition, holds))

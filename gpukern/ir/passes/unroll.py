@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
 
 from gpukern.core.binary import Space
-from gpukern.ir import ops
 from gpukern.ir.builder import Values
+from gpukern.ir.counters import Counter, counter_of
 from gpukern.ir.effects import is_convergent
 from gpukern.ir.model import (
     TRUE,
@@ -17,7 +17,7 @@ from gpukern.ir.model import (
     Body,
     Break,
     Const,
-    Guard,
+    If,
     Kernel,
     Loop,
     Operation,
@@ -32,19 +32,21 @@ from gpukern.ir.rewriter import Rewriter
 
 # How many statements a loop may become.
 _SMALL = 400
+_MOST_FOLDING = 4
 _TO_FREE_AN_ARRAY = 8_000
 """Constant indices let a private array live in registers, which is worth much more code."""
 _ON_REQUEST = 100_000
 _KERNEL_BUDGET = 20_000
 _LEAST_BUDGET = 2_000
 """Beyond `_KERNEL_BUDGET`, a kernel still needs a few short loops unrolled, to free its arrays."""
-_MAX_STEP = 1 << 28
 _MAX_ROUNDS = 4096
 _MAX_NESTED_EXITS = 16
 
 
 def unroll(kernel: Kernel, rules: RuleSet) -> Kernel:
-    if not any(isinstance(statement, Loop) for statement in walk(kernel.body)):
+    loops = (statement for statement in walk(kernel.body) if isinstance(statement, Loop))
+    trial = Unroller(rules, size(kernel.body))
+    if not any(loop.unroll not in (None, 1) or trial.rounds_if_worthwhile(loop) for loop in loops):
         return kernel
     return Unroller(rules, size(kernel.body)).kernel(kernel)
 
@@ -99,14 +101,22 @@ def _counted_values(loop: Loop, starts: Values) -> set[Value]:
     counters = {p for p, start in zip(loop.params, starts, strict=True) if isinstance(start, Const)}
     while True:
         counted = set(counters)
-        for each in walk(loop.body):
-            if isinstance(each, Operation) and each.op.meaning and _all_in(each.args, counted):
-                counted.add(each)
+        _add_counted(loop.body, counted)
         nexts = zip(loop.params, loop.body.yields, strict=True)
         lost = {p for p, then in nexts if p in counters and not _all_in((then,), counted)}
         if not lost:
             return counted
         counters -= lost
+
+
+def _add_counted(body: Body, counted: set[Value]) -> None:
+    for each in body.statements:
+        for inner in each.bodies:
+            _add_counted(inner, counted)
+        is_folded = isinstance(each, If) or (isinstance(each, Operation) and each.op.meaning)
+        yields = (value for arm in each.bodies for value in arm.yields)
+        if is_folded and _all_in((*each.args, *yields), counted):
+            counted.update(each.results)
 
 
 def _all_in(values: Values, counted: set[Value]) -> bool:
@@ -123,33 +133,6 @@ def _indexes_private_array(loop: Loop, counted: set[Value]) -> bool:
     return False
 
 
-class Counter(NamedTuple):
-    test: Value
-    step: Value
-
-
-def counter_of(loop: Loop) -> Counter | None:
-    """The counter of a loop that starts with its only exit, `i >= bound`, and moves `i` in equal
-    steps."""
-    head = list(takewhile(lambda each: isinstance(each, Operation | Guard), loop.body.statements))
-    if [loop.body.statements.index(each) for each in loop.breaks] != [len(head)]:
-        return None
-    test = loop.breaks[0].condition
-    if test.op not in (ops.IGE, ops.UGE) or test.args[0] not in loop.params:
-        return None
-    varying = set(loop.params)
-    for each in head:
-        varying.update(() if varying.isdisjoint(each.args) else each.results)
-    value, bound = test.args
-    following = loop.body.yields[loop.params.index(value)]
-    if bound in varying or following.op is not ops.IADD or value not in following.args:
-        return None
-    step = following.args[following.args[0] is value]
-    inside = {*loop.params, *(result for each in walk(loop.body) for result in each.results)}
-    is_short = not isinstance(step, Const) or step.bits <= _MAX_STEP
-    return Counter(test, step) if is_short and step not in inside else None
-
-
 class Unroller(Rewriter):
     def __init__(self, rules: RuleSet, kernel_size: int) -> None:
         super().__init__(rules)
@@ -157,7 +140,7 @@ class Unroller(Rewriter):
         self.hard_budget = 2 * _ON_REQUEST
 
     def loop(self, loop: Loop) -> None:
-        rounds = self._rounds_if_worthwhile(loop)
+        rounds = self.rounds_if_worthwhile(loop)
         if rounds is not None:
             self.define(loop.params, self.values(loop.args))
             self.define(loop.results, self._straighten(loop, self._copies(loop, rounds)))
@@ -169,7 +152,7 @@ class Unroller(Rewriter):
     def _room(self, loop: Loop) -> int:
         return min(_ON_REQUEST, self.hard_budget) if loop.unroll is not None else self.budget
 
-    def _rounds_if_worthwhile(self, loop: Loop) -> int | None:
+    def rounds_if_worthwhile(self, loop: Loop) -> int | None:
         if any(each.condition is TRUE for each in loop.breaks):
             return 1
         counted = _counted_values(loop, self.values(loop.args))
@@ -194,7 +177,11 @@ class Unroller(Rewriter):
         if _indexes_private_array(loop, counted):
             return _TO_FREE_AN_ARRAY
         # Inner loops get their turn first, so that this one's true size is known.
-        return 0 if any(isinstance(each, Loop) for each in walk(loop.body)) else _SMALL
+        if any(isinstance(each, Loop) for each in walk(loop.body)):
+            return 0
+        # The more of a round's work folds away, the more code that is worth.
+        whole = size(loop.body)
+        return _SMALL * whole // max(whole - len(counted), whole // _MOST_FOLDING, 1)
 
     def _copies(self, loop: Loop, rounds: int) -> Iterator[Statement]:
         """The body's statements, round after round, with the parameters moved on in between."""
@@ -221,17 +208,19 @@ class Unroller(Rewriter):
         self.hard_budget -= factor * size(loop.body)
         rounds = count_rounds(loop, self.copies, _ON_REQUEST)
         is_even = rounds is not None and (rounds - 1) % factor == 0 and len(loop.breaks) == 1
-        types, args = [result.type for result in loop.results], self.values(loop.args)
+        args = self.values(loop.args)
         # Lanes with few rounds left would skip the batches, and meet the others in another round.
         counter = (
             None if is_even or is_convergent(loop.body, self.subroutines) else counter_of(loop)
         )
         if counter:
             build = partial(self._whole_batches, loop, factor, counter)
-            args = self.builder.loop(args, build, [param.type for param in loop.params], unroll=1)
+            args = self.builder.loop(
+                args, build, [each.type for each in loop.params], 1, loop.params
+            )
             factor = 1
         build = partial(self._repeat, loop, factor, exits=1 if is_even else factor)
-        self.define(loop.results, self.builder.loop(args, build, types, unroll=1))
+        self.rebuild(replace(loop, unroll=1), loop.params, args, build)
 
     def _repeat(self, loop: Loop, factor: int, params: Values, exits: int) -> Values:
         """Only the first `exits` copies of the body keep their breaks."""
@@ -247,7 +236,7 @@ class Unroller(Rewriter):
         self.define(loop.params, params)
         for statement in takewhile(lambda each: not isinstance(each, Break), loop.body.statements):
             self.statement(statement)
-        b, (value, bound) = self.builder, self.values(counter.test.args)
+        b, (value, bound) = self.builder, self.values((counter.value, counter.bound))
         step = self.value(counter.step)
         may_wrap = b.uge(step, (1 << 31) // factor)
         is_short = b.bor(may_wrap, b.uge(b.imul(step, factor - 1), b.isub(bound, value)))

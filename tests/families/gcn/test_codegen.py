@@ -52,8 +52,8 @@ def test_a_divergent_branch_narrows_exec():
     assert "s_and_saveexec_b64" in kernels.opcodes(build("if (i & 1) p[i] = 1; p[i + n] = 2;"))
 
 
-def test_a_uniform_load_is_scalar_only_if_no_store_can_alias_it():
-    body = "p[i] = table[3];"
+def test_a_uniform_load_is_scalar_only_if_no_earlier_store_can_alias_it():
+    body = "p[i + 64] = 1; p[i] = table[3];"
     promised = build(body, "__global uint* p, __global const uint* restrict table")
     unpromised = build(body, "__global uint* p, __global const uint* table")
     assert "buffer_load_dword" not in kernels.opcodes(promised)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpukern as gk
-from tests.support.kernels import only_kernel, opcodes
+from tests.support.kernels import loops_of, only_kernel, opcodes
 from tests.support.other_chips import SAME_BITS
 
 BUILDS = [("gfx1100", ""), ("gfx1100", "--wave64"), ("gfx942", ""), ("gfx942", "-O0")]
@@ -209,11 +209,8 @@ UPDATING = """kernel void k(global float* sum, global const float* x, global flo
 
 
 def _in_loop(kernel):
-    lines = kernel.isa.splitlines()
-    (end,) = (
-        n for n, line in enumerate(lines) if " s_branch " in line and "_store_" in lines[n - 2]
-    )
-    return "\n".join(lines[lines.index(f"{lines[end].split()[1]}:") : end])
+    (loop,) = loops_of(kernel)
+    return loop
 
 
 @pytest.mark.parametrize("target", ["gfx1100", "gfx942"])

@@ -60,7 +60,7 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     kernel = lowering.prepare(kernel, options, _room_for_arrays(max_gprs), 1, observe)
     kernel = lower_halves(kernel, not is_gcn1, options, observe)
     lowered = preparation.lowered(kernel, options, instruction_set, observe)
-    blocks, inputs = select(lowered, instruction_set)
+    blocks, inputs = select(lowered, instruction_set, options.optimize)
     if options.optimize:
         schedule(blocks, kernel.signature, VGPRS, budgets)
     for block in blocks:

@@ -21,7 +21,7 @@ _ZERO = Constant(0)
 _ALL_CHANNELS = 0xF
 BUFFER_OFFSETS = 1 << 12
 # Scratch is interleaved word by word between lanes.
-_WIDTHS = {Space.GLOBAL: (4, 2, 1), Space.LOCAL: (2, 1), Space.PRIVATE: (1,)}
+_WIDTHS = {Space.GLOBAL: (4, 2, 1), Space.PRIVATE: (1,)}
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,8 @@ class BufferMemory(Memory):
             pointer, index = map(self.values.operand, parts)
             return _BufferAddress(self.out.in_file(VGPRS, index), pointer, offset)
         # A valid pointer is larger than any offset field. Anything else may be short of it.
-        is_safe = (is_pointer and offset >= 0) or is_safe_base(address, offset)
-        field = offset % BUFFER_OFFSETS if is_safe else 0
+        is_safe = is_pointer and offset >= 0
+        field = offset % BUFFER_OFFSETS if is_safe else self._offset_field(access, BUFFER_OFFSETS)
         rest = self._plus(address, offset - field)
         if access.space is Space.PRIVATE:
             vector = isa.OFF if rest == _ZERO else self.out.in_file(VGPRS, rest)

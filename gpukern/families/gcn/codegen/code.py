@@ -23,6 +23,8 @@ ACCUMULATING = {"v_mad_f32": "v_mac_f32", "v_fma_f32": "v_fmac_f32"}
 """The shorter forms of multiply-adds, whose addend is their destination."""
 
 _LATENCY = {Unit.VMEM: 160, Unit.SMEM: 40, Unit.LDS: 32}
+_BETWEEN_UNITS = 8
+"""On RDNA, the scalar and the vector unit each wait long for an SGPR that the other has written."""
 _MOVES = ("v_mov_b32", "s_mov_b32", "s_mov_b64")
 
 
@@ -59,7 +61,12 @@ class Inst(MachineOp):
 
     @property
     def latency(self) -> int:
-        return _LATENCY.get(self.opcode.unit, 0) if self.defs else 0
+        if not self.defs:
+            return 0
+        is_scalar = self.defs[0].file is SGPRS and not (self.is_copy or self.is_constant)
+        is_mask_logic = self.opcode.unit is Unit.SALU and self.defs[0].span.preferred
+        is_slow = is_scalar and not is_mask_logic and "s_delay_alu" in self.opcode.isa.rows
+        return _LATENCY.get(self.opcode.unit, _BETWEEN_UNITS * is_slow)
 
     @property
     def reusable(self) -> Word | None:

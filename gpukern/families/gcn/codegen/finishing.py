@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import replace
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from gpukern.codegen.machine import Block, Words, all_ops
@@ -21,6 +21,7 @@ Item = Instruction | Label
 
 _NOT_WORTH_SKIPPING = 4
 """A taken branch costs about as much as this many instructions with no lane on."""
+_LONGEST_TEST = 6
 _BRANCH_REACH = 128 << 10
 _HOP_BYTES = 120 << 10
 _COUNTERS = {Unit.VMEM: ("vmcnt", "expcnt"), Unit.LDS: ("lgkmcnt",), Unit.SMEM: ("lgkmcnt",)}
@@ -38,7 +39,7 @@ def finish(blocks: list[Block[Inst]], optimizes: bool) -> Program:
         items += (_shortened(each) for each in instructions if not _is_idle_move(each))
     while len(tidied := _tidy(items)) < len(items):
         items = tidied
-    items = _with_guards_handed_on(items)
+    items = _with_guards_handed_on(_rotated(items) if optimizes else items)
     instruction_set = next(all_ops(blocks)).opcode.isa
     entries = {labels[block.callee.blocks[0]] for block in blocks if block.callee}
     items = _with_own_entries(items, entries, instruction_set)
@@ -53,6 +54,30 @@ def finish(blocks: list[Block[Inst]], optimizes: bool) -> Program:
         program = issue_hints.with_hints(program)
     _tag_waits(program)
     return _with_data_addresses(_linked(_with_islands(program)))
+
+
+def _rotated(items: list[Item]) -> list[Item]:
+    """A loop with a short test at its top repeats it at the bottom, and so needs no jump back."""
+    places = {item: at for at, item in enumerate(items) if isinstance(item, Label)}
+    changes: dict[int, list[Item]] = {}
+    for at, jump in enumerate(items):
+        if isinstance(jump, Label) or jump.opcode.name != "s_branch" or not jump.target:
+            continue
+        first = places[jump.target] + 1
+        top = takewhile(
+            lambda each: isinstance(each, Instruction),
+            items[first : min(at, first + _LONGEST_TEST)],
+        )
+        test = [each for each in top if isinstance(each, Instruction)]
+        end = next((n for n, each in enumerate(test) if each.target), None)
+        if end is not None and test[end].target is items[at + 1]:
+            again = Label()
+            if branch := _as_one_branch(test[end], replace(jump, target=again), [items[at + 1]]):
+                copies = (
+                    replace(e, tag=replace(e.tag, number=None)) for e in (*test[:end], branch)
+                )
+                changes[first + end], changes[at] = [test[end], again], list(copies)
+    return _tidy([each for at, item in enumerate(items) for each in changes.get(at, [item])])
 
 
 def _is_guard(item: Item) -> bool:
@@ -177,7 +202,7 @@ def _tidy(items: list[Item]) -> list[Item]:
 
 
 def _is_needless(instruction: Instruction, ahead: list[Item]) -> bool:
-    if instruction.target in ahead:
+    if instruction.target and instruction.target in ahead:
         skipped = ahead[: ahead.index(instruction.target)]
         work = [item for item in skipped if isinstance(item, Instruction)]
         if not work:

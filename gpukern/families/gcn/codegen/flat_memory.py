@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from gpukern.codegen.accesses import is_safe_base
 from gpukern.codegen.machine import Words
 from gpukern.core.abi import Preload
 from gpukern.core.binary import Space, Variable
@@ -17,7 +16,7 @@ from gpukern.families.gcn import isa
 from gpukern.families.gcn.codegen.arithmetic import Arithmetic
 from gpukern.families.gcn.codegen.code import SGPRS, VGPRS, Inst, Operand, is_vector
 from gpukern.families.gcn.codegen.emitter import pieces
-from gpukern.families.gcn.codegen.memory import SIZES, Memory, lds_alignment
+from gpukern.families.gcn.codegen.memory import SIZES, Memory
 from gpukern.families.gcn.isa import OFF, Constant
 from gpukern.ir import ops
 from gpukern.ir.model import Access
@@ -40,8 +39,6 @@ class FlatMemory(Memory):
         self._moved: dict[tuple[object, ...], Words] = {}
 
     def _widths(self, access: Access) -> tuple[int, ...]:
-        if access.space is Space.LOCAL:
-            return (4, 2, 1) if lds_alignment(access) >= 8 else (2, 1)
         is_scalar = not access.writes and access.results[0] not in self.values.vector
         return (4, 2, 1) if is_scalar else (4, 3, 2, 1)
 
@@ -78,12 +75,12 @@ class FlatMemory(Memory):
         if address.op is ops.FAR:
             base = self._pointer_plus(out.in_file(SGPRS, *self.values.pieces(address)), offset)
             return self.inputs.scalar_load(out, base, Constant(0), len(access.results))
-        fits = is_safe_base(address, offset) and offset < _SCALAR_OFFSETS
-        rest = self._plus(address, 0 if fits else offset)
+        field = self._offset_field(access, _SCALAR_OFFSETS)
+        rest = self._plus(address, offset - field)
         if isinstance(rest, Constant) and rest.bits:
             rest = out.in_file(SGPRS, rest)
         load = self.inputs.scalar_load(out, self._base(access), rest, len(access.results))
-        load.fields["offset"] = offset if fits else 0
+        load.fields["offset"] = field
         return load
 
     def _vector(self, access: Access) -> Inst:
@@ -107,8 +104,7 @@ class FlatMemory(Memory):
         return out.emit(f"{kind}_load_{sign}{size}", results, vector, scalar, **fields)
 
     def _private(self, access: Access) -> _Address:
-        is_safe = is_safe_base(access.address, access.offset)
-        field = access.offset % FLAT_OFFSETS if is_safe else 0
+        field = self._offset_field(access, FLAT_OFFSETS)
         rest = self._plus(access.address, access.offset - field)
         if is_vector(rest):
             return _Address(rest, OFF, field)
@@ -120,8 +116,7 @@ class FlatMemory(Memory):
         if address.op is ops.FAR:
             pointer = out.in_file(VGPRS, *self.values.pieces(address))
             return _Address(self._pointer_plus(pointer, offset - field), OFF, field)
-        base, rest = self._base(access), offset - field
-        # With `x[i + 1]`, `i` may be -1. The base then moves back, so that no offset is negative.
-        if field > 0 and not is_safe_base(address, offset):
-            base, rest = self._pointer_plus(base, -FLAT_OFFSETS), rest + FLAT_OFFSETS
-        return _Address(out.in_file(VGPRS, self._plus(address, rest & ALL)), base, field)
+        if field > 0:  # With `x[i + 1]`, `i` may be -1.
+            field = self._offset_field(access, FLAT_OFFSETS)
+        rest = out.in_file(VGPRS, self._plus(address, offset - field & ALL))
+        return _Address(rest, self._base(access), field)

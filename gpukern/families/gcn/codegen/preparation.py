@@ -13,8 +13,6 @@ from gpukern.families.gcn.codegen.rocm_inputs import read_hidden_arguments
 from gpukern.families.gcn.isa import GCN1, InstructionSet, is_inline
 from gpukern.ir import division, ops
 from gpukern.ir.model import Const, Kernel, Value
-from gpukern.ir.passes.carry import carry_stores
-from gpukern.ir.passes.forward import forward_loads
 from gpukern.ir.patterns import Helpers, RuleSet
 from gpukern.ir.pipeline import Observer, run_pass
 from gpukern.ir.rules import PLUMBING, algebra
@@ -49,10 +47,6 @@ def lowered(
     if chip_set is GCN1:
         kernel = lowering.lower(kernel, options, lowering.EXPANSIONS, _GCN1_FUSIONS, observe)
         return detach_guards(kernel, observe)
-    if options.optimize:
-        carried = run_pass(carry_stores, kernel, algebra(options), observe)
-        if carried is not kernel:  # A store before the loop may have the first round's value.
-            kernel = run_pass(forward_loads, carried, algebra(options), observe)
     kernel = run_pass(widen_pointers, kernel, algebra(options), observe)
     is_careful = options.keeps_denormals and not options.fast_relaxed_math
     if is_careful:

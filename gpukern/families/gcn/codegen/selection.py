@@ -28,10 +28,11 @@ from gpukern.families.gcn.codegen.flat_memory import FlatMemory
 from gpukern.families.gcn.codegen.halves import Halves, is_on_halves
 from gpukern.families.gcn.codegen.inputs import Inputs
 from gpukern.families.gcn.codegen.lanes import Lanes
+from gpukern.families.gcn.codegen.lds_pairs import find_pairs
 from gpukern.families.gcn.codegen.rocm_inputs import RocmInputs
-from gpukern.families.gcn.isa import GCN1, NULL_TARGET, OFF, Constant, InstructionSet
+from gpukern.families.gcn.isa import GCN1, NULL_TARGET, OFF, Constant, InstructionSet, waitcnt
 from gpukern.ir import ops
-from gpukern.ir.aliasing import steady_loads
+from gpukern.ir.aliasing import early_loads, steady_loads
 from gpukern.ir.model import (
     FALSE,
     Access,
@@ -55,8 +56,10 @@ from gpukern.ir.model import (
 from gpukern.ir.uniformity import divergent_values, spread
 
 
-def select(kernel: Kernel, instruction_set: InstructionSet) -> tuple[list[Block[Inst]], Inputs]:
-    selector = _Selector(kernel, instruction_set)
+def select(
+    kernel: Kernel, instruction_set: InstructionSet, optimizes: bool
+) -> tuple[list[Block[Inst]], Inputs]:
+    selector = _Selector(kernel, instruction_set, optimizes)
     is_pixel_shader, out = kernel.signature.is_pixel_shader, selector.out
     selector.body(kernel.body, is_last=not is_pixel_shader)
     out.origin = Origin()
@@ -69,18 +72,27 @@ def select(kernel: Kernel, instruction_set: InstructionSet) -> tuple[list[Block[
     return out.blocks, selector.inputs
 
 
-def _vector_values(kernel: Kernel, divergent: set[Value], out: Emitter) -> set[Value]:
-    """Those made by the vector unit: the divergent, and what the scalar unit cannot compute."""
-    steady = steady_loads(kernel)
+def _vector_values(
+    kernel: Kernel, divergent: set[Value], out: Emitter, cached: set[Access]
+) -> set[Value]:
+    """Those made by the vector unit: the divergent, and what the scalar unit cannot compute.
+
+    The scalar cache sees no stores, so only the `cached` loads may go through it.
+    """
 
     def is_vector_only(statement: Statement) -> bool:
         if isinstance(statement, Access):
-            return statement not in steady or statement.size < 4
+            return statement not in cached or statement.size < 4
         if isinstance(statement, Operation):
             return needs_vector_unit(statement, out.isa) or is_on_halves(statement)
         return isinstance(statement, Texel)
 
     return spread(kernel.body, is_vector_only, divergent)
+
+
+def _is_preset(otherwise: Body, value: Value) -> bool:
+    """An empty `else` needs no code if its constants are set before the branch, for all lanes."""
+    return not otherwise.statements and value.op is ops.CONST
 
 
 @dataclass
@@ -96,11 +108,15 @@ class _OpenLoop:
 class _Selector(Selector[Inst, Operand]):
     loops: list[_OpenLoop]
 
-    def __init__(self, kernel: Kernel, instruction_set: InstructionSet) -> None:
+    def __init__(self, kernel: Kernel, instruction_set: InstructionSet, optimizes: bool) -> None:
         self.out, is_gcn1 = Emitter(instruction_set), instruction_set is GCN1
         self.inputs = (CatalystInputs if is_gcn1 else RocmInputs)(kernel, self.out)
         self.divergent = divergent_values(kernel.body)
-        self.vector = _vector_values(kernel, self.divergent, self.out)
+        steady = steady_loads(kernel)
+        self.early = early_loads(kernel) - steady if optimizes else set()
+        self.vector = _vector_values(kernel, self.divergent, self.out, steady | self.early)
+        self.is_loading = False
+        """Whether this block has a scalar load that must end before any store starts."""
         operations = [each for each in walk(kernel.body) if isinstance(each, Operation)]
         self.values = Arithmetic(self.out, self.inputs, self.vector, operations)
         self.memory = (BufferMemory if is_gcn1 else FlatMemory)(self.values, kernel.signature)
@@ -108,6 +124,7 @@ class _Selector(Selector[Inst, Operand]):
         has_lds = any(each.space is Space.LOCAL for each in accesses)
         self.arrays = Arrays(self.values, self.divergent, has_lds and is_gcn1)
         self.lanes, self.halves = Lanes(self.values), Halves(self.values)
+        self.pairs = find_pairs(kernel.body) if optimizes else {}
         self.loops = []
         super().__init__(kernel, self.out.blocks)
         self.return_addresses = {each: self.out.fresh(SGPRS, 2) for each in self.routines}
@@ -120,13 +137,15 @@ class _Selector(Selector[Inst, Operand]):
         """`is_last`: EXEC is set anew after this body, or never read again."""
         for statement in body.statements:
             self.out.origin = statement.origin
+            if statement.bodies or isinstance(statement, Break | Invoke | Fence):
+                self._end_loads()
             match statement:
                 case Collective() | Operation(op=ops.LANE_ID):
                     self.lanes.select(statement)
                 case Operation():
                     (self.halves if self.halves.takes(statement) else self.values).select(statement)
-                case Access(stride=stride):
-                    (self.arrays if stride else self.memory).select(statement)
+                case Access():
+                    self._access(statement)
                 case Texel() | Export() | Fence():
                     self._other_memory(statement, statement is body.statements[-1])
                 case Guard():
@@ -139,6 +158,21 @@ class _Selector(Selector[Inst, Operand]):
                     self._break(statement, self.loops[-1])
                 case Invoke():
                     self.invoke(statement)
+        self._end_loads()
+
+    def _end_loads(self) -> None:
+        if self.is_loading:
+            self.out.control("s_waitcnt", immediate=waitcnt(self.out.isa, lgkmcnt=0).immediate)
+        self.is_loading = False
+
+    def _access(self, access: Access) -> None:
+        if access.writes and access.space is Space.GLOBAL:
+            self._end_loads()
+        self.is_loading |= access in self.early and access.results[0] not in self.vector
+        if access not in self.pairs:
+            (self.arrays if access.stride else self.memory).select(access)
+        elif self.pairs[access]:
+            self.memory.select_pair(*self.pairs[access])
 
     def _other_memory(self, statement: Texel | Export | Fence, is_last: bool) -> None:
         match statement:
@@ -239,9 +273,11 @@ class _Selector(Selector[Inst, Operand]):
     def _divergent_if(self, branch: If, is_last: bool) -> None:
         out = self.out
         homes = [self.new_home(result) for result in branch.results]
-        for home, result in zip(homes, branch.results, strict=True):
-            if result.type is ops.BOOL:
+        for home, value in zip(homes, branch.otherwise.yields, strict=True):
+            if value.type is ops.BOOL:
                 out.move(home, Constant(0))
+            elif _is_preset(branch.otherwise, value):
+                out.move(home, self.values.operand(value))
         then, flip, otherwise, join = (self.new_block() for _ in range(4))
         has_else = bool(branch.otherwise.statements or homes)
         condition, saved = self.values.operand(branch.condition), out.fresh_mask(False)
@@ -277,7 +313,7 @@ class _Selector(Selector[Inst, Operand]):
         for home, value in zip(homes, arm.yields, strict=True):
             if value.type is ops.BOOL:
                 self._merge_mask(home, value, self.out.exec)
-            else:
+            elif arm is branch.then or not _is_preset(arm, value):
                 self.out.move(home, self.values.operand(value))
 
     def _loop(self, loop: Loop) -> None:

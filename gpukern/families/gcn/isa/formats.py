@@ -5,12 +5,13 @@ Sources: CLRX's `GcnInstrs*.md` and `GcnMemHandling.md`.
 
 from __future__ import annotations
 
-from enum import Enum, auto
+from enum import auto
 
+from gpukern.core.enums import QuickEnum
 from gpukern.isa.bitfields import Bits, Layout, bit
 
 
-class Encoding(Enum):
+class Encoding(QuickEnum):
     """An instruction format. `encodings.py` has its layout in each generation."""
 
     SOP1 = auto()

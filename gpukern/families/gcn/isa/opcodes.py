@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from enum import Enum
 from functools import cached_property
 
+from gpukern.core.enums import QuickEnum
 from gpukern.families.gcn.chips import GcnGeneration
 from gpukern.families.gcn.isa.encodings import DUAL_NUMBERS, Format, Variant
 from gpukern.families.gcn.isa.formats import Encoding
@@ -14,7 +14,7 @@ from gpukern.families.gcn.isa.generations import Traits
 from gpukern.families.gcn.isa.operands import EXEC, M0, SCC, VCC, Register, Type
 
 
-class Unit(Enum):
+class Unit(QuickEnum):
     """The part of a compute unit that carries an instruction out."""
 
     SALU = "scalar ALU"

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import struct
 from dataclasses import dataclass
-from enum import Enum
 from functools import cache
+
+from gpukern.core.enums import QuickEnum
 
 VGPR_COUNT = 256
 FIRST_VGPR = 256
@@ -14,7 +15,7 @@ FIRST_AGPR = 512
 LITERAL_CODE = 255
 
 
-class Type(Enum):
+class Type(QuickEnum):
     """How an instruction reads or writes an operand: a label, an element's bits, and how many."""
 
     U16 = "u16", 16

@@ -104,7 +104,8 @@ def shortest(instruction: Instruction) -> Instruction:
     opcode = instruction.opcode
     if opcode.short_layout is None or opcode.long_layout is None:
         return instruction
-    return replace(instruction, long=not fits_short(instruction))
+    short = replace(instruction, long=False) if instruction.long else instruction
+    return replace(instruction, long=True) if problem(short) else short
 
 
 def constant_bus_reads(instruction: Instruction) -> int:

@@ -16,6 +16,7 @@ import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from gpukern.families.gcn.isa.counters import missing_counts
 from gpukern.families.gcn.isa.hazards import missing_wait_states
@@ -172,8 +173,7 @@ class _Lanes(Enum):
     ANY = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class _Entry:
+class _Entry(NamedTuple):
     """An unfinished operation on one register."""
 
     cause: int
@@ -238,7 +238,7 @@ class _InFlight:
         apart = _Lanes.OTHERS if instruction.only_switches_off() else apart
         for event in _IN_ORDER.values():
             self.events[event] = {
-                code: replace(entry, lanes=_Lanes.OTHERS if entry.lanes is apart else _Lanes.ANY)
+                code: entry._replace(lanes=_Lanes.OTHERS if entry.lanes is apart else _Lanes.ANY)
                 for code, entry in self.events[event].items()
             }
 

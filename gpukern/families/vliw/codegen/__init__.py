@@ -50,9 +50,10 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     kernel = lower_halves(kernel, False, options, observe)
     lowered = _lower(kernel, chip, options, observe)
     bindings = Bindings(kernel.signature)
-    code = select(detach_guards(lowered, observe), chip, bindings)
+    selected = detach_guards(lowered, observe)
+    code = select(selected, chip, bindings)
     allocation = allocate(code.blocks, lowered, chip, max_gprs, options)
-    waits = Waits(kernel.signature)
+    waits = Waits(selected)
     program = finish(code, waits.insert(allocation.clauses), chip, waits)
     encoded = isa.encode(program, chip.generation)
     tagged = [each for each in isa.instructions(program) if each.tag]

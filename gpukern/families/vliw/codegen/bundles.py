@@ -112,7 +112,10 @@ class OpenBundle:
     def try_add(self, alu: Alu) -> bool:
         if not (self.written.isdisjoint(alu.uses) and self.written.isdisjoint(alu.defs)):
             return False
-        if any(shares(alu) and any(map(shares, self.members)) for shares in (_is_lds, _uses_a0)):
+        for shares in (_is_lds, _uses_a0):
+            if shares(alu) and any(map(shares, self.members)):
+                return False
+        if T in self.slots and alu.form(self.generation).places == ((T,),) and self._t_is_needed():
             return False
         parts = [part for source in alu.sources for part in source.parts]
         literals = self.literals | {p for p in parts if isinstance(p, Literal) and not p.is_inline}
@@ -127,6 +130,9 @@ class OpenBundle:
         self.written.update(alu.defs)
         self.literals, self.ports, self.lines = literals, ports, lines
         return True
+
+    def _t_is_needed(self) -> bool:
+        return self.slots[T].alu.form(self.generation).places == ((T,),)
 
     def _arrange(self, added: Alu) -> bool:
         """Give `added` free slots. Failing that, assign all again, the most constrained first."""
@@ -149,7 +155,7 @@ class OpenBundle:
     def _assign_slots(self, alu: Alu, slots: dict[int, Slot], phases: dict[Span, int]) -> bool:
         form = alu.form(self.generation)
         for place, phase in self._options(alu, form, slots, phases):
-            if any(slot in slots for slot in place):
+            if not slots.keys().isdisjoint(place):
                 continue
             results = _results_by_slot(alu, form, place, phase)
             if len(results) < sum(map(len, alu.results)):
@@ -170,9 +176,10 @@ class OpenBundle:
             return
         word = alu.defs[0]
         starts = [phases[word.span]] if word.span in phases else phases_of(word.span)
-        starts = sorted(starts, key=lambda start: self.channel_order.index(_channel(word, start)))
+        starts = [s for c in self.channel_order if (s := (c - word.offset) % CHANNELS) in starts]
         for start in starts:
-            yield from ((place, start) for place in form.places if place != (T,))
+            own = _channel(word, start)
+            yield from [(p, start) for p in form.places if p != (T,) and (own in p or p[1:])]
         if (T,) in form.places:
             # No bit says "t": the hardware sends there what finds its own channel's slot taken.
             is_only_t = len(form.places) == 1

@@ -17,7 +17,7 @@ from gpukern.families.vliw.codegen.bundles import Bundle, Slot
 from gpukern.families.vliw.codegen.code import Code, Ending, Part, Transfer
 from gpukern.families.vliw.codegen.packing import Clause
 from gpukern.families.vliw.codegen.registers import SPARE_TEMPORARY, Packed
-from gpukern.families.vliw.codegen.waits import Waits, kind_of
+from gpukern.families.vliw.codegen.waits import Waits
 from gpukern.families.vliw.isa import CF, AluClause, Control, Flow, Gpr, Label, errata
 
 
@@ -98,7 +98,7 @@ class _Writer:
         made = _filled(op.template, op)
         made.tag = Tag(op.origin, op.access, self.numbers.get(op), _guards(op))
         if isinstance(made, isa.Store) and op.access:
-            made.ack = kind_of(op.access) in self.waits.awaited
+            made.ack = self.waits.kind_of(op.access) in self.waits.awaited
         return made
 
     def mark_last_export(self) -> None:

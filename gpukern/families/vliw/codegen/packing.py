@@ -9,11 +9,11 @@ from __future__ import annotations
 
 import copy
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gpukern.codegen.allocation import CHANNELS
-from gpukern.codegen.machine import MachineOp, Word, step_back
+from gpukern.codegen.machine import Block, MachineOp, Word, step_back
 from gpukern.codegen.scheduling import Node, dependence_graph
 from gpukern.core.chips import Chip
 from gpukern.core.signature import Signature
@@ -28,6 +28,7 @@ _Node = Node[MachineOp]
 
 _LARGEST_BUNDLE = 7
 """Five operations and four literals."""
+_LEAST_BUDGET = 60
 _CANDIDATES = 16
 _WINDOW = 80
 """What is this near in the given order is no running ahead, and may use the last registers."""
@@ -39,17 +40,24 @@ class Packer:
         once."""
         self.chip, self.signature, self.budget = chip, signature, budget
         self.is_strict = is_strict
+        self.peak_in_loops = 0
 
-    def pack(self, ops: list[MachineOp], live_after: set[Word]) -> list[Clause]:
+    def pack(self, block: Block[MachineOp], live_after: set[Word]) -> list[Clause]:
+        """Code after a loop runs once, so it gets no more registers than the loop has taken."""
+        ops, budget = block.ops, self.budget
+        if self.peak_in_loops and not block.loop_depth:
+            budget = min(budget, max(self.peak_in_loops, _LEAST_BUDGET))
         out, registers = _Output(self.chip), _Registers(ops, live_after)
         start = 0
         for end, op in enumerate(ops, start=1):
             if op.is_barrier or (self.is_strict and isinstance(op, Transfer)) or end == len(ops):
                 nodes = dependence_graph(ops[start:end], self.signature)
-                _Region(nodes, out, registers, self.budget).run()
+                _Region(nodes, out, registers, budget).run()
                 start = end
         if out.guards:  # No later instruction of the block is left to carry them.
             out.add_clause([Transfer(isa.Flow(isa.CF["NOP"]), out.guards[0].origin)])
+        if block.loop_depth:
+            self.peak_in_loops = max(self.peak_in_loops, registers.peak)
         return out.clauses
 
 
@@ -57,10 +65,17 @@ class _Registers:
     """Follows which words are live, near enough to steer by."""
 
     def __init__(self, ops: list[MachineOp], live_after: set[Word]) -> None:
-        self.reads_left = Counter(word for op in ops for word in op.uses)
-        self.reads_left.update(live_after)
+        self.reads_left = Counter(live_after)
+        """Of the value that each word holds now."""
+        self._later_reads: dict[Word, list[int]] = defaultdict(list)
+        """Of the values that it is yet to get, the last one first."""
+        for op in reversed(ops):
+            for word in op.defs:
+                self._later_reads[word].append(self.reads_left.pop(word, 0))
+            self.reads_left.update(op.uses)
         self.live = set(live_after)
         step_back(self.live, ops)
+        self.peak = len(self.live)
         placed = [word for word in self.live if word.span.phase is not None]
         self.by_channel = Counter(map(channel_of, placed))
         # A subroutine is packed after its callers, so its results have no channels yet.
@@ -85,9 +100,11 @@ class _Registers:
 
     def write(self, op: MachineOp) -> None:
         for word in op.defs:
+            self.reads_left[word] = self._later_reads[word].pop()
             if self.reads_left[word] and word not in self.live:
                 self.live.add(word)
                 self.by_channel[channel_of(word)] += 1
+        self.peak = max(self.peak, len(self.live))
 
     @property
     def channel_order(self) -> list[int]:
@@ -138,6 +155,22 @@ class _Output:
         return op
 
 
+def is_fetch(op: MachineOp) -> bool:
+    return isinstance(op, Transfer) and op.is_fetch
+
+
+def _fetches_served(nodes: list[_Node]) -> dict[_Node, int]:
+    """For each node that a fetch needs, how many fetches come before the first that does."""
+    served: dict[_Node, int] = {}
+    for number, fetch in enumerate(node for node in nodes if is_fetch(node.ops[0])):
+        pending = [fetch]
+        while pending:
+            new = [each for each in pending.pop().before if each not in served]
+            served |= dict.fromkeys(new, number)
+            pending += new
+    return served
+
+
 class _Region:
     """Code up to and including a barrier, which goes last."""
 
@@ -156,6 +189,8 @@ class _Region:
             for each in node.before:
                 self.after[each].append(node)
                 self.height[each] = max(self.height[each], self.height[node] + len(each.ops))
+        self.serves = _fetches_served(nodes)
+        self.fetched = 0
         self.waiting = {node: len(node.before) for node in nodes}
         self.done: set[_Node] = set()
         self.oldest = 0
@@ -200,12 +235,21 @@ class _Region:
     def _may_go(self, node: _Node) -> bool:
         """The oldest always may, which is what guarantees progress."""
         distance, growth = self.position[node] - self.oldest, self.registers.growth(node)
+        if distance and self._is_store_address(node):
+            return CHANNELS * (self.registers.by_channel[0] + 1) <= self.budget
         if not distance or growth <= 0:
             return True
-        # Addresses must leave room for the data that they will fetch.
-        is_address = any(isinstance(each.ops[0], Transfer) for each in self.after[node])
-        reserve = self.budget // 2 if is_address else self.budget // 3
-        return growth <= self._room() - (reserve if distance >= _WINDOW else 0)
+        if node in self.serves:  # Addresses must leave room for the data that they will fetch.
+            ahead = self.serves[node] - self.fetched
+            needed = growth + (CHANNELS - 1) * (ahead + 1)
+            return ahead < isa.MAX_FETCHES and needed <= self._room()
+        return growth <= self._room() - (self.budget // 3 if distance >= _WINDOW else 0)
+
+    def _is_store_address(self, node: _Node) -> bool:
+        """It needs the x channel, so each one takes a register of its own."""
+        users = (each.ops[0] for each in self.after[node])
+        is_stored = any(isinstance(each, Transfer) and not each.is_fetch for each in users)
+        return is_stored and [len(word.span.words) for word in node.ops[-1].defs] == [1]
 
     def _room(self) -> int:
         return self.budget - len(self.registers.live)
@@ -286,6 +330,7 @@ class _Region:
             heapq.heappop(self.fetches)
             self._issue(node)
             taken.append(node)
+        self.fetched += len(taken)
         if taken:
             self.out.add_clause([node.ops[0] for node in taken])
         for node in taken:

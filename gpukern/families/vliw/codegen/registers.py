@@ -28,7 +28,7 @@ from gpukern.families.vliw.codegen.memory import (
     scratch_read,
     scratch_write,
 )
-from gpukern.families.vliw.codegen.packing import Clause, Packer
+from gpukern.families.vliw.codegen.packing import Clause, Packer, is_fetch
 from gpukern.ir.model import ZERO, Access, Kernel
 
 Blocks = list[Block[MachineOp]]
@@ -36,6 +36,7 @@ Packed = dict[Block[MachineOp], list[Clause]]
 
 _COMFORTABLE_WORDS = 112
 """What packing may use to fill slots, if the kernel needs no more. It leaves about eight waves."""
+_WORDS_FOR_FOUR_WAVES = 216
 _INPUT_REGISTERS = 2
 SPARE_TEMPORARY = isa.FIRST_TEMPORARY
 """Takes what a slot must write and nobody reads."""
@@ -105,7 +106,15 @@ def _order(blocks: Blocks, signature: Signature, limit: int, aim: str) -> int:
     rooms = {"registers": 0, "auto": _COMFORTABLE_WORDS, "instructions": limit}
     room = min(rooms[aim], limit * 3 // 4)
     peak = order_for_registers(blocks, signature, GPRS, room)
-    return 0 if aim == "registers" else min(max(room, peak + peak // 4), limit * 7 // 8)
+    if aim == "registers":
+        return 0
+    # A full fetch clause hides more latency than the waves that its registers cost.
+    in_loops = (block.ops for block in blocks if block.loop_depth)
+    fetched = max((sum(len(op.defs) for op in ops if is_fetch(op)) for ops in in_loops), default=0)
+    for_fetches = min(
+        peak + min(fetched, CHANNELS * isa.MAX_FETCHES) * 5 // 4, _WORDS_FOR_FOUR_WAVES
+    )
+    return min(max(room, peak + peak // 4, for_fetches), limit * 7 // 8)
 
 
 def _pack(blocks: Blocks, groups: list[Group], packer: Packer) -> Packed:
@@ -122,7 +131,7 @@ def _pack(blocks: Blocks, groups: list[Group], packer: Packer) -> Packed:
         )
         block.ops = [op for op in ops if not (op.is_copy and op.defs == op.uses)]
     exits = live_out(blocks)
-    clauses = {block: packer.pack(block.ops, exits[block]) for block in blocks}
+    clauses = {block: packer.pack(block, exits[block]) for block in blocks}
     for block in blocks:
         block.ops = [op for clause in clauses[block] for op in clause]
     return clauses

@@ -9,13 +9,13 @@ from gpukern.codegen.packaging import Placed
 from gpukern.codegen.remarks import on_wait
 from gpukern.core.binary import Remark, Space, Stall
 from gpukern.core.options import Options
-from gpukern.core.signature import Signature
 from gpukern.families.vliw.codegen.code import Transfer
 from gpukern.families.vliw.codegen.memory import wait_for_acks
 from gpukern.families.vliw.codegen.packing import Clause
 from gpukern.families.vliw.codegen.registers import Packed
 from gpukern.ir.aliasing import may_overlap, may_share
-from gpukern.ir.model import Access, Const
+from gpukern.ir.counters import addresses_updated_in_place
+from gpukern.ir.model import Access, Const, Kernel
 
 Pending = dict[object, Access]
 """One store of each kind, by `kind_of`."""
@@ -23,12 +23,6 @@ Pending = dict[object, Access]
 
 def _is_fixed_scratch(access: Access) -> bool:
     return access.space is Space.PRIVATE and isinstance(access.address, Const)
-
-
-def kind_of(store: Access) -> object:
-    """Stores of one kind call for the same waits."""
-    extent = (store.offset, store.length) if _is_fixed_scratch(store) else None
-    return store.space, store.targets, extent
 
 
 def _successors(blocks: Packed) -> dict[Block[MachineOp], list[Block[MachineOp]]]:
@@ -42,12 +36,19 @@ def _successors(blocks: Packed) -> dict[Block[MachineOp], list[Block[MachineOp]]
 
 
 class Waits:
-    def __init__(self, signature: Signature) -> None:
-        self.signature = signature
+    def __init__(self, kernel: Kernel) -> None:
+        self.signature = kernel.signature
+        self.in_place = addresses_updated_in_place(kernel)
         self.awaited: set[object] = set()
         """The kinds of store that must be acknowledged."""
         self.causes: list[tuple[Access, Access | None]] = []
         """For each wait, the store and the load that call for it."""
+
+    def kind_of(self, store: Access) -> object:
+        """Stores of one kind call for the same waits."""
+        extent = (store.offset, store.length) if _is_fixed_scratch(store) else None
+        address = store.address if store.address in self.in_place else None
+        return store.space, store.targets, store.promise, extent, address
 
     def insert(self, clauses: Packed) -> Packed:
         entries: dict[Block[MachineOp], Pending] = {block: {} for block in clauses}
@@ -91,7 +92,7 @@ class Waits:
                 pending.clear()
                 yield [wait_for_acks(origin)]
             if first.access and first.access.writes and not first.is_fetch:
-                pending[kind_of(first.access)] = first.access
+                pending[self.kind_of(first.access)] = first.access
             if not is_fence:
                 yield clause
 
@@ -100,6 +101,8 @@ class Waits:
         if load is None or load.writes:
             return None
         for store in pending.values():
+            if load.address is store.address and load.address in self.in_place:
+                continue
             is_exact = _is_fixed_scratch(load) and _is_fixed_scratch(store)
             if (may_overlap if is_exact else may_share)(self.signature, store, load):
                 return store

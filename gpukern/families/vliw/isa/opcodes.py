@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import auto
 from functools import cached_property
 from importlib.resources import files
 
 from gpukern.core.chips import Chip, Generation
+from gpukern.core.enums import QuickEnum
 from gpukern.families.vliw.chips import CAYMAN, EVERGREEN, R700
 from gpukern.families.vliw.isa.forms import Form, form_of
 from gpukern.isa import tables
@@ -19,7 +20,7 @@ WITH_TARGET = frozenset({"loop_start", "loop_end", "continue", "break", "jump", 
 """The routines of the CF instructions that branch."""
 
 
-class Format(Enum):
+class Format(QuickEnum):
     """The table's sections."""
 
     OP2 = auto()

@@ -1,0 +1,122 @@
+"""Finds the parameters of a loop that move in equal steps, and the one that ends the loop."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from gpukern.ir import ops
+from gpukern.ir.known_bits import up_to
+from gpukern.ir.model import (
+    Access,
+    Body,
+    Const,
+    Guard,
+    If,
+    Invoke,
+    Kernel,
+    Loop,
+    Operation,
+    Value,
+    walk,
+)
+from gpukern.ir.numbers import ALL, SIGN, signed
+
+_MAX_STEP = 1 << 28
+
+
+class Counter(NamedTuple):
+    """The loop ends once `value` has reached `bound`, or passed it, as `test` says."""
+
+    test: Value
+    value: Value
+    bound: Value
+    step: Value
+
+
+def values_inside(loop: Loop) -> set[Value]:
+    return {*loop.params, *(result for each in walk(loop.body) for result in each.results)}
+
+
+def steps_of(loop: Loop) -> dict[Value, Value]:
+    """Each parameter to which every round adds the same value from outside, with that value."""
+    steps = {
+        param: following.args[following.args[0] is param]
+        for param, following in zip(loop.params, loop.body.yields, strict=True)
+        if following.op is ops.IADD and param in following.args
+    }
+    if all(isinstance(step, Const) for step in steps.values()):
+        return steps
+    inside = values_inside(loop)
+    return {param: step for param, step in steps.items() if step not in inside}
+
+
+def counter_of(loop: Loop) -> Counter | None:
+    """The counter of a loop that starts with its only exit, and counts up."""
+    head = list(takewhile(lambda each: isinstance(each, Operation | Guard), loop.body.statements))
+    if loop.breaks != loop.body.statements[len(head) :][:1] or not loop.breaks:
+        return None
+    test = loop.breaks[0].condition
+    if test.op not in (ops.IGE, ops.UGE, ops.ILT, ops.ULT):
+        return None
+    value, bound = test.args if test.op in (ops.IGE, ops.UGE) else test.args[::-1]
+    varying = set(loop.params)
+    for each in head:
+        varying.update(() if varying.isdisjoint(each.args) else each.results)
+    step = steps_of(loop).get(value)
+    if bound in varying or step is None or (isinstance(step, Const) and step.bits > _MAX_STEP):
+        return None
+    return Counter(test, value, bound, step)
+
+
+def counted_bits(loop: Loop, starts: list[Value]) -> dict[Value, int]:
+    """The bits that can be set in each parameter that moves in steps, given its first value."""
+    counter, firsts = counter_of(loop), dict(zip(loop.params, starts, strict=True))
+    found = {}
+    for param, step in steps_of(loop).items():
+        first, most = firsts[param].bits, ALL
+        if counter and counter.value is param:
+            is_signed = counter.test.op in (ops.IGE, ops.ILT)
+            top = SIGN - 1 if is_signed else ALL
+            last = min(counter.bound.bits, top) - (counter.test.op in (ops.IGE, ops.UGE))
+            if max(first, last + step.bits) <= top:  # Otherwise the counter may wrap.
+                most = max(first, last + step.bits)
+        found[param] = up_to(most, (first | step.bits) & -(first | step.bits))
+    return found
+
+
+def addresses_updated_in_place(kernel: Kernel) -> set[Value]:
+    """The addresses at which a loop loads and then stores, and which no later round comes back to.
+
+    Another work-item's round that did would be a race, but plain IL may count on its lanes' order.
+    """
+    found: set[Value] = set()
+    for loop in () if kernel.signature.plain else _outermost_loops(kernel.body):
+        counter, steps = counter_of(loop), steps_of(loop)
+        accesses = [each for each in walk(loop.body) if isinstance(each, Access)]
+        if not counter or any(isinstance(each, Loop | Invoke) for each in walk(loop.body)):
+            continue
+        for address, step in steps.items():
+            own = [each for each in accesses if each.address is address]
+            is_plain = own and not any(each.volatile or each.atomic for each in own)
+            if is_plain and own == sorted(own, key=lambda each: each.writes):
+                extent = max(a.offset + a.length for a in own) - min(a.offset for a in own)
+                found.update([address] * (_least_distance(step, counter.step) >= extent))
+    return found
+
+
+def _outermost_loops(body: Body) -> Iterator[Loop]:
+    for each in body.statements:
+        if isinstance(each, Loop):
+            yield each
+        elif isinstance(each, If):
+            yield from (loop for arm in each.bodies for loop in _outermost_loops(arm))
+
+
+def _least_distance(step: Value, counters_step: Value) -> int:
+    """The counter's step is not zero, or the loop would never end."""
+    if isinstance(step, Const):
+        return abs(signed(step.bits))
+    is_scaled = step.op is ops.SHL and step.args[0] is counters_step
+    return 1 << step.args[1].bits if is_scaled and isinstance(step.args[1], Const) else 0
