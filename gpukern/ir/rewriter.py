@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpukern.ir.builder import Builder, Values
+from gpukern.ir.counters import steps_of
 from gpukern.ir.model import (
     Access,
     Body,
@@ -139,14 +140,23 @@ class Rewriter:
 
     def loop(self, loop: Loop) -> None:
         self.define(loop.params, self.values(loop.args))
-        carried = changing_params(loop)
+        carried, twins = changing_params(loop), self._twins(loop)
+        carried = {param: then for param, then in carried.items() if param not in twins}
 
         def build(params: Values) -> Values:
             self.define(list(carried), params)
+            self.define(list(twins), self.values(twins.values()))
             self.body(loop.body)
             return self.values(carried.values())
 
         self.rebuild(loop, self.known_of(loop, list(carried)), self.values(carried), build)
+
+    def _twins(self, loop: Loop) -> dict[Value, Value]:
+        """Each counter that starts and moves as an earlier one does, with that one."""
+        firsts: dict[tuple[Value, Value], Value] = {}
+        steps = steps_of(loop).items()
+        found = {p: firsts.setdefault((self.value(p), self.value(step)), p) for p, step in steps}
+        return {param: first for param, first in found.items() if first is not param}
 
     def known_of(self, loop: Loop, params: Values) -> Values:
         """Values with the known bits that the copies of these parameters are to have."""

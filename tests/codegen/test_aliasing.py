@@ -133,14 +133,16 @@ def test_a_short_sum_is_batched_and_keeps_its_order(count, target):
     assert (sums == sum(x[:count], np.float32(0))).all()
 
 
-@pytest.mark.parametrize("loop", ["n < count; n++) at = x[at]", "n < at; n++) count += x[n]"])
-def test_a_chain_of_loads_and_a_divergent_sum_are_not_batched(loop):
+@pytest.mark.parametrize(
+    ("loop", "factors"), [("n < count; n++) at = x[at]", []), ("n < at; n++) count += x[n]", ["2"])]
+)
+def test_a_chain_of_loads_is_not_batched_and_a_divergent_sum_only_by_two(loop, factors):
     source = f"""__kernel void k(__global int* x, int count) {{
         int at = get_global_id(0);
         for (int n = 0; {loop};
         x[get_global_id(0)] = at + count;
     }}"""
-    assert "unrolled" not in only_kernel(source).explain()
+    assert re.findall(r"unrolled (\d+)", only_kernel(source).explain()) == factors
 
 
 @pytest.mark.one_chip  # It stores addresses.

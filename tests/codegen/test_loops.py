@@ -26,7 +26,8 @@ def test_an_address_that_grows_evenly_needs_no_multiply_in_its_loop(target):
     if target == "cypress":
         assert "MULLO" not in kernel.isa.partition("LOOP_START")[2].partition("LOOP_END")[0]
     else:
-        (loop,) = loops_of(kernel)
+        loop = "".join(loops_of(kernel))
+        assert "_load_" in loop
         assert "v_mul" not in loop
         assert "s_branch" not in loop  # The test is at the loop's end.
 

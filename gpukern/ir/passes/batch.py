@@ -35,9 +35,10 @@ def batch(kernel: Kernel, rules: RuleSet, requested: int | None = None) -> Kerne
     for loop, counter in counted.items():
         if _is_stream(loop, steady):
             factors[loop] = _factor(loop, min(4, _ROOM_OF_STREAM // size(loop.body)))
-        # Lanes whose counts differ would part twice: among the batches, and among the rest.
-        elif counter.test not in divergent and _can_load_ahead(loop, kernel.signature):
-            factors[loop] = _factor(loop, min(_MOST_COPIES, _ROOM // size(loop.body)))
+        elif _can_load_ahead(loop, kernel.signature):
+            # Lanes whose counts differ part twice: among the batches, and among the rest.
+            most = 2 if counter.test in divergent else _MOST_COPIES
+            factors[loop] = _factor(loop, min(most, _ROOM // size(loop.body)))
     factors = {loop: factor for loop, factor in factors.items() if factor > 1}
     if not factors:
         return kernel

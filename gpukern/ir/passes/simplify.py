@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gpukern.core import guards
 from gpukern.ir import ops
 from gpukern.ir.builder import Values
@@ -72,6 +74,11 @@ class _Simplifier(Rewriter):
     def branch(self, branch: If) -> None:
         condition = self.value(branch.condition)
         if isinstance(condition, Const) or not _is_cheap(branch):
+            if not branch.then.statements:  # After `if (...) return`, only the other arm is left.
+                opposite = self.builder.bnot(condition)
+                branch = replace(
+                    branch, condition=opposite, then=branch.otherwise, otherwise=branch.then
+                )
             super().branch(branch)
             return
         then = self._flattened(branch.then, condition, holds=True)

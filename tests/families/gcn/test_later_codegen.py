@@ -254,3 +254,17 @@ def test_equal_offsets_into_two_arrays_say_nothing_of_their_overlap(target, opti
     x = np.arange(4, dtype=np.int32)
     only_kernel(source, options, target)(x, x[1:], global_size=1)
     assert x.tolist() == [5, 5, 7, 8]
+
+
+@pytest.mark.parametrize("target", ["gfx1100", "gfx942"])
+def test_a_quotient_of_doubles_is_rounded_right_at_every_size(target):
+    source = """kernel void k(global double* x, global const double* y) {
+        x[get_global_id(0)] /= y[get_global_id(0)];
+    }"""
+    edges = [0.0, -0.0, 5e-324, 2.2e-308, 1e-300, 1.0, -3.0, 1e300, 1.7e308, np.inf, np.nan]
+    random = np.random.default_rng(0).integers(0, 2**64, (2, 2000), np.uint64).view(np.float64)
+    x, y = np.hstack([np.reshape(np.meshgrid(edges, edges), (2, -1)), random])
+    with np.errstate(all="ignore"):
+        expected = x / y
+    only_kernel(source, "", target)(x, y, global_size=len(x))
+    np.testing.assert_array_equal(x, expected)

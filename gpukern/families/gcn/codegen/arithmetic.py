@@ -27,12 +27,13 @@ from gpukern.families.gcn.codegen.opcodes import NEGATED, SUBTRACT, Choice, choi
 from gpukern.families.gcn.isa import Constant
 from gpukern.ir import ops
 from gpukern.ir.model import Const, Operation, Value
-from gpukern.ir.numbers import SIGN, float_bits
+from gpukern.ir.numbers import SIGN, double_bits, float_bits
 from gpukern.ir.ops import BOOL, OPS, PAIR
 
 _POSITION = 2
 """The first of the two registers in which a pixel shader finds its centre."""
 _ONE, _LOW_HALF = Constant(float_bits(1.0)), Constant(0xFFFF)
+_DOUBLE_ONE = Constant(double_bits(1.0))
 _MASK_LOGIC = {ops.BAND: "and", ops.BOR: "or", ops.BXOR: "xor"}
 _WITH_CARRY = {ops.IADD: ops.CARRY, ops.ISUB: ops.BORROW}
 _BIT_FIELDS = {OPS["ubfe"]: "s_bfe_u32", OPS["ibfe"]: "s_bfe_i32"}
@@ -80,7 +81,7 @@ class Arithmetic:
             **dict.fromkeys((OPS["addc"], OPS["subb"]), self._with_carry_in),
             OPS["fadd"]: self._float_sum,
             **dict.fromkeys((OPS["fmad"], OPS["ffma"]), self._multiply_add),
-            OPS["fdiv_precise"]: self._precise_quotient,
+            **dict.fromkeys((OPS["fdiv_precise"], OPS["ddiv"]), self._precise_quotient),
             OPS["f2h"]: self._to_half,
         }
 
@@ -180,25 +181,32 @@ class Arithmetic:
 
     def _precise_quotient(self, operation: Operation) -> Pieces:
         """Newton's steps on operands that the chip has scaled. Denormals must be on."""
-        out = self.out
-        x, y = (out.in_file(VGPRS, self.operand(each)) for each in operation.args)
+        out, is_double = self.out, operation.type is PAIR
+        words, one = (2, _DOUBLE_ONE) if is_double else (1, _ONE)
+        x, y = (out.in_file(VGPRS, *self.pieces(each)) for each in operation.args)
 
         def step(name: str, *sources: Operand, neg: int = 0) -> Words:
-            return out.vector(f"v_{name}_f32", [out.fresh(VGPRS)], sources, neg=neg).defs
+            result = [out.fresh(VGPRS, words)]
+            return out.vector(f"v_{name}_f{32 * words}", result, sources, neg=neg).defs
 
-        bottom, top, is_scaled = out.fresh(VGPRS), out.fresh(VGPRS), out.fresh_mask(False)
-        out.emit("v_div_scale_f32", bottom, out.fresh_mask(False), y, y, x)
-        out.emit("v_div_scale_f32", top, is_scaled, x, y, x)
+        bottom, top = out.fresh(VGPRS, words), out.fresh(VGPRS, words)
+        is_scaled = out.fresh_mask(False)
+        out.emit(f"v_div_scale_f{32 * words}", bottom, out.fresh_mask(False), y, y, x)
+        out.emit(f"v_div_scale_f{32 * words}", top, is_scaled, x, y, x)
         inverse = step("rcp", bottom)
-        inverse = step("fma", step("fma", bottom, inverse, _ONE, neg=1), inverse, inverse)
+        for _ in range(words):
+            inverse = step("fma", step("fma", bottom, inverse, one, neg=1), inverse, inverse)
         quotient = step("mul", top, inverse)
-        quotient = step("fma", step("fma", bottom, quotient, top, neg=1), inverse, quotient)
+        if not is_double:
+            quotient = step("fma", step("fma", bottom, quotient, top, neg=1), inverse, quotient)
         rest, vcc = step("fma", bottom, quotient, top, neg=1), out.discarded_carry()
         out.move(vcc, is_scaled)
         out.block.ops[-1].is_glued = True
-        last = out.emit("v_div_fmas_f32", out.fresh(VGPRS), rest, inverse, quotient)
+        last = out.emit(
+            f"v_div_fmas_f{32 * words}", out.fresh(VGPRS, words), rest, inverse, quotient
+        )
         last.uses += vcc
-        return (step("div_fixup", last.defs, y, x),)
+        return pieces(step("div_fixup", last.defs, y, x))
 
     def _to_half(self, operation: Operation) -> Pieces:
         (half,) = self._plain(operation)

@@ -119,6 +119,7 @@ _later("pick_halves", "v_perm_b32")
 _later("and_or", "v_and_or_b32")
 _later("shl_or", "v_lshl_or_b32")
 _later("fdiv_precise", "v_div_fixup_f32")  # The last of its instructions.
+_later("ddiv", "v_div_fixup_f64")
 
 NEGATED: dict[Op, Choice] = {
     OPS[prefix + test]: Choice(f"v_cmp_n{test}_{type_}", f"v_cmp_n{swapped}_{type_}")

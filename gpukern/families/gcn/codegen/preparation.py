@@ -59,7 +59,7 @@ def lowered(
 @cache
 def _later_expansions(has_denormals: bool) -> RuleSet:
     """The chips' own steps for a precise quotient need denormals."""
-    kept = (ops.FAR, ops.OPS["fdiv_precise"]) if has_denormals else (ops.FAR,)
+    kept = (ops.FAR, ops.OPS["fdiv_precise"], ops.OPS["ddiv"]) if has_denormals else (ops.FAR,)
     return lowering.EXPANSIONS.only(lambda op: op not in kept).with_helpers(
         quotient64=division.branching_quotient64, remainder64=division.branching_remainder64
     )
