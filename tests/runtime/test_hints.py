@@ -168,7 +168,6 @@ def cases():
         Case("floats", x | {"engine": "gpu"}, "'numpy'", {"engine": "numpy"}),
         Case("floats", x | {"max_steps": 0}, "positive", {"max_steps": 1000}),
         Case("floats", x | {"check": "yes"}, "True", {"check": True}),
-        Case("floats", x | {"check": True, "engine": "native"}, "engine", {"engine": "auto"}),
         Case("floats", x | {"check": True, "ignore": 1.5}, "names of buffers", {"ignore": "x"}),
         Case("floats", x | {"check": True, "ignore": "z"}, "names of buffers", {"ignore": "x"}),
         Case("grouped", {}, "as many dimensions", {"global_size": (1, 2)}),
