@@ -36,7 +36,7 @@ from gpukern.frontends.dsl.values import (
     tuple_of,
 )
 from gpukern.frontends.typed import tree
-from gpukern.frontends.typed.types import INT, Image
+from gpukern.frontends.typed.types import INT, Image, Number
 
 _OF_NUMBERS: dict[str, object] = {"astype": np.astype, "conj": np.conj, "conjugate": np.conj}
 _REDUCTIONS = "sum prod mean var std min max argmin argmax any all dot cumsum cumprod"
@@ -50,6 +50,12 @@ _COMPUTED = {"real": np.real, "imag": np.imag, "T": np.transpose}
 
 
 def read(cx: Context, owner: Value, name: str) -> Value:
+    if (
+        isinstance(owner, View)
+        and isinstance(owner.element, Number)
+        and name in ("conj", "conjugate")
+    ):
+        return Method((owner,), np.real)  # NumPy gives a real array itself, and no copy.
     if is_array(owner) and name in _OF_ARRAYS:
         return Method((owner,), _OF_ARRAYS[name])
     if isinstance(owner, Known):

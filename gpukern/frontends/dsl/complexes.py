@@ -10,8 +10,9 @@ from functools import partial
 import numpy as np
 
 from gpukern.core.guards import Rule
-from gpukern.frontends.dsl import numbers, operators
+from gpukern.frontends.dsl import arrays, elementwise, numbers, operators, views
 from gpukern.frontends.dsl.context import Context
+from gpukern.frontends.dsl.forms import ComplexType
 from gpukern.frontends.dsl.registry import compiles, compiles_for_complex
 from gpukern.frontends.dsl.values import (
     Complex,
@@ -19,6 +20,7 @@ from gpukern.frontends.dsl.values import (
     Live,
     Value,
     describe,
+    is_array,
     is_complex,
     known_integer,
     opened,
@@ -158,17 +160,21 @@ def _complex(cx: Context, real: Value, imag: Value = _ZERO) -> Value:
     return converted(cx, _pythons_part(cx, real, imag), True, real, imag)
 
 
-@compiles(np.real, folds=True, is_elementwise=True)
-def real(cx: Context, value: Value, /) -> Value:
-    return parts(cx, value)[0]
+def _part(number: int, cx: Context, value: Value, /) -> Value:
+    """The real one, for 0, or the imaginary one. Of an array, it is a view."""
+    if is_array(value):
+        array = arrays.view(cx, value)
+        if isinstance(array.element, ComplexType):
+            return views.complex_part(cx, array, number)
+        return elementwise.apply(cx, partial(_part, 1), array) if number else array
+    if is_complex(value) or not number:
+        return parts(cx, value)[number]
+    real = numbers.lift(cx, value)
+    return Live(build.zero(real.type, cx.at), real.is_weak)
 
 
-@compiles(np.imag, folds=True, is_elementwise=True)
-def imag(cx: Context, value: Value, /) -> Value:
-    if is_complex(value):
-        return parts(cx, value)[1]
-    number = numbers.lift(cx, value)
-    return Live(build.zero(number.type, cx.at), number.is_weak)
+compiles(np.real, folds=True)(partial(_part, 0))
+compiles(np.imag, folds=True)(partial(_part, 1))
 
 
 @compiles(np.conjugate, folds=True)

@@ -26,7 +26,6 @@ from gpukern.frontends.dsl.values import (
     is_none,
     known_integer,
     opened,
-    tuple_of,
 )
 from gpukern.frontends.typed import build
 from gpukern.frontends.typed.types import INT, UCHAR, UINT, USHORT
@@ -39,7 +38,7 @@ _KEEPS_SIZE = Rule.of(
 _IS_LENGTH = Rule.of("0 <= x0", "reshapes to a length of {0}", "only a constant can be -1", "x0")
 _IS_PACKED = Rule.of(
     "x0 == x1 or x2 <= 1",
-    "reshapes an array whose elements are not evenly spaced",
+    "reshapes an array that NumPy would have to copy",
     "reshape its .copy(), or index its axes one by one",
 )
 
@@ -204,4 +203,7 @@ def reshape(cx: Context, whole: Value, first: Value, /, *rest: Value) -> Value:
 
 @compiles(np.ravel, folds=True)
 def _ravel(cx: Context, whole: Value, /) -> Value:
-    return reshape(cx, whole, tuple_of([Known(-1)]))
+    """NumPy would also copy an array that has even gaps."""
+    flat = arrays.view(cx, reshape(cx, whole, Known(-1)))
+    cx.guard(_IS_PACKED, *(numbers.lift(cx, each) for each in (flat.strides[0], _ONE, *flat.shape)))
+    return flat

@@ -181,13 +181,37 @@ BODIES = {
         out[i, :3] = np.array([[1, 2, 3], [i, 5, 6]]).sum(axis=0) + np.full(3, x[i, 0])
         out[i, 3:] = cube[i, 0, :4].astype(np.uint8)
         x[i].fill(2)
+        np.real(x[i]).conj().ravel()[1] = 3
     """,
 }
+SLOW = ("views", "masks", "methods", "bounds", "a name holds", "generators", "products", "running")
 
 
-@pytest.mark.parametrize("name", BODIES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * n.startswith(SLOW)) for n in BODIES]
+)
 def test_a_body_agrees_with_numpy(name):
     function = body_of("i, x, cube, w, out", BODIES[name], **NAMES)
     chip = CHIPS[list(BODIES).index(name) % len(CHIPS)]
     for pair in both_ways(function, arguments, ROWS, target=chip):
         assert_close(*pair, tolerance=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("x[i, 0] = x[i, :i].max()", "least or greatest of no values"),
+        ("x[i, 0] = min(v for v in x[i] if v > 99)", "least or greatest of no values"),
+        ("x[i, 2:][i + 5] = 0", "has 5 elements"),
+        ("x[i] = x[:, 0]", "arrays of 6 and 7 elements"),
+        ("a, b = x[i]", "unpacks 7 values into 2 targets"),
+        ("x[i, ::i] = 0", "step of zero"),
+        ("x[:, i].ravel()[0] = 1", "would have to copy"),
+        ("x[i] = sum(w[j] for j in range(i))", "combines no arrays"),
+    ],
+)
+def test_a_bad_length_is_a_fault_on_its_line(body, words):
+    function = body_of("i, x, w", body)
+    with pytest.raises(gk.KernelFault, match=words) as caught:
+        gk.kernel(lambda x, w: function(gk.global_id(0), x, w))(*arguments()[::2], global_size=1)
+    assert caught.value.line == 3

@@ -101,7 +101,8 @@ ON_RECORDS = """
 
 
 @pytest.mark.parametrize(
-    ("align", "chip"), [(False, "cypress"), (True, "tahiti"), (False, "gfx1100")]
+    ("align", "chip"),
+    [(True, "tahiti"), *(pytest.param(False, n, marks=pytest.mark.slow) for n in CHIPS[1:3])],
 )
 def test_records_are_views_with_fields(align, chip):
     def arguments():
@@ -143,7 +144,9 @@ ON_COMPLEX = """
 """
 
 
-@pytest.mark.parametrize(("dtype", "chip"), [(gk.c64, "cypress"), (gk.c128, "gfx942")])
+@pytest.mark.parametrize(
+    ("dtype", "chip"), [(gk.c64, "tahiti"), pytest.param(gk.c128, "gfx942", marks=pytest.mark.slow)]
+)
 def test_complex_numbers_agree_with_numpy(dtype, chip):
     def arguments():
         z = np.array([0, 1, -4, 2j, -3 - 0.5j, 0.6 + 0.8j, 2 - 5j, -1e-3j], dtype)

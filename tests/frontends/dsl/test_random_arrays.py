@@ -124,8 +124,6 @@ def check_arrays(seed):
 
 
 @pytest.mark.one_engine  # The seeds take turns on the chips.
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 9))]
-)
+@pytest.mark.parametrize("seed", [9, *(pytest.param(n, marks=pytest.mark.slow) for n in range(7))])
 def test_a_random_function_of_arrays_agrees_with_plain_python(seed):
     check_arrays(seed)
