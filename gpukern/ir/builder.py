@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 from gpukern.core import guards
-from gpukern.core.binary import Origin
+from gpukern.core.binary import Origin, Space
 from gpukern.core.diagnostics import CompileError
 from gpukern.ir import ops
 from gpukern.ir.known_bits import possible_bits
@@ -49,6 +49,7 @@ MAX_VALUES = 1_000_000
 
 Calls that multiply when inlined would otherwise fill the memory.
 """
+_MAX_PRIVATE_OFFSET = 1 << 24
 
 Values = Sequence[Value]
 Number = Value | int | float
@@ -127,6 +128,9 @@ class Builder:
     def access(self, like: Access, args: Values, results: int) -> tuple[Value, ...]:
         """An access like the given one, with the address's constant part moved to its offset."""
         address, offset = (args[0], 0) if like.stride else self._split_offset(args[0], depth=5)
+        # Indexed registers count in elements, which do not wrap where bytes do.
+        if like.space is Space.PRIVATE and abs(offset) > _MAX_PRIVATE_OFFSET:
+            address, offset = args[0], 0
         narrow = None if like.signed or like.size >= 4 or like.stride else (1 << 8 * like.size) - 1
         made = replace(
             like,
@@ -142,7 +146,7 @@ class Builder:
         """Parts an address from its constant offset, so that `x[i]` and `x[i + 1]` share their
         arithmetic."""
         if address.op is CONST:
-            return const(0), address.bits
+            return const(0), signed(address.bits)
         if depth and address.op in (ops.IADD, ops.ISUB):
             a, from_a = self._split_offset(address.args[0], depth - 1)
             b, from_b = self._split_offset(address.args[1], depth - 1)
@@ -153,8 +157,8 @@ class Builder:
             factor = address.args[1]
             base, offset = self._split_offset(address.args[0], depth - 1)
             if offset:
-                scaled = self.op(address.op, const(offset), factor)
-                return self.op(address.op, base, factor), scaled.bits
+                scale = signed(self.op(address.op, const(1), factor).bits)
+                return self.op(address.op, base, factor), offset * scale
         return address, 0
 
     def guard(self, rule: guards.Rule, args: Values) -> None:

@@ -121,3 +121,32 @@ def test_a_comment_declares_nothing_and_an_undeclared_array_has_4096_entries():
     program = gk.compile(il_with("x0", "; dcl_indexed_temp_array x0[2]"))
     assert "4096" in str(program.warnings[0]).replace(",", "")
     assert program["kernel"].stats.scratch_bytes == 4096 * 16
+
+
+@pytest.mark.parametrize("target", ["cypress", "gfx1100"])
+def test_an_array_that_a_loop_walks_stays_in_registers(target):
+    source = """kernel void k(global int* x, int n, int step) {
+        int table[24], sum = 0;
+        for (int i = 0; i < 24; i++) table[i] = x[i];
+        for (int i = 0; i < n; i++) sum += table[i * step + 1];
+        x[0] = sum;
+    }"""
+    kernel, x = only_kernel(source, target=target), np.arange(24, dtype=np.int32)
+    kernel(x, 7, 3, global_size=1)
+    assert (x[0], kernel.stats.scratch_bytes) == (sum(range(1, 21, 3)), 0)
+
+
+@pytest.mark.parametrize("target", ["cypress", "gfx1100"])
+@pytest.mark.parametrize(
+    ("index", "key"),
+    [("key - 0x3f800000", 0x3F800005), ("key + 0x80000001", 0x80000004), ("key * 0xaaaaaaab", 15)],
+)
+def test_an_index_may_be_made_of_numbers_that_overflow_as_bytes(index, key, target):
+    source = f"""kernel void k(global int* x, uint key) {{
+        int table[8];
+        for (int i = 0; i < 8; i++) table[i] = x[i];
+        x[0] = table[{index}];
+    }}"""
+    kernel, x = only_kernel(source, target=target), np.arange(8, dtype=np.int32)
+    kernel(x, key, global_size=1)
+    assert (x[0], kernel.stats.scratch_bytes) == (5, 0)

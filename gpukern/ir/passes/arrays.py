@@ -34,6 +34,8 @@ from gpukern.ir.rewriter import Rewriter
 _MAX_CELLS = 4
 _SMALL_ROWS = 32
 """GCN serves each different index of a wave in turn. With more, scratch may well be quicker."""
+_MAX_FACTOR = 1 << 16
+"""An index's factor, in bytes. A larger one may have lost its top bits to the element's size."""
 
 
 @dataclass(frozen=True)
@@ -210,9 +212,9 @@ class _Indexer(Rewriter):
         """Undoes the multiplication that made an index an offset, if it is in sight."""
         b = self.builder
         if term.op in (ops.SHL, ops.IMUL) and isinstance(term.args[1], Const):
-            factor = term.op.meaning(1, term.args[1].bits) if term.op.meaning else 0
-            if factor % (1 << shift) == 0:
-                return b.imul(self.value(term.args[0]), signed(factor) >> shift)
+            factor = signed(b.op(term.op, const(1), term.args[1]).bits)
+            if factor % (1 << shift) == 0 and abs(factor) <= _MAX_FACTOR:
+                return b.imul(self.value(term.args[0]), factor >> shift)
         return b.ishr(self.value(term), shift)
 
 

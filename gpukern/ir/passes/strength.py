@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from itertools import chain
 
+from gpukern.core.binary import Space
 from gpukern.ir import ops
 from gpukern.ir.builder import Values
 from gpukern.ir.counters import steps_of, values_inside
@@ -43,8 +44,10 @@ class _Plan:
                     self.savings[each] = each.op.cost + sum(shares)
         # An access under a branch may be rare, but its counter would move in every round.
         accesses = (each for each in loop.body.statements if isinstance(each, Access))
-        addresses = (each.address for each in accesses if self._saving(each.address) > 1)
-        self.chosen = list(dict.fromkeys(addresses))[:_MOST_COUNTERS]
+        # A private array can go in indexed registers only while its address shows the index.
+        addresses = (each.address for each in accesses if each.space is not Space.PRIVATE)
+        worthwhile = (each for each in addresses if self._saving(each) > 1)
+        self.chosen = list(dict.fromkeys(worthwhile))[:_MOST_COUNTERS]
 
     def _saving(self, value: Value) -> float:
         return self.savings.get(value, 0) if isinstance(value, Operation) else 0
