@@ -29,6 +29,9 @@ class Group:
         """The spans that are placed together, each with the column of its first word."""
         self.columns = [Timeline(ranges.get(word, ())) for word in span.words]
 
+    def shares_place(self, other: Group) -> bool:
+        return self.fixed == other.fixed and self.span.file is other.span.file
+
     def can_absorb(self, other: Group, at: int) -> bool:
         if other is self or other.span.file is not self.span.file or other.fixed is not None:
             return False
@@ -61,14 +64,15 @@ def _are_apart(a: Timeline, b: Timeline) -> bool:
 
 def coalesce(blocks: Sequence[Block[Op]], ranges: Mapping[Word, list[Range]]) -> list[Group]:
     groups = {span: Group(span, ranges) for span in dict.fromkeys(word.span for word in ranges)}
+    fixed = [group for group in groups.values() if group.fixed is not None]
     for block in sorted(blocks, key=lambda block: -block.loop_depth):
         for op in block.ops:
             if op.is_copy:
-                _merge(groups, op.defs[0], op.uses[0])
+                _merge(groups, op.defs[0], op.uses[0], fixed)
     return list(dict.fromkeys(groups.values()))
 
 
-def _merge(groups: dict[Span, Group], a: Word, b: Word) -> None:
+def _merge(groups: dict[Span, Group], a: Word, b: Word, fixed: Sequence[Group]) -> None:
     def weight(word: Word) -> tuple[bool, int, int, int]:
         group = groups[word.span]
         return group.fixed is not None, len(group.columns), group.span.alignment, len(group.members)
@@ -76,7 +80,9 @@ def _merge(groups: dict[Span, Group], a: Word, b: Word) -> None:
     small, large = sorted((a, b), key=weight)
     host, guest = groups[large.span], groups[small.span]
     at = host.members[large.span] + large.offset - guest.members[small.span] - small.offset
-    if host.can_absorb(guest, at):
+    # Several groups can be fixed to one register, such as VCC. The guest must meet none of them.
+    rivals = [] if host.fixed is None else [each for each in fixed if each.shares_place(host)]
+    if all(each.can_absorb(guest, at) for each in (host, *rivals)):
         host.absorb(guest, at)
         groups.update(dict.fromkeys(guest.members, host))
 

@@ -272,3 +272,29 @@ def test_functions_that_only_numba_has_in_a_kernel():
     x, out = np.float32([-6.25, 0, np.inf, 1e-40]), np.zeros((4, 4))
     parts[1, 4](x, out)
     np.testing.assert_array_equal(out, [*np.frexp(x), *np.modf(x)])
+
+
+def test_the_usual_mandelbrot_kernel_matches_python():
+    """On gfx1100, a carry falls between the steps of a division here, and both need VCC."""
+
+    @cuda.jit(device=True)
+    def escape(x, y, rounds):
+        z = 0j
+        for count in range(rounds):
+            z = z * z + complex(x, y)
+            if z.real * z.real + z.imag * z.imag >= 4:
+                return count
+        return rounds
+
+    @cuda.jit
+    def draw(left, right, low, high, image, rounds):
+        height, width = image.shape
+        first_x, first_y = cuda.grid(2)
+        for x in range(first_x, width, cuda.gridDim.x * cuda.blockDim.x):
+            for y in range(first_y, height, cuda.gridDim.y * cuda.blockDim.y):
+                place = left + x * (right - left) / width, low + y * (high - low) / height
+                image[y, x] = escape(*place, rounds)
+
+    image = np.zeros((4, 6), np.uint8)
+    draw[1, (2, 2)](-2.0, 1.0, -1.0, 1.0, image, 9)
+    assert image.tolist() == [[escape(x / 2, y / 2, 9) for x in range(-4, 2)] for y in range(-2, 2)]
