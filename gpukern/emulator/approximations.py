@@ -23,6 +23,7 @@ from gpukern.emulator.formulas import (
     maximum,
     rint,
     select,
+    short_cut,
     sqrt,
     vocabulary,
 )
@@ -33,6 +34,8 @@ from gpukern.isa.bitfields import Bits
 WORDS, word = vocabulary()
 _LN2 = 0.6931471805599453
 _MANTISSA_BITS = 23
+_WHOLE_IN_LOW_BITS = 1.5 * 2**_MANTISSA_BITS
+"""Adding this to a small whole number leaves that in the low bits of the sum."""
 _SQRT_HALF_BITS = 0x3F3504F3
 _LARGEST_ANGLE = 256
 """In turns. LLVM reduces angles with `v_fract` first; CLRX gives the range as one turn only."""
@@ -61,14 +64,20 @@ def rsqrt(x: Term) -> Term:
         return f32(1 / sqrt(f64(x)))
     # The root comes last, since it halves the reciprocal's error. The scale keeps that normal.
     scale = select(x < 1, x.like(2.0**100), 2.0**-100)
-    return select(x <= 0, 1 / sqrt(x), sqrt(1 / (x * scale * scale)) * scale)
+    general = select(x <= 0, 1 / sqrt(x), sqrt(1 / (x * scale * scale)) * scale)
+    return short_cut((x > 2.0**-800) & (x < 2.0**800), sqrt(1 / x), general)
 
 
 @word
 def exp2(x: Term) -> Term:
-    x = select(x < -200, -200, select(x > 200, 200, x))
-    whole = rint(x)
-    return ldexp(f32(_polynomial(f64(x - whole), _EXP2)), i32(whole))
+    near = select(x < -200, -200, select(x > 200, 200, x))
+    general = ldexp(_exp2_of_fraction(near), i32(rint(near)))
+    power = bits(rint(x) + _WHOLE_IN_LOW_BITS) << _MANTISSA_BITS
+    return short_cut(abs(x) < 125, (bits(_exp2_of_fraction(x)) + power).view(Type.F32), general)
+
+
+def _exp2_of_fraction(x: Term) -> Term:
+    return f32(_polynomial(f64(x - rint(x)), _EXP2))
 
 
 @word

@@ -22,9 +22,8 @@ def check_row(
     )
     offset = row * column.stride
     base = row.like(column.array.address + column.offset)
-    place = Place(
-        Space.PRIVATE, lanes & (row >= column.rows), base, offset, instruction, column.array
-    )
+    is_outside = lanes & (row >= column.rows)
+    place = Place(Space.PRIVATE, is_outside, base, offset, instruction, column.array, rare=True)
     if writes:
         place.store([row.like(0)], Type.U8)
     else:

@@ -80,6 +80,11 @@ def select(condition: Term, chosen: Term | float, otherwise: Term | float) -> Te
     return condition.builder.compute(Op.SELECT, model.type, condition, *choices)
 
 
+def short_cut(is_usual: Term, usual: Term | float, general: Term) -> Term:
+    """Gives `general`. Where the condition holds, `usual` must have the same bits."""
+    return is_usual.apply(Op.SHORT_CUT, general.like(usual), general, type=general.type)
+
+
 @word
 def clamp(term: Term, smallest: float, greatest: float) -> Term:
     return minimum(maximum(term, smallest), greatest)
@@ -378,11 +383,30 @@ def infinity_to(term: Term, magnitude: Term) -> Term:
 
 
 @word
+def frexp_exponent_or(term: Term, if_not_finite: int) -> Term:
+    usual = _exponent_field(term) - (_FORMATS[term.type.width].bias - 1)
+    general = select(is_finite(term), frexp_exponent(term), if_not_finite)
+    return short_cut(_is_normal(term), usual, general)
+
+
+@word
+def frexp_mantissa_or(term: Term, if_not_finite: Term | float) -> Term:
+    format = _FORMATS[term.type.width]
+    usual = bits(term) & ~format.exponent.put(-1) | format.exponent.put(format.bias - 1)
+    general = select(is_finite(term), ldexp(term, 0 - frexp_exponent(term)), if_not_finite)
+    return short_cut(_is_normal(term), usual.view(term.type), general)
+
+
+@word
 def frexp_exponent(term: Term) -> Term:
     format = _FORMATS[term.type.width]
     exponent = _exponent_field(term)
     exponent = select(exponent == 0, _exponent_field(term * 2.0**64) - 64, exponent)
     return select(term == 0, 0, exponent - (format.bias - 1))
+
+
+def _is_normal(term: Term) -> Term:
+    return (abs(term) >= _FORMATS[term.type.width].smallest) & is_finite(term)
 
 
 @word
@@ -460,7 +484,15 @@ def div_scale(operand: Term, denominator: Term, numerator: Term) -> tuple[Term, 
     result, flag = operand, is_denominator.like(False)
     for applies, scaled, needs_undoing in reversed(cases):
         result, flag = select(applies, scaled, result), select(applies, needs_undoing, flag)
-    return result, flag
+    is_usual = _are_moderate(numerator, denominator)
+    return short_cut(is_usual, operand, result), short_cut(is_usual, False, flag)
+
+
+def _are_moderate(numerator: Term, denominator: Term) -> Term:
+    """Whether a division of these needs no scale and has no special case."""
+    most = 2.0 ** (_FORMATS[numerator.type.width].division_gap // 2 - 1)
+    top, bottom = abs(numerator), abs(denominator)
+    return (top > 1 / most) & (top < most) & (bottom > 1 / most) & (bottom < most)
 
 
 @word
@@ -484,4 +516,7 @@ def div_fixup(quotient: Term, denominator: Term, numerator: Term) -> Term:
     size = select(vanishes, 0, size)
     undefined = (top != top) | (bottom != bottom) | ((top == bottom) & vanishes)
     signed = select(is_negative(numerator) ^ is_negative(denominator), -size, size)
-    return select(undefined, math.nan, signed)
+    sign = (bits(numerator) ^ bits(denominator)) & 1 << quotient.type.width - 1
+    is_usual = _are_moderate(numerator, denominator) & (quotient == quotient)
+    usual = (bits(abs(quotient)) | sign).view(quotient.type)
+    return short_cut(is_usual, usual, select(undefined, math.nan, signed))

@@ -65,6 +65,8 @@ def _with_probes(plan, block):
         if plan.reads_denormals_as_zero and _would_see_denormals(statement):
             floats = tuple(arg for arg in statement.args if arg.type.is_float)
             yield ir.Probe((), floats, _assert_no_denormal)
+        if isinstance(statement, ir.Compute) and statement.op is ir.Op.SHORT_CUT:
+            yield ir.Probe((), statement.args, _assert_same_where_usual)
         yield statement
         for value in statement.results:
             if (stride := plan.proven.get(value)) is not None:
@@ -87,6 +89,11 @@ def _assert_no_denormal(batch, *operands):
     for each in operands:
         is_denormal = (each != 0) & (abs(each) < np.finfo(each.dtype).smallest_normal)
         assert not is_denormal.any(), "a denormal would be read as zero"
+
+
+def _assert_same_where_usual(batch, is_usual, usual, general):
+    usual, general = (each.view(f"u{each.itemsize}") for each in (usual, general))
+    assert not np.any(is_usual & (usual != general)), "a short cut gives other bits"
 
 
 def _assert_stride(stride, width, batch, value):

@@ -58,6 +58,8 @@ def _safe_values(block: ir.Block, doubtful: set[ir.Register]) -> set[ir.Value]:
 def _gives_no_denormal(statement: ir.Compute, safe: set[ir.Value]) -> bool:
     if statement.op in _KEEP_MAGNITUDE:
         return all(_is_safe(arg, safe) for arg in statement.args if arg.type is not Type.BOOL)
+    if statement.op is Op.SHORT_CUT:
+        return _is_safe(statement.args[2], safe)
     if statement.op is Op.CONVERT:
         return statement.results[0].type.is_float and not statement.args[0].type.is_float
     return statement.op in _NEVER_DENORMAL

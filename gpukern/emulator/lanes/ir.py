@@ -71,6 +71,7 @@ class Op(Enum):
     LT = auto()
     LE = auto()
     SELECT = auto()  # (condition, if true, if false)
+    SHORT_CUT = auto()  # (condition, a, b) gives b. Where the condition holds, the cheaper a is b.
 
     DIV = auto()
     SQRT = auto()

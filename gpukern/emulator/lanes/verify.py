@@ -14,7 +14,7 @@ _SIGNATURES = {
     "N N": (Op.NOT,),
     "N U32": (Op.POPCOUNT,),
     "T T BOOL": (Op.EQ, Op.NE, Op.LT, Op.LE),
-    "BOOL T T T": (Op.SELECT,),
+    "BOOL T T T": (Op.SELECT, Op.SHORT_CUT),
     "F F F": (Op.DIV,),
     "F F": (Op.SQRT, Op.NEG, Op.ABS, Op.FLOOR, Op.CEIL, Op.TRUNC, Op.RINT),
     "F32 F32": (Op.FLUSH,),

@@ -197,6 +197,7 @@ _RULES: dict[Op, Callable[[Step], Lanes]] = {
     Op.SHL: _shifted(np.left_shift),
     Op.SHR: _shifted(np.right_shift),
     Op.SELECT: _select,
+    Op.SHORT_CUT: lambda step: step.bits[2],
     Op.CONVERT: _convert,
     Op.PACK: lambda step: step.bits[1].astype(np.uint64) << 32 | step.bits[0],
     Op.LOW: lambda step: step.bits[0].astype(np.uint32),

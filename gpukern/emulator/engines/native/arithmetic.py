@@ -106,7 +106,7 @@ def _ldexp(value: Wire, power: Wire) -> Wire:
     return value.code.either(
         ~is_far.anywhere(),
         lambda: [value * _power_of_two(power, value.type)],
-        lambda: [far(value, power)],
+        lambda: [value.code.outlined("ldexp", far, value, power)],
     )[0]
 
 
@@ -133,7 +133,7 @@ def _fma(a: Wire, b: Wire, c: Wire, power: Wire) -> Wire:
     return a.code.either(
         ~(power != 0).anywhere(),
         lambda: [a.intrinsic("fma", b, c)],
-        lambda: [scaled(a, b, c, power)],
+        lambda: [a.code.outlined("fma", scaled, a, b, c, power)],
     )[0]
 
 
@@ -217,6 +217,7 @@ _OPERATIONS: dict[Op, Callable[..., Wire]] = {
     Op.LT: operator.lt,
     Op.LE: operator.le,
     Op.SELECT: Wire.select,
+    Op.SHORT_CUT: lambda is_usual, usual, general: general,
     Op.NEG: operator.neg,
     Op.ABS: abs,
     **{

@@ -16,7 +16,7 @@ from gpukern.emulator.lanes.ir import Op, Type
 
 _COMPARISONS = {Op.EQ, Op.NE, Op.LT, Op.LE}
 _ROUNDINGS = {Op.FLOOR, Op.CEIL, Op.TRUNC, Op.RINT}
-_KEEP_BITS = {Op.BITCAST, Op.SELECT, Op.NEG, Op.ABS}
+_KEEP_BITS = {Op.BITCAST, Op.SELECT, Op.SHORT_CUT, Op.NEG, Op.ABS}
 ARITHMETIC = {
     *(Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.SQRT, Op.MAD, Op.FMA, Op.LDEXP, Op.CONVERT),
     *_COMPARISONS,
@@ -126,6 +126,7 @@ def _hull(*bounds: _Bounds) -> _Bounds:
 _RULES: dict[Op, Callable[..., _Bounds]] = {
     **dict.fromkeys((Op.SELECT, Op.NEG, Op.ABS, Op.MIN, Op.MAX, Op.CONVERT, Op.FLUSH), _hull),
     **dict.fromkeys(_ROUNDINGS, lambda a: _Bounds(0, max(0, a.high))),
+    Op.SHORT_CUT: lambda _, general: general,
     Op.MUL: lambda a, b: _Bounds(a.low + b.low, a.high + b.high),
     Op.DIV: lambda a, b: _Bounds(a.low - b.high, a.high - b.low),
     Op.SQRT: lambda a: _Bounds(a.low // 2, a.high // 2 + 1),

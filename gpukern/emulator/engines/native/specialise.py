@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.builder import Builder, Term
+from gpukern.emulator.lanes.builder import Builder, Term, args_of
 from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Exit, Given, Op, Type
 from gpukern.emulator.lanes.prune import prune
@@ -110,6 +110,7 @@ class _Copier:
             case ir.Compute(op=op, results=(result,)):
                 terms = [Term(self.builder, arg) for arg in args]
                 folded = self._fold_mask(op, result.type, args)
+                folded = self._whole_choice(*args) if op is Op.PACK else folded
                 return folded or self.builder.compute(op, result.type, *terms).value
             case ir.Read(register=register):
                 return self.held.get(register)
@@ -118,6 +119,24 @@ class _Copier:
             case ir.Input(given=Given.ACTIVE) if self.is_full:
                 return self._constant(Type.BOOL, True)
         return None
+
+    def _whole_choice(self, low: ir.Value, high: ir.Value, depth: int = 4) -> ir.Value | None:
+        """A chip chooses between doubles a word at a time. Joining the words is slow on the host."""
+        whole = args_of(low, Op.LOW)
+        if (whole and whole == args_of(high, Op.HIGH)) or not (low.varying or high.varying):
+            return (
+                Term(self.builder, low)
+                .apply(Op.PACK, Term(self.builder, high), type=Type.U64)
+                .value
+            )
+        lows, highs = args_of(low, Op.SELECT), args_of(high, Op.SELECT)
+        if not (depth and lows and highs and lows[0] is highs[0]):
+            return None
+        first, second = (self._whole_choice(lows[n], highs[n], depth - 1) for n in (1, 2))
+        if first is None or second is None:
+            return None
+        terms = (Term(self.builder, each) for each in (lows[0], first, second))
+        return self.builder.compute(Op.SELECT, Type.U64, *terms).value
 
     def _fold_mask(self, op: Op, type: Type, args: tuple[ir.Value, ...]) -> ir.Value | None:
         first = args[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import NamedTuple, cast
 
-from gpukern.emulator.engines.native import accesses, arithmetic, cross_lane, guards, lanewise
+from gpukern.emulator.engines.native import accesses, arithmetic, cold, cross_lane, guards, lanewise
 from gpukern.emulator.engines.native.accesses import Operands
 from gpukern.emulator.engines.native.load_groups import LoadGroup, grouped
 from gpukern.emulator.engines.native.magnitudes import ARITHMETIC
@@ -53,6 +53,7 @@ class StatementWriter:
         self.unflushed: Wires = {}
         """What the host's arithmetic takes for the same, while it reads denormals as zero."""
         self.masks: Wires = {}
+        self.deferred: dict[ir.Value, ir.Compute] = {}
         self.load_groups: dict[ir.Statement, LoadGroup] = {}
 
     def for_wave(self, segment: Segment, skip: Callable[[Wire, Wire], None]) -> None:
@@ -68,7 +69,10 @@ class StatementWriter:
     def for_slice(self, segment: Segment, ballots: dict[ir.Value, Cell]) -> None:
         self._group_loads(segment.for_slice)
         self.restore(segment.restored)
+        self.deferred = cold.deferred(segment, self.plan.proven)
         for statement in segment.for_slice:
+            if statement.results and statement.results[0] in self.deferred:
+                continue
             if is_op(statement, Op.BALLOT):
                 bits = ballots[statement.results[0]]
                 bits.set(bits.get() | self._bits(statement.args[0]) << self.slice.first)
@@ -145,9 +149,7 @@ class StatementWriter:
         index, limit = args_of(holds, Op.LT) or (holds, holds)
         stride = self.plan.proven.get(index) or 0
         is_rising = index.type is Type.U32 and not limit.varying and 0 < stride < _STEEPEST
-        # The comparison may be an earlier segment's, which hands on only its result.
-        at_hand = all(each.number is not None or each in self.wires for each in (index, limit))
-        if is_rising and at_hand:
+        if is_rising and self._are_at_hand((index, limit)):
             room = self.wire(limit).intrinsic("usub.sat", stride * (self.slice.width - 1))
             with self.code.when(self._first_lane(index) >= room, likely=False):
                 ramps = list(map(self._ramp, (index, limit, *shown)))
@@ -168,6 +170,8 @@ class StatementWriter:
             return self.slice.lanes(self._bits(result))
         if op is Op.BALLOT:  # Of a condition that all lanes share.
             return self.wire(args[0]).select(self.code.constant(result.type, -1), 0)
+        if op is Op.SHORT_CUT:
+            return cold.write(statement, self.deferred, self.wire)
         if op is Op.READ_LANE:
             return self._read_lane(*args)
         # Strides may cancel, so a result's stride of 0 says nothing of its arguments'.
@@ -198,12 +202,20 @@ class StatementWriter:
         return self.masks[condition]
 
     def _new_bits(self, condition: ir.Value) -> Wire:
-        if mask := args_of(condition, Op.LANES):
+        if (mask := args_of(condition, Op.LANES)) and self._are_at_hand(mask):
             return self.wire(mask[0]).to(Type.U64) >> self.slice.first & self.slice.all_lanes
+        parts = args_of(condition, Op.AND)
+        has_mask = any(not each.varying or args_of(each, Op.LANES) for each in parts)
+        if has_mask and condition.varying and self._are_at_hand(parts):
+            return self._bits(parts[0]) & self._bits(parts[1])
         wire = self.wire(condition)
         if wire.lanes == SCALAR:
             return wire.select(self.code.constant(Type.U64, self.slice.all_lanes), 0)
         return wire.bits()
+
+    def _are_at_hand(self, values: Iterable[ir.Value]) -> bool:
+        """An earlier segment hands on only what this one's statements take."""
+        return all(each.number is not None or each in self.wires for each in values)
 
     def _read_lane(self, value: ir.Value, lane: ir.Value) -> Wire:
         if not value.varying:

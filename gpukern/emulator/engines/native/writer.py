@@ -328,6 +328,8 @@ class Code:
     def __init__(self, module: Module, name: str, header: str) -> None:
         """`header` is what follows `define`, with `{}` for the name."""
         self.module, self.convention = module, ""
+        self.result: Wire | None = None
+        """Of a function that is `outlined`."""
         self._header = header.format("@" + name)
         self._variables: list[str] = []
         self._lines: list[str] = []
@@ -391,6 +393,22 @@ class Code:
 
     def evaluate(self, type: Type, name: str, *args: Wire | Pointer) -> Wire:
         return self.assign(type, SCALAR, _call(spelled(type), name, args))
+
+    def outlined(self, name: str, body: Callable[..., Wire], *args: Wire) -> Wire:
+        """Calls `body` as a function, which is written once for each name and list of types."""
+        name = ".".join([name, *(f"{arg.type.name}x{arg.lanes}" for arg in args)])
+        if name not in self.module.functions:
+            code = Code(self.module, name, "")
+            own = [Wire(code, arg.type, arg.lanes, f"%a{n}") for n, arg in enumerate(args)]
+            code.result = result = body(*own)
+            code.give(result)
+            signature = f"{spelled(result.type, result.lanes)} @{name}({', '.join(map(str, own))})"
+            code._header = f"internal {signature} cold noinline"
+        model = self.module.functions[name].result
+        assert model is not None
+        return self.assign(
+            model.type, model.lanes, _call(spelled(model.type, model.lanes), name, args)
+        )
 
     # Control flow.
 

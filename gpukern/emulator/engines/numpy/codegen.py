@@ -38,6 +38,7 @@ _TEMPLATES = {
     Op.LT: "{0} < {1}",
     Op.LE: "{0} <= {1}",
     Op.SELECT: "{1} if {0} is ALL else select({0}, {1}, {2})",
+    Op.SHORT_CUT: "{0}",
     Op.SQRT: "np.sqrt({0})",
     Op.NEG: "-{0}",
     Op.ABS: "abs({0})",
@@ -110,7 +111,7 @@ class _BlockWriter:
         self.free: list[str] = []
 
     def source(self) -> str:
-        statements, selector = self.block.statements, self.block.selector
+        statements, selector = _without_short_cuts(self.block), self.block.selector
         last_use = {arg: statement for statement in statements for arg in statement.args}
         lines = ["def block(r, batch):"]
         for statement in statements:
@@ -171,6 +172,20 @@ class _BlockWriter:
                 return f"{self.generator.share(action)}(batch, {listed})"
         method = _BATCH_METHODS[type(statement)]
         return f"batch.{method}({self.generator.share(statement)}, {listed})"
+
+
+def _without_short_cuts(block: ir.Block) -> list[ir.Statement]:
+    """Each is left with only its general form, and what only its other arguments need is gone."""
+    needed, kept = {block.selector}, []
+    for statement in reversed(block.statements):
+        if isinstance(statement, ir.Compute):
+            if statement.results[0] not in needed:
+                continue
+            if statement.op is Op.SHORT_CUT:
+                statement = ir.Compute(statement.results, statement.args[2:], statement.op)
+        needed.update(statement.args)
+        kept.append(statement)
+    return kept[::-1]
 
 
 _BATCH_METHODS = {

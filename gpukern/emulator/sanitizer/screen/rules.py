@@ -79,6 +79,7 @@ _RULES: dict[Op, Rule] = {
     **{op: _alike(op) for op in (Op.PACK, Op.LOW, Op.HIGH, Op.BALLOT, Op.LANES)},
     Op.AND: lambda _, values, bits: bits[0] & (bits[1] | values[1]) | bits[1] & values[0],
     Op.OR: lambda _, values, bits: bits[0] & (bits[1] | ~values[1]) | bits[1] & ~values[0],
+    Op.SHORT_CUT: lambda type, values, bits: bits[2],
     Op.XOR: lambda type, values, bits: bits[0] | bits[1],
     Op.SELECT: lambda type, values, bits: choose(values[0], *bits[1:]) | whole(type, bits[0]),
     Op.FROM_HALF: lambda type, values, bits: whole(type, bits[0] & 0xFFFF),
