@@ -29,6 +29,11 @@ Progress = Callable[[int, int], object]
 """Takes the groups done and the groups in all."""
 
 
+def _room_for(constants: bytes) -> int:
+    """A wide scalar load may take in padding after the last word that it needs."""
+    return round_up(len(constants), 4) + _WIDEST_LOAD
+
+
 @dataclass
 class Launch:
     binary: Binary
@@ -70,9 +75,8 @@ class Launch:
     @cached_property
     def mapped(self) -> dict[Space, list[Region]]:
         """Where an access with no stated intent may go."""
-        # A wide scalar load may take in padding after the last word that it needs.
         geometry, arguments = (
-            data.ljust(round_up(len(data), 4) + _WIDEST_LOAD, b"\0")
+            data.ljust(_room_for(data), b"\0")
             for data in (self.grid.constant_buffer(), self.arguments)
         )
         return {
@@ -86,6 +90,10 @@ class Launch:
             Space.LOCAL: [Region("local memory", 0, self.lds_bytes)],
             Space.PRIVATE: [Region("private memory", 0, self.binary.scratch_bytes)],
         }
+
+    @property
+    def argument_room(self) -> int:
+        return _room_for(self.arguments)
 
     def size_of(self, parameter: int) -> int:
         """The bytes of its array, in global or in local memory."""

@@ -10,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 
-from gpukern.emulator.engines.native import jit, waterfalls
+from gpukern.emulator.engines.native import invariants, jit, waterfalls
 from gpukern.emulator.engines.native.magnitudes import ARITHMETIC
 from gpukern.emulator.engines.native.plan import Plan, Shape
 from gpukern.emulator.engines.numpy import NumpyEngine, runner
@@ -39,7 +39,10 @@ def with_no_short_cut(engines, launch):
 
 def with_analyses_checked(engines, launch):
     """Runs the native engine's plan on NumPy, which computes every lane, and tests its claims."""
-    with mock.patch.object(waterfalls, "add_short_cuts"):  # Only native code can take those.
+    with (  # NumPy cannot run what these two make.
+        mock.patch.object(waterfalls, "add_short_cuts"),
+        mock.patch.object(invariants, "take_out", return_value=[]),
+    ):
         plan = Plan(engines.function, Shape.of(launch), jit.host().processor)
     for block in plan.function.blocks:
         block.statements = list(_with_probes(plan, block))

@@ -143,6 +143,7 @@ class Given(Enum):
     GROUP_ID = auto()
     ADDRESS = auto()  # Of a parameter's array, by number.
     SIZE = auto()
+    INVARIANT = auto()  # By number, in any block. Only the native engine makes and takes these.
 
 
 @dataclass(eq=False, slots=True)

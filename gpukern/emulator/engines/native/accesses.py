@@ -15,14 +15,16 @@ from functools import cached_property, partial
 
 from gpukern.core.binary import Space
 from gpukern.emulator.engines.native import lanewise
-from gpukern.emulator.engines.native.load_groups import LoadGroup, is_dense, span
+from gpukern.emulator.engines.native.load_groups import QUAD, LoadGroup, is_dense, span
 from gpukern.emulator.engines.native.slices import (
     Scatter,
     Slice,
     columns,
+    columns_of_quads,
     interleaved,
     joined,
     pointers,
+    quads_of_columns,
 )
 from gpukern.emulator.engines.native.state import (
     BOUNCE_BYTES,
@@ -61,7 +63,11 @@ class Operands:
 
 
 def access(
-    slice: Slice, statement: ir.MemoryStatement, operands: Operands, is_call: bool
+    slice: Slice,
+    statement: ir.MemoryStatement,
+    operands: Operands,
+    is_call: bool,
+    is_from_ids: bool,
 ) -> list[Wire]:
     """Gives the statement's results. With `is_call`, even the first short cut is in the callee."""
     writer = _Access(slice, statement, operands)
@@ -72,10 +78,8 @@ def access(
         results = code.either(*writer.nothing(), partial(writer.call, ()))
     else:
         names = writer.shortcut_names()
-        if is_call or not names:
-            results = writer.call(names)
-        else:
-            results = code.either(*writer.shortcut(names[0]), partial(writer.call, names[1:]))
+        is_inline = bool(names) and not is_call
+        results = writer.inline(names, is_from_ids) if is_inline else writer.call(names)
     if is_coherent:
         code.emit("fence acq_rel")
     return _as_results(statement, results)
@@ -85,7 +89,13 @@ def grouped_load(slice: Slice, load: ir.Load, operands: Operands, group: LoadGro
     writer = _Access(slice, load, operands)
     if group not in slice.starts:
         slice.starts[group] = writer.open(group)
-    return _as_results(load, writer.load_run(slice.starts[group] + group.distances[load]))
+    distance, start = group.distances[load], slice.starts[group]
+    if (first := group.quad_of(load)) is None:
+        return _as_results(load, writer.load_run(start + distance))
+    if (group, first) not in slice.quads:
+        slice.quads[group, first] = writer.load_quads(start + first)
+    skipped = (distance - first) // Type.U32.size
+    return _as_results(load, slice.quads[group, first][skipped : skipped + load.access.count])
 
 
 def unchecked_private(
@@ -158,6 +168,27 @@ class _Access:
             return (_Way.SCATTERED,)
         is_guess = bool(self.offset.lanes)
         return (_Way.REGULAR, _Way.SCATTERED)[: 1 + is_guess]
+
+    def inline(self, ways: tuple[_Way, ...], is_from_ids: bool) -> list[Wire]:
+        """Offsets that come from ids are often side by side or equal, even with no known stride."""
+
+        def expected() -> list[Wire]:
+            return self.code.either(*self.shortcut(ways[0]), partial(self.call, ways[1:]))
+
+        is_plain = self.space is not Space.PRIVATE and not isinstance(self.statement, ir.Atomic)
+        if not (is_plain and is_from_ids) or self.has_stride:
+            return expected()
+
+        def trying(strides: list[int]) -> list[Wire]:
+            if not strides:
+                return expected()
+            operands = Operands(self.bits, self.base, self.offset, strides[0], self.data)
+            guess = _Access(self.slice, self.statement, operands)
+            applies, arm = guess.shortcut(_Way.REGULAR)
+            return self.code.either(applies, arm, partial(trying, strides[1:]))
+
+        self.slice = replace(self.slice, patterns={}, scatters={}, words={})
+        return trying([self.size * self.count] + [0] * isinstance(self.statement, ir.Load))
 
     def shortcut(self, way: _Way) -> Shortcut:
         statement = self.statement
@@ -302,10 +333,15 @@ class _Access:
     def load_run(self, start: Pointer) -> list[Wire]:
         if self.stride == 0:
             return [(start + part * self.size).load(self.element) for part in range(self.count)]
+        if self.stride == QUAD and self.size == Type.U32.size and self.count > 1:
+            return self.load_quads(start)[: self.count]
         if is_dense(self.statement.access, self.stride):
             apart = self.stride // self.size
             return columns(start.load(self.element, apart * self.width), apart)[: self.count]
         return self._load_each(self._strided(start), self.count)
+
+    def load_quads(self, start: Pointer) -> list[Wire]:
+        return self._load_each(self._strided(start), 4)
 
     def _strided(self, start: Pointer) -> list[Pointer]:
         return [start + lane * self.stride for lane in range(self.width)]
@@ -319,7 +355,7 @@ class _Access:
         applies, start = self._run(0, self.stride * (self.width - 1) + self.count * self.size)
 
         def store() -> None:
-            if self.stride == self.count * self.size:
+            if self.stride == self.count * self.size and not self._are_quads(self.count):
                 start.store(interleaved(self.data))
             else:
                 self._store_each(self._strided(start), self.data)
@@ -430,13 +466,21 @@ class _Access:
 
         return applies, lambda: self.code.either(self._all_on(), store, store_some)
 
-    def _load_each(self, pointers: Sequence[Pointer], count: int) -> list[Wire]:
-        return columns(joined([pointer.load(self.element, count) for pointer in pointers]), count)
+    def _are_quads(self, count: int) -> bool:
+        return count == 4 and self.size == Type.U32.size
 
-    def _store_each(self, pointers: Sequence[Pointer], data: list[Wire]) -> None:
-        rows, count = interleaved(data), len(data)
-        for lane, pointer in enumerate(pointers):
-            pointer.store(rows.shuffle(range(lane * count, (lane + 1) * count)))
+    def _load_each(self, places: Sequence[Pointer], count: int) -> list[Wire]:
+        rows = [place.load(self.element, count) for place in places]
+        return columns_of_quads(rows) if self._are_quads(count) else columns(joined(rows), count)
+
+    def _store_each(self, places: Sequence[Pointer], data: list[Wire]) -> None:
+        if self._are_quads(count := len(data)):
+            rows = quads_of_columns(data)
+        else:
+            whole = interleaved(data)
+            rows = [whole.shuffle(range(n * count, (n + 1) * count)) for n in range(self.width)]
+        for place, row in zip(places, rows, strict=True):
+            place.store(row)
 
     # Atomics.
 

@@ -7,10 +7,13 @@ The result has a bit for each `Status` among the waves of the group that it leav
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from gpukern.emulator.engines.native import arithmetic
+from gpukern.emulator.engines.native.invariants import Word
 from gpukern.emulator.engines.native.plan import Plan
 from gpukern.emulator.engines.native.state import Record, Status, Task, Traced, Wave
 from gpukern.emulator.engines.native.writer import Code, Module, Pointer, Wire
@@ -44,6 +47,7 @@ class _Driver:
     def write(self) -> None:
         code, task = self.code, self.task
         seen = code.variable(self.zero)
+        self._work_out_invariants()
         with self._own_float_mode(), code.loop() as done:
             with code.when(task["started"].get() == 0):
                 self._start_group()
@@ -60,6 +64,22 @@ class _Driver:
                 code.leave_if(task["group"].get() >= task["end"].get(), done)
             code.leave_if(self.spent.get() >= task["fuel"].get(), done)
         code.give(seen.get())
+
+    def _work_out_invariants(self) -> None:
+        code, frame = self.code, self.frame
+        words, wires = itertools.count(2 * frame.parameter_count), list[Wire]()
+        for number, each in enumerate(frame.invariants):
+            if isinstance(each, Word):
+                wire = (self.task.follow("parameters") + next(words) * each.type.size).load(
+                    each.type
+                )
+            else:
+                args = [wires[a] if isinstance(a, int) else code.constant(*a) for a in each.args]
+                wire = arithmetic.compute(each.op, each.type, args)
+            wires.append(wire)
+            if number in frame.needed_invariants:
+                stored = wire.cast("sext", Type.I32) if each.type is Type.BOOL else wire
+                (self.task.pointer + frame.invariant(number)).store(stored)
 
     @contextmanager
     def _own_float_mode(self) -> Iterator[None]:
@@ -128,11 +148,13 @@ class _Driver:
         is_traced = traced["group"].get() == task["group"].get()
         task["traced"].add(is_traced.to(Type.U64) * ctypes.sizeof(Traced))
         with code.counting(task["wave_count"].get()) as number:
-            wave, distance = self._wave(number), number.to(Type.U64) * task["log_bytes"].get()
-            for name in ("log", "records"):
-                wave[name].set(is_traced.select(traced[name].get() + distance, 0))
-            for name in ("steps", "status", "block", "fault_site", "outermost"):
+            wave = self._wave(number)
+            for name in ("steps", "log", "status", "block", "fault_site", "outermost"):
                 wave[name].set(0)
+            with code.when(is_traced, likely=False):
+                distance = number.to(Type.U64) * task["log_bytes"].get()
+                for name in ("log", "records"):
+                    wave[name].set(traced[name].get() + distance)
             if not self.plan.shape.is_full:
                 wave["active"].set(self._holding_items(number))
                 with code.when(is_cut, likely=False):

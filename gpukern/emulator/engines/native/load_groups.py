@@ -11,6 +11,8 @@ from gpukern.emulator.engines.native.state import BOUNCE_BYTES, Reach
 from gpukern.emulator.engines.native.strides import Strides
 from gpukern.emulator.lanes import ir
 
+QUAD = 16
+"""The bytes of a `float4`."""
 _DENSE = 4
 """Up to this many elements from lane to lane, it pays to load all and drop those between."""
 
@@ -44,6 +46,16 @@ class LoadGroup:
             return False
         self.distances[load], self.low, self.high = distance, low, high
         return True
+
+    def quad_of(self, load: ir.Load) -> int | None:
+        """The distance of four words that hold this load and others, if each lane has its own."""
+        if self.stride != QUAD or load.access.element.size * 4 != QUAD or len(self.distances) < 2:
+            return None
+        distance = self.distances[load]
+        first = self.low + (distance - self.low) // QUAD * QUAD
+        others = (each for each in self.distances.values() if first <= each < first + QUAD)
+        is_shared = len(set(others)) > 1
+        return first if is_shared and distance - first + 4 * load.access.count <= QUAD else None
 
 
 def grouped(

@@ -7,13 +7,13 @@ from functools import cache, partial
 from itertools import accumulate
 
 from gpukern.core.binary import Space, Variable
-from gpukern.emulator.engines.native import waterfalls
+from gpukern.emulator.engines.native import invariants, waterfalls
 from gpukern.emulator.engines.native.magnitudes import never_needs_denormals
 from gpukern.emulator.engines.native.overlap import Overlap
 from gpukern.emulator.engines.native.segments import Segment
 from gpukern.emulator.engines.native.specialise import specialised
 from gpukern.emulator.engines.native.state import NARROWEST, WIDEST, Frame
-from gpukern.emulator.engines.native.strides import guessed_strides, proven_strides
+from gpukern.emulator.engines.native.strides import from_ids, guessed_strides, proven_strides
 from gpukern.emulator.engines.native.whole_writes import whole_writes
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
@@ -48,6 +48,8 @@ class Shape:
     scratch_bytes: int
     has_wave_rows: bool = False
     """Whether each wave lies within one row of its group."""
+    argument_bytes: int = 0
+    """How many can surely be read."""
     has_aliases: bool = True
     """Whether any two arrays share memory."""
 
@@ -56,12 +58,15 @@ class Shape:
         grid, wave_size = launch.grid, launch.binary.wave_size
         row, items = grid.local_size[0], grid.group_size
         width = NARROWEST if row % WIDEST == NARROWEST else WIDEST
-        in_rows = row % width == 0
+        is_one_row = row == items > 1
+        in_rows, has_wave_rows = (is_one_row or row % each == 0 for each in (width, wave_size))
         sizes = zip(grid.global_size, grid.local_size, strict=True)
         is_full = items % wave_size == 0 and not any(whole % part for whole, part in sizes)
         has_aliases = any(each[1:] for each in launch.memory.overlapping())
-        facts = (is_full, launch.binary.scratch_bytes, row % wave_size == 0, has_aliases)
-        return cls(width, in_rows, in_rows or row == items, *facts)
+        facts = (is_full, launch.binary.scratch_bytes, has_wave_rows)
+        return cls(
+            width, in_rows, in_rows or row == items, *facts, launch.argument_room, has_aliases
+        )
 
 
 class Plan:
@@ -69,11 +74,13 @@ class Plan:
         self.shape, self.processor = shape, processor
         self.function = function = specialised(function, shape.is_full)
         waterfalls.add_short_cuts(function)
+        found = invariants.take_out(function, shape.argument_bytes)
         self.proven = proven_strides(function, shape.in_rows, shape.width)
         self.guessed = guessed_strides(function, shape.has_one_row, shape.width)
         along_waves = partial(proven_strides, function, shape.has_wave_rows, function.wave_size)
+        self.from_ids = from_ids(function)
         self.frame = Frame(
-            function, Overlap(function, shape.has_aliases, cache(along_waves)).matters
+            function, Overlap(function, shape.has_aliases, cache(along_waves)).matters, found
         )
         segments = [segment for own in self.frame.segments for segment in own]
         self.widths = {each: self._width_of(each) for each in segments if each.for_slice}

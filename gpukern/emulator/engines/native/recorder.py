@@ -7,7 +7,7 @@ They leave out what is known beforehand: constants, and the lanes that follow fr
 from __future__ import annotations
 
 from gpukern.emulator.engines.native.slices import Slice
-from gpukern.emulator.engines.native.state import Frame, Record, Wave
+from gpukern.emulator.engines.native.state import NARROWEST, Frame, Record, Wave
 from gpukern.emulator.engines.native.writer import Cell, Code, Module, Pointer, Wire
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Type
@@ -62,10 +62,17 @@ def _fill(notes: Pointer, fills: Pointer, wave_size: int) -> None:
         at = entry.load(Type.U32)
         code.leave_if(at == 0, done)
         width, number = ((entry + n * _WORD).load(Type.U32) for n in (1, 2))
-        with code.counting((width == 0).select(at.like(1), wave_size)) as lane:
-            first = (notes + (at + (lane & -width)) * _WORD).load(Type.U32)
-            word = (width == 0).select(number, first + (lane & width - 1) * number)
-            (notes + (at + lane) * _WORD).store(word)
+
+        def one_word() -> None:
+            (notes + at * _WORD).store(number)
+
+        def all_lanes() -> None:
+            steps = code.vector(Type.U32, range(NARROWEST)) * number
+            with code.counting(at.like(wave_size), NARROWEST) as lane:
+                first = (notes + (at + (lane & -width)) * _WORD).load(Type.U32)
+                (notes + (at + lane) * _WORD).store(first + (lane & width - 1) * number + steps)
+
+        code.either(width == 0, one_word, all_lanes)
         cursor.add(3 * _WORD)
 
 

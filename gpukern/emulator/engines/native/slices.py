@@ -33,6 +33,9 @@ class Slice:
     starts: dict[LoadGroup, Pointer] = field(default_factory=dict)
     """Where the first load of each load group reads."""
 
+    quads: dict[tuple[LoadGroup, int], list[Wire]] = field(default_factory=dict)
+    """The four words of each lane that a load group has read from some distance on."""
+
     @property
     def all_lanes(self) -> int:
         return (1 << max(1, self.width)) - 1
@@ -113,6 +116,30 @@ def joined(vectors: list[Wire]) -> Wire:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [left.shuffle(range(2 * left.lanes), right) for left, right in pairs]
     return vectors[0]
+
+
+def _transposed_by_fours(vectors: list[Wire]) -> list[Wire]:
+    """Of four vectors, each square of four lanes by itself. Hosts shuffle best within 128 bits."""
+    width = vectors[0].lanes
+
+    def mixed(a: Wire, b: Wire, *picks: int) -> Wire:
+        own = [pick if pick < 4 else pick - 4 + width for pick in picks]
+        return a.shuffle([start + pick for start in range(0, width, 4) for pick in own], b)
+
+    a, b, c, d = vectors
+    lows, highs = ([mixed(a, b, *n), mixed(c, d, *n)] for n in ((0, 4, 1, 5), (2, 6, 3, 7)))
+    return [mixed(x, y, *n) for x, y in (lows, highs) for n in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+def columns_of_quads(quads: list[Wire]) -> list[Wire]:
+    """Takes four elements of each lane."""
+    return _transposed_by_fours([joined(quads[first::4]) for first in range(4)])
+
+
+def quads_of_columns(columns: list[Wire]) -> list[Wire]:
+    rows = _transposed_by_fours(columns)
+    starts = range(0, columns[0].lanes, 4)
+    return [row.shuffle(range(start, start + 4)) for start in starts for row in rows]
 
 
 def columns(rows: Wire, count: int) -> list[Wire]:

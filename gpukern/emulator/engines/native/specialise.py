@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.builder import Builder, Term, args_of
+from gpukern.emulator.lanes.builder import Builder, Term, args_of, root_and_constant
 from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Exit, Given, Op, Type
 from gpukern.emulator.lanes.prune import prune
@@ -96,6 +96,8 @@ class _Copier:
         if _needs_a_lane(statement) and args[0].number == 0:
             self.copies.update((each, self._constant(each.type, 0)) for each in statement.results)
             return
+        if isinstance(statement, ir.Check) and args[1].number == 1:
+            return
         results = tuple(ir.Value(each.type, each.varying) for each in statement.results)
         self.copies.update(zip(statement.results, results, strict=True))
         self.statements.append(replace(statement, args=args, results=results))
@@ -111,6 +113,7 @@ class _Copier:
                 terms = [Term(self.builder, arg) for arg in args]
                 folded = self._fold_mask(op, result.type, args)
                 folded = self._whole_choice(*args) if op is Op.PACK else folded
+                folded = self._compared_as_words(*args) if op is Op.LT else folded
                 return folded or self.builder.compute(op, result.type, *terms).value
             case ir.Read(register=register):
                 return self.held.get(register)
@@ -121,7 +124,7 @@ class _Copier:
         return None
 
     def _whole_choice(self, low: ir.Value, high: ir.Value, depth: int = 4) -> ir.Value | None:
-        """A chip chooses between doubles a word at a time. Joining the words is slow on the host."""
+        """A chip chooses between doubles by the word, and joining words is slow on the host."""
         whole = args_of(low, Op.LOW)
         if (whole and whole == args_of(high, Op.HIGH)) or not (low.varying or high.varying):
             return (
@@ -137,6 +140,22 @@ class _Copier:
             return None
         terms = (Term(self.builder, each) for each in (lows[0], first, second))
         return self.builder.compute(Op.SELECT, Type.U64, *terms).value
+
+    def _compared_as_words(self, left: ir.Value, limit: ir.Value) -> ir.Value | None:
+        """The guard on a 64-bit index that is only a word: `word + c < limit`."""
+        root, constant = root_and_constant(left)
+        if left.type.width != 64 or left.type.is_float or not root or limit.number is None:
+            return None
+        (wide,) = args_of(root, Op.BITCAST) or (root,)
+        words, room = args_of(wide, Op.CONVERT), limit.number - constant
+        if not (words and 0 <= constant <= 1 << 31 and 0 < room <= 1 << 31):
+            return None
+        word = Term(self.builder, words[0])
+        if word.type is Type.U32:
+            return (word < room).value
+        if word.type is Type.I32 and left.type is Type.U64 and limit.number < 1 << 32:
+            return (word.view(Type.U32) + constant < limit.number).value
+        return None
 
     def _fold_mask(self, op: Op, type: Type, args: tuple[ir.Value, ...]) -> ir.Value | None:
         first = args[0]

@@ -1,9 +1,9 @@
 """The memory that Python and the generated code share.
 
 A task runs one group at a time. Its block of memory holds a `Task`, a `Window` for each access, the
-exchange, the bounce buffers, the operands of one cross-lane statement, the values that cross
-segments and a block's notes; then each `Wave` with its registers; then LDS and private memory. All
-that a wave needs between blocks is there, so it can stop at any.
+invariants, the exchange, the bounce buffers, the operands of one cross-lane statement, the values
+that cross segments and a block's notes; then each `Wave` with its registers; then LDS and private
+memory. All that a wave needs between blocks is there, so it can stop at any.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from gpukern.core.binary import Space, Variable
 from gpukern.core.chips import round_up
 from gpukern.core.guards import MAX_SHOWN
 from gpukern.emulator.engines.native import parts, segments
+from gpukern.emulator.engines.native.invariants import Formula, Word
 from gpukern.emulator.engines.native.writer import Cell, Pointer
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Given, Type
@@ -84,9 +85,9 @@ class Wave(Structure):
         ("records", c_uint64),  # The address of the first in that.
         ("fault_address", c_uint64),
         ("fault_values", c_uint64 * MAX_SHOWN),  # The bits of what a guard's message shows.
-        ("fault_site", c_uint32),  # Zero for none, and for a runaway.
         ("fault_lane", c_uint32),
         ("first_item", c_uint32),  # The number in its group of its first lane.
+        ("fault_site", c_uint32),  # Zero for none, and for a runaway.
         ("status", c_uint32),
         ("block", c_uint32),  # Where it goes on.
         ("outermost", c_uint32),  # The last block that has branched backward, of late.
@@ -192,8 +193,12 @@ def operand_lists(statement: ir.CrossLane) -> list[tuple[ir.Value, ...]]:
 class Frame:
     """Where one function keeps what."""
 
-    def __init__(self, function: ir.Function, matters: segments.Matters) -> None:
-        self.function = function
+    def __init__(
+        self, function: ir.Function, matters: segments.Matters, invariants: list[Word | Formula]
+    ) -> None:
+        self.function, self.invariants = function, invariants
+        self.words = [each.address for each in invariants if isinstance(each, Word)]
+        """Those of constant memory that the code takes from the list of parameters, after those."""
         self.segments = [segments.split(block, matters) for block in function.blocks]
         spans = _loop_spans(function)
         self.pieces = parts.pieces_of(self.segments, spans)
@@ -213,7 +218,8 @@ class Frame:
         self.loops = [Loop(*span, self._reserve(Type.U64.size)) for span in spans]
         self.first_register = self.wave_bytes
         statements = [each for block in function.blocks for each in block.statements]
-        inputs = (each for each in statements if isinstance(each, ir.Input))
+        inputs = [each for each in statements if isinstance(each, ir.Input)]
+        self.needed_invariants = {each.index for each in inputs if each.given is Given.INVARIANT}
         indices = (each.index for each in inputs if each.given in (Given.ADDRESS, Given.SIZE))
         self.parameter_count = max(indices, default=-1) + 1
         # The longest lists come first, so that registers that are indexed lie in their order.
@@ -223,7 +229,7 @@ class Frame:
         self.registers = {each: self._reserve(self.size_of(each)) for each in ordered}
         self.wave_bytes = round_up(self.wave_bytes, CACHE_LINE)
 
-        self.exchange = round_up(self.window(len(self.sites) + 1), CACHE_LINE)
+        self.exchange = round_up(self.invariant(len(invariants)), CACHE_LINE)
         self.bounce_buffers = self.exchange + _EXCHANGE_ROWS * EXCHANGE_ROW
         self.operands = self.bounce_buffers + 2 * BOUNCE_BUFFERS * BOUNCE_BYTES
         """For the arguments of a cross-lane statement that are not saved end to end."""
@@ -243,6 +249,9 @@ class Frame:
 
     def window(self, site: int) -> int:
         return ctypes.sizeof(Task) + site * ctypes.sizeof(Window)
+
+    def invariant(self, number: int) -> int:
+        return self.window(len(self.sites) + 1) + number * Type.U64.size
 
     def _reserve(self, size: int) -> int:
         start = round_up(self.wave_bytes, min(size, CACHE_LINE))

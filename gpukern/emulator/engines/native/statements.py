@@ -16,7 +16,7 @@ from gpukern.emulator.engines.native.state import BOUNCE_BUFFERS, NARROWEST, sto
 from gpukern.emulator.engines.native.waterfalls import Skip
 from gpukern.emulator.engines.native.writer import SCALAR, Cell, Pointer, Wire
 from gpukern.emulator.lanes import ir
-from gpukern.emulator.lanes.builder import args_of
+from gpukern.emulator.lanes.builder import args_of, root_and_constant
 from gpukern.emulator.lanes.ir import Given, Op, Type
 
 Wires = MutableMapping[ir.Value, Wire]
@@ -235,6 +235,9 @@ class StatementWriter:
             case Given.LOCAL_ID:
                 row = statement.index * self.frame.function.wave_size * Type.U32.size
                 return self._fetch(wave.follow("local_ids") + row, statement.results[0])
+            case Given.INVARIANT:
+                place = task.pointer + self.frame.invariant(statement.index)
+                return self._fetch(place, statement.results[0])
             case Given.GROUP_ID:
                 return task.along("group_id", statement.index).get()
             case Given.ADDRESS | Given.SIZE:
@@ -246,12 +249,13 @@ class StatementWriter:
     def _access(self, statement: ir.MemoryStatement) -> list[Wire]:
         mask, base, offset, *data = statement.args
         stride = self.plan.proven.get(offset) if offset.varying else 0
-        offsets = self._first_lane(offset)
+        offsets, start = self._first_lane(offset), self.wire(base)
         if stride is None:
             stride = 0 if offsets.lanes == SCALAR else self.plan.guessed.get(offset)
-        operands = Operands(
-            self._bits(mask), self.wire(base), offsets, stride, list(map(self.wire, data))
-        )
+        root, constant = root_and_constant(offset)
+        if offsets.lanes and root and root in self.wires and self.wires[root].lanes:
+            offsets, start = self.wires[root], start + constant  # Then they share their checks.
+        operands = Operands(self._bits(mask), start, offsets, stride, list(map(self.wire, data)))
         if self.watch:
             self.watch(self.slice, statement, operands)
         if (address := self.plan.safe_private_address(statement)) is not None:
@@ -260,7 +264,9 @@ class StatementWriter:
             return accesses.grouped_load(
                 self.slice, statement, operands, self.load_groups[statement]
             )
-        return accesses.access(self.slice, statement, operands, is_call=self.is_quick)
+        return accesses.access(
+            self.slice, statement, operands, self.is_quick, offset in self.plan.from_ids
+        )
 
     def _note(self, note: ir.Note) -> None:
         """The recorder fills in what this leaves out."""

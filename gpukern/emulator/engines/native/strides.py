@@ -31,14 +31,30 @@ def proven_strides(function: ir.Function, in_rows: bool, width: int) -> Strides:
 
 
 def guessed_strides(function: ir.Function, in_rows: bool, width: int) -> Strides:
-    return _Guesser(in_rows, width).solve(function)
+    return _Guesser(in_rows, width, _conditions(function)).solve(function)
+
+
+def from_ids(function: ir.Function) -> set[ir.Value]:
+    """The varying values that nothing which a lane has loaded goes into."""
+    return {value for value, mark in _FromIds(True).solve(function).items() if mark is not None}
 
 
 def _join(a: Stride, b: Stride) -> Stride:
     return a if a == b else None
 
 
+def _conditions(function: ir.Function) -> set[ir.Value]:
+    """Masks that choose between values, as opposed to saying which lanes are on."""
+    statements = [each for block in function.blocks for each in block.statements]
+    reads = (each for each in statements if isinstance(each, ir.Read))
+    writes = (each for each in statements if isinstance(each, ir.Write))
+    others = {each.results[0] for each in reads if each.register is not function.active}
+    return others - {each.args[0] for each in writes if each.register is function.active}
+
+
 class _Prover:
+    of_lanes: Stride = None
+
     def __init__(self, in_rows: bool) -> None:
         self.in_rows = in_rows
         self.strides: Strides = {}
@@ -80,8 +96,8 @@ class _Prover:
                 stride = int(statement.index == 0)
             case ir.Load(access=access) if self.of(statement.args[2]) == 0:
                 stride = 0 if access.space is not Space.PRIVATE and self.fills(statement) else None
-            case ir.Compute() if statement.op is not Op.LANES:
-                stride = self.computed(statement)
+            case ir.Compute():
+                stride = self.of_lanes if statement.op is Op.LANES else self.computed(statement)
         for result in statement.results:
             if result.varying:
                 self.strides[result] = stride
@@ -140,9 +156,9 @@ class _FieldProver(_Prover):
 
 
 class _Guesser(_Prover):
-    def __init__(self, in_rows: bool, width: int) -> None:
+    def __init__(self, in_rows: bool, width: int, choices: set[ir.Value]) -> None:
         super().__init__(in_rows)
-        self.width = width
+        self.width, self.choices = width, choices
 
     def forget(self, written: tuple[ir.Register, ...], known: dict[ir.Register, Stride]) -> None:
         """An index seldom reaches a register that holds an address."""
@@ -154,7 +170,8 @@ class _Guesser(_Prover):
         if statement.op is not Op.SELECT:
             return super().computed(statement)
         condition, chosen, otherwise = statement.args
-        if args_of(condition, Op.LANES) or otherwise.number == _TRITONS_MASK:  # A masked write.
+        is_masked_write = any(mask not in self.choices for mask in args_of(condition, Op.LANES))
+        if is_masked_write or otherwise.number == _TRITONS_MASK:
             return self.of(chosen)
         return _join(self.of(chosen), self.of(otherwise))
 
@@ -165,6 +182,19 @@ class _Guesser(_Prover):
         if op in _TRIMMING and constant is not None:
             return _TRIMMING[op](sum(strides), constant, self.width)
         return super().combined(statement, strides)
+
+
+class _FromIds(_Prover):
+    of_lanes = 0
+
+    def of(self, value: ir.Value) -> Stride:
+        return None if super().of(value) is None else 0
+
+    def fills(self, load: ir.Load) -> bool:
+        return not load.args[2].varying
+
+    def computed(self, statement: ir.Compute) -> Stride:
+        return None if None in map(self.of, statement.args) else 0
 
 
 def _constant_of(statement: ir.Compute) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import zlib
 from bisect import bisect_left
 from functools import lru_cache
@@ -33,7 +34,13 @@ def address_of(array: NDArray[Any]) -> int:
 def _local_ids(local_size: tuple[int, ...], waves: int, wave_size: int) -> NDArray[np.uint32]:
     items = np.arange(waves * wave_size, dtype=np.uint32).reshape(waves, wave_size)
     width, height, depth = local_size
-    return np.stack([items % width, items // width % height, items // (width * height) % depth], 1)
+    x = items if width > 1 == height * depth else items % width  # As on NumPy, for a stride.
+    return np.stack([x, items // width % height, items // (width * height) % depth], 1)
+
+
+def _word_at(region: Region, address: int) -> int:
+    assert region.data is not None
+    return int(struct.unpack_from("<I", region.data.data, address - region.address)[0])
 
 
 class ProbeMemory(NamedTuple):
@@ -65,6 +72,10 @@ class LaunchSetup:
         memory = launch.memory
         numbers = range(frame.parameter_count)
         words = [word for n in numbers for word in (memory.address(n), launch.size_of(n))]
+        geometry, arguments = launch.mapped[Space.GLOBAL][:2]
+        words += (
+            _word_at(arguments if a >= arguments.address else geometry, a) for a in frame.words
+        )
         self.parameters = (ctypes.c_uint32 * len(words))(*words)
         self.log_bytes = launch.trace.logs.strides[0]
         self.traced = self._traced_groups()

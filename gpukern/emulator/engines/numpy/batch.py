@@ -31,6 +31,8 @@ class Layout:
         items = np.arange(self.waves_per_group * wave.size, dtype=np.uint32)
         self.item = items.reshape(1, -1, wave.size)
         self.local_ids = _coordinates(self.item, launch.grid.local_size)
+        if launch.grid.local_size[0] == launch.grid.group_size > 1:
+            self.local_ids[0] = self.item  # The lanes with no work-item go on counting.
         self.lds_bytes = round_up(launch.lds_bytes, 8)
         self.scratch_bytes = round_up(launch.binary.scratch_bytes, 8)
         self.global_windows: dict[Access, Window] = {}
