@@ -148,7 +148,7 @@ class _Copier:
             return None
         (wide,) = args_of(root, Op.BITCAST) or (root,)
         words, room = args_of(wide, Op.CONVERT), limit.number - constant
-        if not (words and 0 <= constant <= 1 << 31 and 0 < room <= 1 << 31):
+        if wide.type.is_float or not (words and 0 <= constant <= 1 << 31 and 0 < room <= 1 << 31):
             return None
         word = Term(self.builder, words[0])
         if word.type is Type.U32:
