@@ -12,6 +12,7 @@ from gpukern.core.binary import Space
 from gpukern.core.chips import Chip, Feature
 from gpukern.core.diagnostics import CompileError, Diagnostic
 from gpukern.ir import ops
+from gpukern.ir.combiners import COMBINERS
 from gpukern.ir.model import (
     Access,
     Across,
@@ -34,10 +35,12 @@ class _Need:
 
 
 def _is_double(kernel: Kernel, statement: Statement) -> bool:
-    if not isinstance(statement, Operation) or statement.op.name.endswith("64"):
+    op: object = statement.op if isinstance(statement, Operation) else None
+    if isinstance(statement, Collective) and statement.how in COMBINERS:
+        op = COMBINERS[statement.how].how
+    if not isinstance(op, ops.Op) or op.name.endswith("64"):
         return False
-    is_wide = ops.PAIR in (statement.type, *statement.op.operands)
-    return is_wide and statement.op not in (ops.PACK, ops.LO, ops.HI)
+    return ops.PAIR in (op.result, *op.operands) and op not in (ops.PACK, ops.LO, ops.HI)
 
 
 def _is_fused(kernel: Kernel, statement: Statement) -> bool:

@@ -173,6 +173,20 @@ def test_one_calls_restrict_promises_nothing_about_the_next():
     assert kernel.stats.ack_waits == 1
 
 
+@pytest.mark.parametrize("target", ["cypress", "gfx1100"])
+def test_a_restrict_pointer_that_went_through_memory_is_still_that_pointer(target):
+    source = """int add(global int* restrict p, int n) {
+        size_t kept[2] = {(size_t)p, (size_t)p};
+        int before = *p;
+        *(global int*)(kept[n & 1] & ~(size_t)3) = n;
+        return before + *p;
+    }
+    kernel void k(global int* x, int n) { x[1] = add(x, n); }"""
+    x = np.int32([100, 0])
+    only_kernel(source, target=target)(x, 7, global_size=1)
+    assert x.tolist() == [7, 107]
+
+
 PRODUCT = """constant sampler_t S = CLK_FILTER_NEAREST;
 kernel void k(read_only image2d_t a, global float4* restrict out, int n) {
     int x = get_global_id(0);

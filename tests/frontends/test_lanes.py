@@ -358,11 +358,16 @@ def test_a_wave_multiplies_tiles_on_the_matrix_unit(head, target, options):
             "cypress",
             "LDS",
         ),
+        (
+            "kernel void k(global double* x) { *x = sub_group_reduce_add(*x); }",
+            "juniper",
+            "juniper has no double precision",
+        ),
         (SUM_DOWN.replace("(v, step)", "(v, 0.5f)"), "tahiti", "it needs an integer"),
         ("il_cs_2_0\ntile_upper g[0]\nend", "gfx942", "follows no tile_mad"),
         ("il_ps_2_0\nwave_lane o0\nend", "tahiti", "a pixel shader has no 'wave_lane'"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_cannot_be_done_is_refused_by_name(source, target, message):
     with pytest.raises(gk.CompileError, match=message):

@@ -23,8 +23,10 @@ def random_words(count):
     return np.random.default_rng(0).integers(-(2**31), 2**31, count).astype(np.int32)
 
 
+@pytest.mark.parametrize("target", ["tahiti", pytest.param("gfx1100", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", KERNELS)
-def test_the_language_means_what_it_does_on_pocl(name):
+def test_the_language_means_what_it_does_on_pocl(name, target):
+    gk.config.target = target  # The front end's work depends on the width of a pointer.
     out, words = np.zeros(64 * 32, np.int64), random_words(80)
     assert_agrees_with_pocl(only(name), name, out, words, global_size=64, local_size=16)
 

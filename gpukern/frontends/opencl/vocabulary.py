@@ -79,7 +79,7 @@ _UNSUPPORTED = {
     r"__u?int128(_t)?|_BitInt": "integers of other widths than 8, 16, 32 and 64 bits",
     r"asm|__asm|__asm__": "assembly statements",
     r"atomic_(u?int|u?long|float|flag|(fetch|load|store)\w*)|pipe|queue_t"
-    r"|work_group_(barrier|\w+_pipe)|get_(global|local)_linear_id"
+    r"|work_group_(barrier|\w+_pipe)|get_(global|local)_linear_id|memory_(scope|order)\w*"
     r"|(__)?generic": "the features of OpenCL 2.0",
     r"sub_group_(elect|non_uniform_\w+|clustered_\w+|rotate|\w+_pipe)|intel_sub_group_\w+": (
         "the further extensions for sub-groups"

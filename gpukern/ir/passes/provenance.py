@@ -13,6 +13,7 @@ from gpukern.ir.model import (
     Access,
     Body,
     Call,
+    Collective,
     Function,
     If,
     Invoke,
@@ -75,10 +76,21 @@ def restrict_bases(function: Function, caller: Kernel) -> dict[Access, int | Non
     """`Promise.base` for each of the function's own accesses of which that is known."""
     seeds = {each: frozenset([n]) for n, each in enumerate(function.restrict)}
     tracer = _traced(replace(caller, body=function.body), seeds)
-    bases: dict[Roots, int | None] = {_NUMBER: None, **{seed: min(seed) for seed in seeds.values()}}
+    bases: dict[Roots, int | None] = {seed: min(seed) for seed in seeds.values()}
+    # A pointer that is handed on can come back looking like any number.
+    handed_on = (value for each in walk(function.body) for value in _handed_on(each))
+    if all(tracer.of(value) <= _UNTRACED for value in handed_on):
+        bases[_NUMBER] = None
     accesses = (each for each in walk(function.body) if isinstance(each, Access))
     traced = {each: tracer.of(each.address) for each in accesses if each.space is Space.GLOBAL}
     return {each: bases[roots] for each, roots in traced.items() if roots in bases}
+
+
+def _handed_on(statement: Statement) -> tuple[Value, ...]:
+    """The values that go where `_Tracer` cannot follow them."""
+    if isinstance(statement, Access):
+        return statement.data
+    return statement.args if isinstance(statement, Call | Collective) else ()
 
 
 def _traced(kernel: Kernel, seeds: Mapping[Value, Roots] | None = None) -> _Tracer:
@@ -156,7 +168,7 @@ class _Tracer:
             return self.of(args[1]) | self.of(args[2])
         if op is not ops.IADD and op is not ops.ISUB:
             # A pointer that was masked or shifted is still one, though its target is lost.
-            hides_pointer = op.result is ops.WORD and any(self.of(a) - _UNTRACED for a in args)
+            hides_pointer = op.result is not ops.BOOL and any(self.of(a) - _UNTRACED for a in args)
             return _MIXED if hides_pointer else _NUMBER
         a, b = self.of(args[0]), self.of(args[1])
         if a | b <= _UNTRACED:
