@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -70,8 +70,8 @@ def counter_of(loop: Loop) -> Counter | None:
     return Counter(test, value, bound, step)
 
 
-def counted_bits(loop: Loop, starts: list[Value]) -> dict[Value, int]:
-    """The bits that can be set in each parameter that moves in steps, given its first value."""
+def with_counted_bits(loop: Loop, starts: list[Value], params: Sequence[Value]) -> list[Value]:
+    """Values like `params`, less the bits that their steps cannot set from these first values."""
     counter, firsts = counter_of(loop), dict(zip(loop.params, starts, strict=True))
     found = {}
     for param, step in steps_of(loop).items():
@@ -83,7 +83,7 @@ def counted_bits(loop: Loop, starts: list[Value]) -> dict[Value, int]:
             if max(first, last + step.bits) <= top:  # Otherwise the counter may wrap.
                 most = max(first, last + step.bits)
         found[param] = up_to(most, (first | step.bits) & -(first | step.bits))
-    return found
+    return [Value(each.type, each.bits & found.get(each, each.bits)) for each in params]
 
 
 def addresses_updated_in_place(kernel: Kernel) -> set[Value]:

@@ -120,6 +120,9 @@ ULT = _op("ult", "b=ww", operator.lt)
 UGE = _op("uge", "b=ww", operator.ge)
 ILT = _op("ilt", "b=ww", lambda a, b: signed(a) < signed(b))
 IGE = _op("ige", "b=ww", lambda a, b: signed(a) >= signed(b))
+# These take each number's low word, then its high one.
+ULT64 = _op("ult64", "b=wwww", lambda a, b, c, d: (b, a) < (d, c))
+ILT64 = _op("ilt64", "b=wwww", lambda a, b, c, d: (signed(b), a) < (signed(d), c))
 
 # Bits. Counts, offsets and widths are taken modulo the operand's width.
 _op("iand", "w~ww", operator.and_)

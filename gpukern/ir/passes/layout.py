@@ -7,7 +7,9 @@ from dataclasses import replace
 from gpukern.core.binary import Space, Variable
 from gpukern.core.chips import round_up
 from gpukern.ir import ops
-from gpukern.ir.model import Access, Kernel, Operation, Target, const, walk
+from gpukern.ir.builder import Values
+from gpukern.ir.counters import with_counted_bits
+from gpukern.ir.model import Access, Kernel, Loop, Operation, Target, const, walk
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -43,6 +45,10 @@ class _Placer(Rewriter):
     def __init__(self, rules: RuleSet, kernel: Kernel, placed: dict[Target, Variable]) -> None:
         super().__init__(rules)
         self.variables, self.placed = kernel.variables, placed
+
+    def known_of(self, loop: Loop, params: Values) -> Values:
+        """Only now is it known how a pointer that walks through a variable is aligned."""
+        return with_counted_bits(loop, self.values(loop.args), params)
 
     def operation(self, operation: Operation) -> None:
         if operation.op is ops.VARIABLE:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gpukern.core import guards
 from gpukern.ir import ops
 from gpukern.ir.builder import Values
-from gpukern.ir.counters import counted_bits
+from gpukern.ir.counters import with_counted_bits
 from gpukern.ir.effects import is_pure
 from gpukern.ir.model import Body, Const, Guard, If, Kernel, Loop, Value, walk
 from gpukern.ir.patterns import RuleSet
@@ -50,8 +50,7 @@ class _Simplifier(Rewriter):
         side."""
 
     def known_of(self, loop: Loop, params: Values) -> Values:
-        bits = counted_bits(loop, self.values(loop.args))
-        return [Value(each.type, each.bits & bits.get(each, each.bits)) for each in params]
+        return with_counted_bits(loop, self.values(loop.args), params)
 
     def guard(self, guard: Guard) -> None:
         """The guard's arm now always runs, so the guard takes the arm's conditions into its

@@ -63,6 +63,8 @@ class Arithmetic:
         """Where each value is. A mask is one piece."""
         self._flagged = {(each.op, each.args) for each in all_operations if each.type is BOOL}
         self._sums: dict[tuple[object, ...], Inst] = {}
+        self._scalar_sums: dict[tuple[object, ...], Operation] = {}
+        """By their carry. What sets SCC to the carry makes the sum too, so later uses take that."""
         self._special: dict[ops.Op, Callable[[Operation], Pieces]] = {
             ops.LOCAL_ID: lambda each: (inputs.local_id(each.args[0].bits),),
             ops.POSITION: lambda each: (inputs.vector_input(_POSITION + each.args[0].bits),),
@@ -79,6 +81,7 @@ class Arithmetic:
             **dict.fromkeys((*_WITH_CARRY, *_WITH_CARRY.values()), self._sum),
             **dict.fromkeys(_BIT_FIELDS, self._bit_field),
             **dict.fromkeys((OPS["addc"], OPS["subb"]), self._with_carry_in),
+            **dict.fromkeys((ops.ULT64, ops.ILT64), self._long_comparison),
             OPS["fadd"]: self._float_sum,
             **dict.fromkeys((OPS["fmad"], OPS["ffma"]), self._multiply_add),
             **dict.fromkeys((OPS["fdiv_precise"], OPS["ddiv"]), self._precise_quotient),
@@ -102,7 +105,13 @@ class Arithmetic:
         """For a uniform condition. The instruction that reads SCC must come next."""
         choice = self._choices.get(condition.op)
         if choice and condition not in self.vector:
-            inst = self.out.scalar(choice.scalar, *map(self.operand, condition.args))
+            sources = list(map(self.operand, condition.args))
+            if condition.op is ops.ULT64:  # The high words take the low words' borrow.
+                self.out.scalar("s_sub_u32", *sources[::2]).is_glued = True
+                del sources[::2]
+            inst = self.out.scalar(choice.scalar, *sources)
+            if twin := self._scalar_sums.get((condition.op, condition.args, self.out.block)):
+                self.homes[twin] = (inst.defs,)
         else:
             inst = self.out.scalar(
                 self.out.on_masks("s_and"),
@@ -218,6 +227,8 @@ class Arithmetic:
         """A sum and its carry are two operations here, but one instruction."""
         key = (_WITH_CARRY.get(operation.op, operation.op), operation.args)
         if operation not in self.vector or key not in self._flagged:
+            if operation.type is not BOOL:
+                self._scalar_sums[*key, self.out.block] = operation
             return self._plain(operation)
         if (*key, self.out.block) not in self._sums:
             sources = [self._source(arg, is_float=False) for arg in operation.args]
@@ -226,6 +237,14 @@ class Arithmetic:
             )
             self._sums[*key, self.out.block] = inst
         return (self._sums[*key, self.out.block].dsts[operation.type is BOOL],)
+
+    def _long_comparison(self, operation: Operation) -> Pieces:
+        if operation not in self.vector:
+            return self._plain(operation)
+        words = tuple(map(self.operand, operation.args))
+        sources = self.out.joined(words[:2]), self.out.joined(words[2:])
+        name = self._choices[operation.op].vector
+        return (self.out.vector(name, [self.out.fresh_mask()], sources).defs,)
 
     def _sign_bit(self, operation: Operation) -> Pieces:
         name, mask = ("xor", SIGN) if operation.op is ops.FNEG else ("and", SIGN - 1)

@@ -57,6 +57,8 @@ for _sign in "iu":
     _row(f"{_sign}lt", f"v_cmp_lt_{_sign}32", f"v_cmp_gt_{_sign}32", f"s_cmp_lt_{_sign}32")
     _row(f"{_sign}ge", f"v_cmp_ge_{_sign}32", f"v_cmp_le_{_sign}32", f"s_cmp_ge_{_sign}32")
     _row(f"{_sign}bfe", f"v_bfe_{_sign}32")
+_row("ult64", "v_cmp_lt_u64", scalar="s_subb_u32")
+_row("ilt64", "v_cmp_lt_i64")
 _row("ieq", "v_cmp_eq_u32", scalar="s_cmp_eq_u32")
 _row("ine", "v_cmp_ne_u32", scalar="s_cmp_lg_u32")
 

@@ -13,6 +13,7 @@ from gpukern.families.gcn.codegen.rocm_inputs import read_hidden_arguments
 from gpukern.families.gcn.isa import GCN1, InstructionSet, is_inline
 from gpukern.ir import division, ops
 from gpukern.ir.model import Const, Kernel, Value
+from gpukern.ir.numbers import SIGN
 from gpukern.ir.patterns import Helpers, RuleSet
 from gpukern.ir.pipeline import Observer, run_pass
 from gpukern.ir.rules import PLUMBING, algebra
@@ -22,7 +23,17 @@ _SCALAR_FIRST = RuleSet(
     "iadd((s := iadd(x, y)), z) -> iadd(x, iadd(y, z)) if once(s) and varies(x) and uniform(y, z)",
     lowering.FUSION_HELPERS,
 )
-_GCN1_FUSIONS = lowering.MULTIPLY_ADDS + lowering.BIT_TRICKS + _SCALAR_FIRST
+# The scalar unit compares long numbers by subtracting them, which tells only the unsigned order.
+_LONG_COMPARISONS = RuleSet(
+    """
+    bor(ult(b, d), band(ieq(b, d), ult(a, c))) -> ult64(a, b, c, d)
+    bor(ilt(b, d), band(ieq(b, d), ult(a, c))) -> ilt64(a, b, c, d) if varies(a, b, c, d)
+    bor(ilt(b, d), band(ieq(b, d), ult(a, c))) -> ult64(a, biased(b), c, biased(d))
+    """,
+    {**lowering.FUSION_HELPERS, "biased": lambda b, word: b.ixor(word, SIGN)},
+)
+_FUSIONS = lowering.BIT_TRICKS + _SCALAR_FIRST + _LONG_COMPARISONS
+_GCN1_FUSIONS = lowering.MULTIPLY_ADDS + _FUSIONS
 
 _FUSED_MULTIPLY_ADDS = """
     fadd((m := fmul(x, y)), z)                  -> ffma(x, y, z)        if once(m)
@@ -78,4 +89,4 @@ def _later_fusions(chip_set: InstructionSet, fuses_any_sum: bool) -> RuleSet:
 
     text = _FUSED_MULTIPLY_ADDS * fuses_any_sum + _THREE_OPERANDS
     text += _XOR3 * ("v_xor3_b32" in chip_set.rows)
-    return lowering.BIT_TRICKS + _SCALAR_FIRST + RuleSet(text, {**helpers, "joins": joins})
+    return _FUSIONS + RuleSet(text, {**helpers, "joins": joins})
