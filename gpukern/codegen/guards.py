@@ -20,6 +20,13 @@ _FORMULAS = {
         "iadd": "u32(x0 + x1)",
         "isub": "u32(x0 - x1)",
         "imul": "u32(x0 * x1)",
+        "add3": "u32(x0 + x1 + x2)",
+        "umulh": "high(x0 * x1)",
+        "imulh": "high(i32(x0) * i32(x1))",
+        "carry": "u32(x0 + x1) < x0",
+        "borrow": "x0 < x1",
+        "addc": "u32(x0 + x1 + x2)",
+        "subb": "u32(x0 - x1 - x2)",
         "ieq": "x0 == x1",
         "ine": "x0 != x1",
         "ult": "x0 < x1",
@@ -34,6 +41,12 @@ _FORMULAS = {
         "fge": "f32(x1) <= f32(x0)",
     }.items()
 }
+_SHIFTS = {
+    ops.SHL: "u32(x0 * x1)",
+    ops.OPS["ushr"]: "high(x0 * x2)",
+    ops.OPS["ishr"]: "high(i32(x0) * x2)",
+}
+"""By a constant n, as a product: `x1` is 2 to the n, and `x2` is 2 to the 32 - n."""
 _NODES = {
     ops.SELECT: "if",
     ops.BAND: "and",
@@ -90,7 +103,7 @@ class _Detacher:
         """A truth value is never an operand, since each family holds those in its own way."""
         if isinstance(value, Const) or value.op in (ops.ARGUMENT, ops.GEOMETRY):
             return True
-        if value.op is ops.SHL:
+        if value.op in _SHIFTS:
             return depth > 0 and isinstance(value.args[1], Const)
         truths = (arg for arg in value.args if arg.type is ops.BOOL)
         is_known = depth > 0 and (value.op in _FORMULAS or value.op in _NODES)
@@ -103,10 +116,14 @@ class _Detacher:
             (self._expanded if arg.type is ops.BOOL else self._word)(arg, depth - 1)
             for arg in value.args
         ]
-        if value.op is ops.SHL:
-            return guards.substituted(_FORMULAS[ops.IMUL], [args[0], 1 << value.args[1].bits % 32])
+        if value.op in _SHIFTS:
+            count = value.args[1].bits % 32
+            factors = [args[0], 1 << count, 1 << 32 - count]
+            return guards.substituted(guards.parse(_SHIFTS[value.op]), factors)
         if value.op in _NODES:
             return guards.make(_NODES[value.op], *args)
+        if value.args[-1].type is ops.BOOL:  # A carry counts as 1.
+            args[-1] = guards.make("if", args[-1], 1, 0)
         return guards.substituted(_FORMULAS[value.op], args)
 
 

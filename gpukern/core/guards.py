@@ -9,6 +9,7 @@ A guard's test is a formula in Python's notation, such as `0 <= i32(x0) + 1 < ar
 | `size(n)` | The bytes of the array that is passed for parameter number n |
 | `a + b`, `a - b`, `a * b` | Of integers. They never wrap. |
 | `i32(a)`, `u32(a)`, `i64(a)`, `u64(a)` | The integer, wrapped to that type |
+| `high(a)` | The upper 32 bits of `u64(a)` |
 | `f32(a)`, `f64(a)` | The float with those bits. It can only be compared, or given to `abs`. |
 | Comparisons, `and`, `or`, `not`, `a if c else b` | As in Python |
 
@@ -73,6 +74,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
     **ARITHMETIC,
     **COMPARISONS,
     **{name: _wrapped(*bounds) for name, bounds in WRAPS.items()},
+    "high": lambda number: number % 2**64 >> 32,
     "f32": _single,
     "f64": lambda bits: struct.unpack("<d", struct.pack("<Q", bits % 2**64))[0],
     "abs": abs,
@@ -82,7 +84,7 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
 _TYPES = {
     **dict.fromkeys(ARITHMETIC, "i=ii"),
     **dict.fromkeys(COMPARISONS, "b=nn"),
-    **dict.fromkeys((*WRAPS, *LAUNCH_WORDS), "i=i"),
+    **dict.fromkeys((*WRAPS, *LAUNCH_WORDS, "high"), "i=i"),
     **dict.fromkeys(("f32", "f64"), "f=i"),
     **dict.fromkeys(("and", "or"), "b=bb"),
     "abs": "f=n",
@@ -138,7 +140,7 @@ def bounds_of(formula: Formula, operands: Sequence[Bounds] = ()) -> Bounds:
         return operands[formula.number] if operands else _WORD
     if not isinstance(formula, Node):
         return int(formula), int(formula)
-    if formula.op in LAUNCH_WORDS:
+    if formula.op in (*LAUNCH_WORDS, "high"):
         return _WORD
     *_, first, last = [None, *(bounds_of(arg, operands) for arg in formula.args[-2:])]
     assert last

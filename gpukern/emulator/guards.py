@@ -139,6 +139,8 @@ class _Lifter:
             return select(self.truth(args[0]), *(self.number(each, type) for each in args[1:]))
         if op == "abs":
             return abs(self.number(args[0], type))
+        if op == "high":
+            return (self.number(args[0], Type.U64) >> 32).to(Type.U32).to(type)
         if op in guards.ARITHMETIC:
             result: Term = guards.ARITHMETIC[op](*(self.number(each, type) for each in args))
             return result
