@@ -12,7 +12,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache as once
 from pathlib import Path
 
 import numpy as np
@@ -30,11 +29,23 @@ _WORTH_KEEPING = 0.2
 """The least seconds that a build must have taken."""
 
 
+def _compiler_version() -> str:
+    """The release's number would miss an edit to a checkout. Constants are folded with NumPy."""
+    package = Path(__file__).parents[1]
+    files = sorted([*package.rglob("*.py"), *package.rglob("*.table")])
+    stamps = ((each.st_mtime_ns, each.st_size) for each in map(Path.stat, files))
+    return repr([sys.version, np.__version__, *stamps])
+
+
+_COMPILER_VERSION = _compiler_version()
+"""Taken on import, since an upgrade may change the files under a running notebook."""
+
+
 def cached(module: Module, chip: Chip, options: Options, build: Callable[[], Binary]) -> Binary:
     places = [each.location for each in module.instructions()]
     files = list(dict.fromkeys(each.file for each in (module.location, *places) if each))
     source = [each.text for each in files], [each and each.line for each in places]
-    inputs = _compiler_version(), chip.label, options, print_module(module), source
+    inputs = _COMPILER_VERSION, chip.label, options, print_module(module), source
     key = hashlib.sha256(ascii(inputs).encode()).hexdigest()
     if stored := cache.fetch(_KIND, key):
         binary: Binary = _Reader(stored, [chip, *files]).load()
@@ -68,10 +79,3 @@ class _Reader(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> object:
         found = super().find_class(module, name)
         return self.shared.__getitem__ if found is _shared else found
-
-
-@once
-def _compiler_version() -> str:
-    """The release's number would miss an edit to a checkout. Constants are folded with NumPy."""
-    files = sorted(p for p in Path(__file__).parents[1].rglob("*") if p.suffix in (".py", ".table"))
-    return repr([sys.version, np.__version__, *((p.name, p.stat().st_mtime_ns) for p in files)])
