@@ -417,6 +417,16 @@ class Function:
     def mask_type(self) -> Type:
         return mask_type(self.wave_size)
 
+    def loop_spans(self) -> list[tuple[int, int]]:
+        """Each block that is branched back to, with the last that does so."""
+        lasts = {
+            successor: number
+            for number, block in enumerate(self.blocks)
+            for successor in block.successors
+            if successor <= number
+        }
+        return sorted(lasts.items())
+
     @cached_property
     def has_wide_addresses(self) -> bool:
         checks = (s for block in self.blocks for s in block.statements if isinstance(s, Check))

@@ -50,8 +50,12 @@ class Form:
 
 def add_notes(function: ir.Function) -> list[Form]:
     """Gives a record to each block that stands for machine instructions."""
-    blocks = (block for block in function.blocks if block.executed)
-    return [_Noter(block, function.wave_size).form(n) for n, block in enumerate(blocks)]
+    in_loops = {block for first, last in function.loop_spans() for block in range(first, last + 1)}
+    blocks = [(block, at in in_loops) for at, block in enumerate(function.blocks) if block.executed]
+    return [
+        _Noter(block, function.wave_size).form(number, _QUOTA if may_repeat else 1)
+        for number, (block, may_repeat) in enumerate(blocks)
+    ]
 
 
 class _Noter:
@@ -64,7 +68,7 @@ class _Noter:
         self.after: dict[ir.Value, list[ir.Statement]] = defaultdict(list)
         """The lanes' values are noted where they are made, so that they need not be kept."""
 
-    def form(self, number: int) -> Form:
+    def form(self, number: int, quota: int) -> Form:
         block = self.block
         masks_at = {at: self._mask_at(mask) if mask else None for at, mask in block.executed}
         accesses = (each for each in block.statements if isinstance(each, ir.MemoryStatement))
@@ -74,7 +78,7 @@ class _Noter:
             statements.append(statement)
             statements += (note for each in statement.results for note in self.after.get(each, ()))
         block.statements, block.executed = statements + self.last, []
-        block.record = ir.Record(number, self.words, min(_QUOTA, _QUOTA_WORDS // self.words + 1))
+        block.record = ir.Record(number, self.words, min(quota, _QUOTA_WORDS // self.words + 1))
         return Form(block.record, masks_at, sites)
 
     def _site(self, statement: ir.MemoryStatement) -> Site:

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 
-from gpukern.core.binary import Space
+from gpukern.core.binary import Space, Variable
+from gpukern.core.chips import divide_up, round_up
 from gpukern.emulator.engines.native import lanewise
 from gpukern.emulator.engines.native.load_groups import QUAD, LoadGroup, is_dense, span
 from gpukern.emulator.engines.native.slices import (
@@ -60,6 +61,8 @@ class Operands:
     """If it is a scalar, it is the first lane's, and the stride is proven."""
     stride: Stride
     data: Sequence[Wire] = ()
+    variable: Variable | None = None
+    """An array in LDS. It stands in for the site's window, which is then known beforehand."""
 
 
 def access(
@@ -132,7 +135,7 @@ class _Access:
         self.element, self.count = statement.access.element, statement.access.count
         self.size, self.space = self.element.size, statement.access.space
         self.data = [each.to(self.element).spread(self.width) for each in operands.data]
-        self._site = site
+        self._site, self.variable = site, operands.variable
         self.needs_alignment = not statement.access.unaligned or self.space is Space.PRIVATE
 
     @property
@@ -145,6 +148,22 @@ class _Access:
         if self._site is None:
             return Record(Window, task + frame.window(frame.site_numbers[self.statement]))
         return Record(Window, task + frame.window(0) + self._site * ctypes.sizeof(Window))
+
+    def _window(self, field: str) -> Wire:
+        if not self.variable:
+            return self.window[field].get()
+        start, end = (
+            round_up(self.variable.address, self.size),
+            self.variable.address + self.variable.size,
+        )
+        room = max(0, end - start - (self.size * self.count - 1))
+        fields = {"start": start, "room": room, "elements": divide_up(room, self.size)}
+        return self.code.constant(self.window[field].type, fields[field])
+
+    def _host(self) -> Pointer:
+        if self.variable:
+            return self.slice.task.follow("lds") + self._window("start")
+        return self.window.follow("host")
 
     def nothing(self) -> Shortcut:
         lanes = SCALAR if self._is_one_load() else self.width
@@ -182,7 +201,9 @@ class _Access:
         def trying(strides: list[int]) -> list[Wire]:
             if not strides:
                 return expected()
-            operands = Operands(self.bits, self.base, self.offset, strides[0], self.data)
+            operands = Operands(
+                self.bits, self.base, self.offset, strides[0], self.data, self.variable
+            )
             guess = _Access(self.slice, self.statement, operands)
             applies, arm = guess.shortcut(_Way.REGULAR)
             return self.code.either(applies, arm, partial(trying, strides[1:]))
@@ -299,16 +320,16 @@ class _Access:
     def _run(self, low: int, high: int) -> tuple[Wire, Pointer]:
         """Whether the window holds these bytes around the first lane's, and where that is."""
         start = self.offset.lane(0) if self.offset.lanes else self.offset
-        place = start + (self.base + low - self.window["start"].get())
+        place = start + (self.base + low - self._window("start"))
         rest = high - low - self.count * self.size
         if self.needs_alignment:  # Rotated, a misaligned place is beyond any window.
             number = place.intrinsic("fshr", place, self.size.bit_length() - 1)
-            fits = number.to(Type.U64) + rest // self.size < self.window["elements"].get()
+            fits = number.to(Type.U64) + rest // self.size < self._window("elements")
         else:
-            fits = place.to(Type.U64) + rest < self.window["room"].get().to(Type.U64)
+            fits = place.to(Type.U64) + rest < self._window("room").to(Type.U64)
         if self.offset.lanes:
             fits &= self._follows(start)
-        return fits, self.window.follow("host") + place + -low
+        return fits, self._host() + place + -low
 
     def _follows(self, start: Wire) -> Wire:
         key = (self.offset.name, self.bits.name, self.stride)
@@ -408,20 +429,20 @@ class _Access:
 
     def _scattered(self) -> tuple[Wire, Scatter]:
         """Whether every lane is inside, and where. Those that are off take the window's start."""
-        shift = self.base - self.window["start"].get()
+        shift = self.base - self._window("start")
         places = self._offsets() + shift & self.slice.ones(self.bits)
         scatter = Scatter(self.statement.access, shift, places)
-        fits = scatter.fits(self.window["room"].get())
+        fits = scatter.fits(self._window("room"))
         return scatter.is_aligned & fits if self.needs_alignment else fits, scatter
 
     def _parts(self, scatter: Scatter) -> list[tuple[Pointer, Scatter]]:
         """Where the lanes are on the host: once, or for each element if others lie between."""
         if self.space is not Space.PRIVATE:
-            return [(self.window.follow("host"), scatter)]
+            return [(self._host(), scatter)]
         slice, granule = self.slice, self.slice.frame.granule
         memory = lanewise.private_memory(slice.task, slice.wave, self.statement.access.is_shadow)
         lanes = slice.ramp(slice.first.to(Type.U32) * granule, granule)
-        first, parts = scatter.places + self.window["start"].get(), []
+        first, parts = scatter.places + self._window("start"), []
         for address in (first + part * self.size for part in range(self.count)):
             places = (address & -granule) * slice.frame.function.wave_size + lanes
             places += address & granule - 1 if self.size < granule else 0
@@ -436,8 +457,8 @@ class _Access:
             applies, known = self._scattered()
             self.slice.scatters[key] = known
         else:
-            is_same = known.shift == self.base - self.window["start"].get()
-            applies = is_same & known.is_aligned & known.fits(self.window["room"].get())
+            is_same = known.shift == self.base - self._window("start")
+            applies = is_same & known.is_aligned & known.fits(self._window("room"))
         parts = [(host, each.pairs) for host, each in self._parts(known)]
 
         def load() -> list[Wire]:
@@ -488,7 +509,7 @@ class _Access:
         applies, scatter = self._scattered()
 
         def update() -> None:
-            for lane, pointer in enumerate(pointers(self.window.follow("host"), scatter.pairs)):
+            for lane, pointer in enumerate(pointers(self._host(), scatter.pairs)):
                 lanewise.update(pointer, op, [wire.lane(lane) for wire in self.data])
 
         return applies & self._all_on(), update

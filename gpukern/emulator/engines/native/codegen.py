@@ -201,7 +201,9 @@ class _PartWriter:
             for statement in segment.for_slice
             if is_op(statement, Op.BALLOT)
         }
-        with code.counting(code.constant(Type.U64, self.function.wave_size), width) as first:
+        size = code.constant(Type.U64, self.function.wave_size)
+        is_whole = width == self.function.wave_size
+        with nullcontext(size.like(0)) if is_whole else code.counting(size, width) as first:
             slice = Slice(self.frame, self.task, self.wave, width, first)
             with (
                 nullcontext()

@@ -68,6 +68,7 @@ class _Driver:
     def _work_out_invariants(self) -> None:
         code, frame = self.code, self.frame
         words, wires = itertools.count(2 * frame.parameter_count), list[Wire]()
+        needed = set(frame.invariant_of.values())
         for number, each in enumerate(frame.invariants):
             if isinstance(each, Word):
                 wire = (self.task.follow("parameters") + next(words) * each.type.size).load(
@@ -77,7 +78,7 @@ class _Driver:
                 args = [wires[a] if isinstance(a, int) else code.constant(*a) for a in each.args]
                 wire = arithmetic.compute(each.op, each.type, args)
             wires.append(wire)
-            if number in frame.needed_invariants:
+            if number in needed:
                 stored = wire.cast("sext", Type.I32) if each.type is Type.BOOL else wire
                 (self.task.pointer + frame.invariant(number)).store(stored)
 

@@ -7,6 +7,7 @@ values pass, and so do the doubles inside the approximate functions, by bounds o
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -82,8 +83,8 @@ class _Prover:
 
     def _result(self, statement: ir.Compute) -> _Bounds:
         op, args, type = statement.op, statement.args, statement.results[0].type
-        if op is Op.BITCAST and args[0].number is not None and type is Type.F32:
-            return _of_bits(int(args[0].number))
+        if op is Op.BITCAST and args[0].number is not None:
+            return _of_constant(float_of(int(args[0].number), type))
         bounds = [self._of(arg) for arg in args if arg.type.is_float]
         if op is Op.CONVERT and not bounds:
             return _Bounds(0, 64)
@@ -98,18 +99,16 @@ def _does_float_arithmetic(statement: ir.Statement) -> bool:
     return isinstance(statement, ir.MatrixProduct) and statement.results[0].type.is_float
 
 
+def float_of(bits: int, type: Type) -> float:
+    raw = (bits % (1 << type.width)).to_bytes(type.size, "little")
+    return float(struct.unpack("<f" if type is Type.F32 else "<d", raw)[0])
+
+
 def _of_constant(number: float) -> _Bounds:
     if number == 0 or not math.isfinite(number):
         return _ZERO
     exponent = math.frexp(number)[1]
     return _Bounds(exponent - 1, exponent)
-
-
-def _of_bits(bits: int) -> _Bounds:
-    exponent = bits >> 23 & 0xFF
-    if exponent == 0:
-        return _UNKNOWN if bits % 2**31 else _ZERO
-    return _Bounds(exponent - 127, exponent - 126)
 
 
 def _of_sum(a: _Bounds, b: _Bounds, digits: int, one_is_never_zero: bool) -> _Bounds:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import accumulate
 
@@ -12,7 +12,7 @@ from gpukern.emulator.engines.native.magnitudes import never_needs_denormals
 from gpukern.emulator.engines.native.overlap import Overlap
 from gpukern.emulator.engines.native.segments import Segment
 from gpukern.emulator.engines.native.specialise import specialised
-from gpukern.emulator.engines.native.state import NARROWEST, WIDEST, Frame
+from gpukern.emulator.engines.native.state import NARROWEST, USUAL_WIDTH, WIDEST, WIDTHS, Frame
 from gpukern.emulator.engines.native.strides import from_ids, guessed_strides, proven_strides
 from gpukern.emulator.engines.native.whole_writes import whole_writes
 from gpukern.emulator.lanes import ir
@@ -21,6 +21,7 @@ from gpukern.emulator.launch import Launch
 _SECONDS_PER_WEIGHT = 0.00013
 """LLVM's time, roughly."""
 _LONGEST_WAIT = 2.5
+_AVX512_BYTES = 32 * 64
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ class Processor:
     has_fma: bool
     converts_halves: bool
     has_avx: bool = False
+
+    @property
+    def widest(self) -> int:
+        """The most lanes in a slice: two of AVX-512's vectors, or two of AVX2's."""
+        return WIDEST if self.register_bytes >= _AVX512_BYTES else USUAL_WIDTH
 
 
 @dataclass(frozen=True)
@@ -52,26 +58,28 @@ class Shape:
     """How many can surely be read."""
     has_aliases: bool = True
     """Whether any two arrays share memory."""
+    lds_bytes: int = 0
+    """How many every group surely has."""
 
     @classmethod
     def of(cls, launch: Launch) -> Shape:
         grid, wave_size = launch.grid, launch.binary.wave_size
         row, items = grid.local_size[0], grid.group_size
-        width = NARROWEST if row % WIDEST == NARROWEST else WIDEST
+        width = next((each for each in WIDTHS if row % each == 0), USUAL_WIDTH)
         is_one_row = row == items > 1
         in_rows, has_wave_rows = (is_one_row or row % each == 0 for each in (width, wave_size))
         sizes = zip(grid.global_size, grid.local_size, strict=True)
         is_full = items % wave_size == 0 and not any(whole % part for whole, part in sizes)
         has_aliases = any(each[1:] for each in launch.memory.overlapping())
         facts = (is_full, launch.binary.scratch_bytes, has_wave_rows)
-        return cls(
-            width, in_rows, in_rows or row == items, *facts, launch.argument_room, has_aliases
-        )
+        memory = (launch.argument_room, has_aliases, launch.binary.lds_bytes)
+        return cls(width, in_rows, in_rows or row == items, *facts, *memory)
 
 
 class Plan:
     def __init__(self, function: ir.Function, shape: Shape, processor: Processor) -> None:
-        self.shape, self.processor = shape, processor
+        self.shape = shape = replace(shape, width=min(shape.width, processor.widest))
+        self.processor = processor
         self.function = function = specialised(function, shape.is_full)
         waterfalls.add_short_cuts(function)
         found = invariants.take_out(function, shape.argument_bytes)
@@ -108,6 +116,14 @@ class Plan:
         is_plain = size == self.frame.granule and not isinstance(statement, ir.Atomic)
         return address if fits and is_plain else None
 
+    def local_variable(self, statement: ir.MemoryStatement) -> Variable | None:
+        """The access's array, if that lies at a fixed place in LDS."""
+        access, variable = statement.access, statement.access.intended
+        if not isinstance(variable, Variable) or access.is_shadow:
+            return None
+        is_inside = 0 <= variable.address <= self.shape.lds_bytes - variable.size
+        return variable if is_inside and variable.space is access.space is Space.LOCAL else None
+
     def _width_of(self, segment: Segment) -> int:
         """Wide slices hide latency and share checks, until their values overflow the registers."""
         statements = segment.for_slice
@@ -118,5 +134,17 @@ class Plan:
                 if value.varying and self.proven.get(value) is None:
                     changes[at] += value.type.size
                     changes[last_use.get(value, at)] -= value.type.size
-        is_crowded = max(accumulate(changes)) * NARROWEST > self.processor.register_bytes
-        return NARROWEST if is_crowded else self.shape.width
+        fitting = self.processor.register_bytes // max(1, *accumulate(changes))
+        if fitting >= WIDEST and not any(map(self._is_scattered, statements)):
+            return self.shape.width
+        return min(USUAL_WIDTH, self.shape.width) if fitting >= NARROWEST else NARROWEST
+
+    def _is_scattered(self, statement: ir.Statement) -> bool:
+        """Whether each lane has a place of its own, which takes one of the host's registers."""
+        if isinstance(statement, ir.ReadIndexed | ir.WriteIndexed):
+            return statement.args[0].varying
+        if not isinstance(statement, ir.MemoryStatement) or statement.access.rare:
+            return False
+        offset = statement.args[2]
+        strides = (self.proven.get(offset), self.guessed.get(offset))
+        return offset.varying and strides == (None, None)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gpukern.emulator.engines.native.magnitudes import float_of
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.builder import Builder, Term, args_of, root_and_constant
 from gpukern.emulator.lanes.denormals import drop_needless_flushes
@@ -55,6 +56,17 @@ def _needs_a_lane(statement: ir.Statement) -> bool:
     if isinstance(statement, ir.MemoryStatement):
         return not statement.access.scalar
     return isinstance(statement, ir.Trap)
+
+
+def _clamped(op: Op, term: Term, limit: Term) -> ir.Value | None:
+    """Against a constant that is neither zero nor a NaN, one comparison decides."""
+    (raw,) = args_of(limit.value, Op.BITCAST) or (limit.value,)
+    if raw.number is None:
+        return None
+    if not abs(raw.number if raw.type.is_float else float_of(int(raw.number), limit.type)) > 0:
+        return None
+    is_inside = term < limit if op is Op.MIN else term > limit
+    return is_inside.apply(Op.SELECT, term, limit, type=term.type).value
 
 
 class _Copier:
@@ -112,8 +124,10 @@ class _Copier:
             case ir.Compute(op=op, results=(result,)):
                 terms = [Term(self.builder, arg) for arg in args]
                 folded = self._fold_mask(op, result.type, args)
-                folded = self._whole_choice(*args) if op is Op.PACK else folded
+                folded = self._whole_choice(args[0], args[1]) if op is Op.PACK else folded
                 folded = self._compared_as_words(*args) if op is Op.LT else folded
+                if op in (Op.MIN, Op.MAX) and result.type.is_float:
+                    folded = _clamped(op, *terms) or _clamped(op, *terms[::-1])
                 return folded or self.builder.compute(op, result.type, *terms).value
             case ir.Read(register=register):
                 return self.held.get(register)

@@ -23,12 +23,12 @@ from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Exit, Given, Type
 
 CACHE_LINE = 64
-NARROWEST, WIDEST = 8, 16
+WIDTHS = WIDEST, USUAL_WIDTH, NARROWEST = 32, 16, 8
 """The lanes of a slice."""
 EXCHANGE_ROW = WIDEST * Type.U64.size
 """The bytes for one operand of a slice, on its way to or from a lane-by-lane access."""
 _EXCHANGE_ROWS = 17
-BOUNCE_BYTES = 2048
+BOUNCE_BYTES = 4096
 BOUNCE_BUFFERS = 8
 """For the groups of loads in one segment. The wave has as many as its slices do."""
 END_OF_REGIONS = (1 << 64) - 1
@@ -200,7 +200,7 @@ class Frame:
         self.words = [each.address for each in invariants if isinstance(each, Word)]
         """Those of constant memory that the code takes from the list of parameters, after those."""
         self.segments = [segments.split(block, matters) for block in function.blocks]
-        spans = _loop_spans(function)
+        spans = function.loop_spans()
         self.pieces = parts.pieces_of(self.segments, spans)
         self.taken = {p: parts.scalars_taken(p, function.blocks[p.block]) for p in self.pieces}
         self.sites = _sites(function)
@@ -219,7 +219,9 @@ class Frame:
         self.first_register = self.wave_bytes
         statements = [each for block in function.blocks for each in block.statements]
         inputs = [each for each in statements if isinstance(each, ir.Input)]
-        self.needed_invariants = {each.index for each in inputs if each.given is Given.INVARIANT}
+        self.invariant_of = {
+            each.results[0]: each.index for each in inputs if each.given is Given.INVARIANT
+        }
         indices = (each.index for each in inputs if each.given in (Given.ADDRESS, Given.SIZE))
         self.parameter_count = max(indices, default=-1) + 1
         # The longest lists come first, so that registers that are indexed lie in their order.
@@ -286,13 +288,3 @@ def _granule(sites: list[Site]) -> int:
     accesses = (each.access for each in statements if isinstance(each, ir.MemoryStatement))
     sizes = [access.element.size for access in accesses if access.space is Space.PRIVATE]
     return max([Type.U32.size, *sizes])
-
-
-def _loop_spans(function: ir.Function) -> list[tuple[int, int]]:
-    lasts = {
-        successor: number
-        for number, block in enumerate(function.blocks)
-        for successor in block.successors
-        if successor <= number
-    }
-    return sorted(lasts.items())

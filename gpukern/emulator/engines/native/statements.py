@@ -99,6 +99,11 @@ class StatementWriter:
     def _first_lane(self, value: ir.Value) -> Wire:
         if value.number is not None:
             return self.code.constant(value.type, value.number)
+        if (
+            value in self.frame.invariant_of
+        ):  # Loaded at each use, it takes no register of the host.
+            place = self.slice.task.pointer + self.frame.invariant(self.frame.invariant_of[value])
+            return self._fetch(place, value)
         return self.wires[value]
 
     def _group_loads(self, statements: Sequence[ir.Statement]) -> None:
@@ -236,8 +241,7 @@ class StatementWriter:
                 row = statement.index * self.frame.function.wave_size * Type.U32.size
                 return self._fetch(wave.follow("local_ids") + row, statement.results[0])
             case Given.INVARIANT:
-                place = task.pointer + self.frame.invariant(statement.index)
-                return self._fetch(place, statement.results[0])
+                return self._first_lane(statement.results[0])
             case Given.GROUP_ID:
                 return task.along("group_id", statement.index).get()
             case Given.ADDRESS | Given.SIZE:
@@ -255,7 +259,8 @@ class StatementWriter:
         root, constant = root_and_constant(offset)
         if offsets.lanes and root and root in self.wires and self.wires[root].lanes:
             offsets, start = self.wires[root], start + constant  # Then they share their checks.
-        operands = Operands(self._bits(mask), start, offsets, stride, list(map(self.wire, data)))
+        wires, variable = list(map(self.wire, data)), self.plan.local_variable(statement)
+        operands = Operands(self._bits(mask), start, offsets, stride, wires, variable)
         if self.watch:
             self.watch(self.slice, statement, operands)
         if (address := self.plan.safe_private_address(statement)) is not None:
