@@ -12,7 +12,7 @@ RANDOM = np.random.default_rng(5)
 
 
 def indexes_registers(kernel):
-    return "A0.x" in kernel.isa or "v_movrel" in kernel.isa
+    return any(each in kernel.isa for each in ("A0.x", "v_movrel", "s_set_gpr_idx_on"))
 
 
 def tally(element, length, options, target):
@@ -37,7 +37,21 @@ def test_lanes_may_disagree_on_the_index(element, dtype, place, target):
     kernel(keys, out, 9, global_size=70)
     counts = (keys[:, :, None] == np.arange(7)).sum(axis=1)
     assert (out == (np.arange(7) - 100 * counts).astype(dtype)).all()
-    assert indexes_registers(kernel) == (place == "registers") == (not kernel.stats.scratch_bytes)
+    assert (place == "registers") == (not kernel.stats.scratch_bytes)
+
+
+@pytest.mark.parametrize("target", ["tahiti", "gfx1100", "gfx942"])
+@pytest.mark.parametrize("length", [16, 17])
+def test_gcn_compares_with_the_rows_of_a_short_array_and_loops_for_a_long_one(length, target):
+    keys, out = RANDOM.integers(0, length, (70, 3), np.int32), np.zeros((70, length), np.int32)
+    kernel = tally("int", length, "", target)
+    kernel(keys, out, 3, global_size=70)
+    counts = (keys[:, :, None] == np.arange(length)).sum(axis=1)
+    assert (out == np.arange(length) - 100 * counts).all()
+    assert indexes_registers(kernel) == (length > 16)
+    keys[5, 1] = length
+    with pytest.raises(gk.KernelFault, match=rf"work-item 5 reads bins\[{length}\], out of bounds"):
+        kernel(keys, out, 3, global_size=70)
 
 
 @pytest.mark.parametrize("target", ["cypress", "tahiti"])

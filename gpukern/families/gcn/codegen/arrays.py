@@ -1,8 +1,8 @@
 """Selects accesses to arrays in indexed registers.
 
 `v_movrels_b32` and `v_movreld_b32` add M0 to a register's number, so the whole wave shares the
-index. CDNA3 has a mode for that instead. Where lanes disagree, a loop serves each of their indices
-in turn.
+index. CDNA3 has a mode for that instead. Where lanes disagree, each row of a short array is
+compared with their indices, and for a long one a loop serves each index in turn.
 """
 
 from __future__ import annotations
@@ -10,8 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gpukern.codegen.guards import make_guard
 from gpukern.codegen.machine import Block, Words
 from gpukern.core.binary import Variable
+from gpukern.core.guards import Rule
+from gpukern.core.words import counted
 from gpukern.families.gcn.codegen.arithmetic import Arithmetic
 from gpukern.families.gcn.codegen.code import (
     SGPRS,
@@ -25,6 +28,9 @@ from gpukern.families.gcn.isa.immediates import INDEXED_OPERANDS
 from gpukern.ir.model import Access, Value
 from gpukern.ir.passes.arrays import array_of, is_fixed, rows_of
 
+_MOST_ROWS_COMPARED = 16
+"""A round of the loop over indices takes as long as comparing with about eight rows."""
+
 
 class Arrays:
     def __init__(self, values: Arithmetic, divergent: set[Value], has_lds: bool) -> None:
@@ -34,6 +40,9 @@ class Arrays:
         self._columns: dict[tuple[Variable, int], Words] = {}
 
     def select(self, access: Access) -> None:
+        if access.address in self.divergent and rows_of(access) <= _MOST_ROWS_COMPARED:
+            self._compare_rows(access)
+            return
         cells: list[Operand] = [self.values.operand(each) for each in access.data]
         if not is_fixed(access):  # M0 is the one scalar that the move may read.
             cells = [self.out.in_file(VGPRS, cell) for cell in cells]
@@ -57,6 +66,19 @@ class Arrays:
             if self.has_lds:  # M0 also caps LDS addresses.
                 self.out.emit("s_mov_b32", M0, Constant(-1)).has_effect = True
             self.out.block.ops[-1].is_glued = False
+
+    def _compare_rows(self, access: Access) -> None:
+        out, index = self.out, self.out.in_file(VGPRS, self.values.operand(access.address))
+        make_guard(out.emit("s_nop"), _bounds_rule(access), index)
+        columns = [self._column(access.cell(n)) for n in range(access.length // access.size)]
+        cells = [out.in_file(VGPRS, self.values.operand(each)) for each in access.data]
+        cells += [out.copied(VGPRS, (column[:1],)) for column in columns[len(cells) :]]
+        for row in range(not access.writes, rows_of(access)):
+            mask = out.emit("v_cmp_eq_u32", out.fresh_mask(), Constant(row), index).defs
+            for cell, column in zip(cells, columns, strict=True):
+                into, source = ((column[row],), cell) if access.writes else (cell, (column[row],))
+                out.emit("v_cndmask_b32", into, into, source, mask)
+        self.values.homes.update(zip(access.results, zip(cells), strict=False))
 
     def _set_mode(self, access: Access, index: Operand) -> None:
         operands = 1 << INDEXED_OPERANDS.index("DST" if access.writes else "SRC0")
@@ -122,3 +144,16 @@ class Arrays:
         top.flows_to(top, rest)
         out.start(rest)
         out.control(self.out.on_masks("s_mov"), self.out.exec, everyone)
+
+
+def _bounds_rule(access: Access) -> Rule:
+    """An index that equals no row makes no access, so the emulator could not see it."""
+    array = array_of(access)
+    unit, noun, place = array.element_size, "element", f"{array.name}[{{0}}]"
+    if access.stride % unit:
+        unit, noun, place = 1, "byte", f"byte {{0}} of '{array.name}'"
+    verb, length = "writes" if access.writes else "reads", counted(array.size // unit, noun)
+    message = f"{verb} {place}, out of bounds: '{array.name}' has {length}"
+    index = f"i32(x0) * {access.stride // unit} + {access.offset // unit}"
+    hint = "check the index against the array's declared length"
+    return Rule.of(f"x0 < {rows_of(access)}", message, hint, index)
