@@ -11,7 +11,7 @@ from gpukern.ir import division
 from gpukern.ir.builder import Builder
 from gpukern.ir.model import Kernel, Operation, Value, uses, walk
 from gpukern.ir.passes.arrays import Room, place_arrays
-from gpukern.ir.passes.hoist import hoist
+from gpukern.ir.passes.hoist import hoist_more
 from gpukern.ir.passes.layout import lay_out
 from gpukern.ir.passes.relax import distribute, reassociate
 from gpukern.ir.patterns import RuleSet, named
@@ -119,7 +119,7 @@ def prepare(kernel: Kernel, options: Options, room: Room, chains: int, observe: 
     if options.optimize and options.distribute:
         steps.append(distribute)
     if options.optimize and options.reassociate:
-        steps += (configured(reassociate, chains=chains), hoist)
+        steps += (configured(reassociate, chains=chains), hoist_more)
     mode = "scratch" if options.arrays == "auto" and not options.optimize else options.arrays
     for step in (*steps, configured(place_arrays, mode=mode, room=room)):
         kernel = run_pass(step, kernel, algebra(options), observe)

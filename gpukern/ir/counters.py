@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -33,6 +33,15 @@ class Counter(NamedTuple):
     value: Value
     bound: Value
     step: Value
+
+    @property
+    def top(self) -> int:
+        """The largest value that the test takes for positive."""
+        return SIGN - 1 if self.test.op in (ops.IGE, ops.ILT) else ALL
+
+    def last(self, bound: int) -> int:
+        """The largest value with which a round can run."""
+        return bound - (self.test.op in (ops.IGE, ops.UGE))
 
 
 def values_inside(loop: Loop) -> set[Value]:
@@ -77,13 +86,21 @@ def with_counted_bits(loop: Loop, starts: list[Value], params: Sequence[Value]) 
     for param, step in steps_of(loop).items():
         first, most = firsts[param].bits, ALL
         if counter and counter.value is param:
-            is_signed = counter.test.op in (ops.IGE, ops.ILT)
-            top = SIGN - 1 if is_signed else ALL
-            last = min(counter.bound.bits, top) - (counter.test.op in (ops.IGE, ops.UGE))
-            if max(first, last + step.bits) <= top:  # Otherwise the counter may wrap.
-                most = max(first, last + step.bits)
+            final = max(first, counter.last(min(counter.bound.bits, counter.top)) + step.bits)
+            most = final if final <= counter.top else ALL  # Otherwise the counter may wrap.
         found[param] = up_to(most, (first | step.bits) & -(first | step.bits))
     return [Value(each.type, each.bits & found.get(each, each.bits)) for each in params]
+
+
+def least_rounds(loop: Loop, outside: Mapping[Value, Value]) -> int:
+    """How many rounds the loop surely makes, given the copies of the values from outside it."""
+    if not (counter := counter_of(loop)):
+        return 0
+    given = loop.args[loop.params.index(counter.value)], counter.bound, counter.step
+    first, bound, step = values = [outside.get(each, each) for each in given]
+    if not all(isinstance(each, Const) and each.bits <= counter.top for each in values):
+        return 0
+    return (counter.last(bound.bits) - first.bits) // max(step.bits, 1)
 
 
 def addresses_updated_in_place(kernel: Kernel) -> set[Value]:

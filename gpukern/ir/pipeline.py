@@ -15,7 +15,7 @@ from gpukern.ir.passes.bounds import guard_choices
 from gpukern.ir.passes.carry import carry_loads
 from gpukern.ir.passes.combine import combine
 from gpukern.ir.passes.forward import forward_loads
-from gpukern.ir.passes.hoist import hoist
+from gpukern.ir.passes.hoist import hoist, hoist_more
 from gpukern.ir.passes.inline import inline
 from gpukern.ir.passes.promote import promote
 from gpukern.ir.passes.provenance import find_targets
@@ -73,12 +73,12 @@ def optimize(kernel: Kernel, options: Options, plan: Plan, observe: Observer) ->
     for step in _FINISH:
         kernel = run_pass(step, kernel, rules, observe)
     if options.schedule != "registers":
-        kernel = _run_passes(carry_loads, (forward_loads, hoist), kernel, rules, observe)
+        kernel = _run_passes(carry_loads, (forward_loads, hoist_more), kernel, rules, observe)
         kernel = run_pass(reduce_strength, kernel, rules, observe)
     elif not options.unroll:
         return kernel
     step = configured(batch, requested=options.unroll)
-    return _run_passes(step, (forward_loads, combine, hoist), kernel, rules, observe)
+    return _run_passes(step, (forward_loads, combine, hoist_more), kernel, rules, observe)
 
 
 def _run_passes(

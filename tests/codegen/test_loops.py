@@ -147,6 +147,18 @@ def test_a_loop_whose_stride_may_be_zero_waits_for_its_store():
     assert (x == 9).all()
 
 
+def test_a_loop_with_many_invariants_does_not_hoist_so_many_that_they_spill():
+    source = """kernel void k(global const int* restrict a, global int* restrict out, int n) {
+        for (int i = get_global_id(0), row = 0; row < n; row++) {
+            int sum = 0;
+            #pragma unroll
+            for (int y = 0; y < 128; y++) sum += a[row + y * n + i] * a[y * n + i];
+            out[row * n + i] = sum;
+        }
+    }"""
+    assert only_kernel(source, target="tahiti").stats.scratch_bytes == 0
+
+
 HELPER = """void next(global int* restrict to, global const int* restrict from, int i) {
     for (int k = 0; k < 3; k++) to[i + 64 * k] = from[i + 64 * k] + 1;
 }

@@ -5,16 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gpukern.ir.aliasing import steady_loads
+from gpukern.ir.counters import values_inside
 from gpukern.ir.effects import is_pure
 from gpukern.ir.model import (
     Access,
     Body,
     Break,
+    Const,
     If,
     Kernel,
     Loop,
     Statement,
     Value,
+    uses,
     walk,
     with_bodies,
 )
@@ -24,15 +27,24 @@ _MAX_HOISTED = 48
 """Values that one loop keeps in registers this way."""
 
 
-def hoist(kernel: Kernel, rules: RuleSet) -> Kernel:
+def hoist(kernel: Kernel, rules: RuleSet, is_repeat: bool = False) -> Kernel:
     if not any(isinstance(each, Loop) for each in walk(kernel.body)):
         return kernel
-    return replace(kernel, body=_Hoister(steady_loads(kernel)).body(kernel.body))
+    return replace(kernel, body=_Hoister(steady_loads(kernel), is_repeat).body(kernel.body))
+
+
+def hoist_more(kernel: Kernel, rules: RuleSet) -> Kernel:
+    """What a loop already reads from outside counts, or each pass would take as many registers."""
+    return hoist(kernel, rules, is_repeat=True)
+
+
+def _read_from_outside(loop: Loop) -> set[Value]:
+    return {each for each in uses(loop.body) if not isinstance(each, Const)} - values_inside(loop)
 
 
 class _Hoister:
-    def __init__(self, steady: set[Access]) -> None:
-        self.steady = steady
+    def __init__(self, steady: set[Access], is_repeat: bool) -> None:
+        self.steady, self.is_repeat = steady, is_repeat
 
     def body(self, body: Body) -> Body:
         """Inner loops go first, so that a value can move out through several."""
@@ -40,7 +52,8 @@ class _Hoister:
         for statement in body.statements:
             statement = with_bodies(statement, self.body)
             if isinstance(statement, Loop):
-                splitter = _Splitter(self.steady, statement)
+                held = _read_from_outside(statement) if self.is_repeat else set()
+                splitter = _Splitter(self.steady, statement, held)
                 rest = splitter.split(statement.body, always_runs=True)
                 statements += splitter.invariant
                 statement = replace(statement, body=rest)
@@ -49,11 +62,10 @@ class _Hoister:
 
 
 class _Splitter:
-    def __init__(self, steady: set[Access], loop: Loop) -> None:
-        self.steady = steady
+    def __init__(self, steady: set[Access], loop: Loop, held: set[Value]) -> None:
+        self.steady, self.held = steady, held
         self.varying: set[Value] = set(loop.params)
         self.invariant: list[Statement] = []
-        self.held: set[Value] = set()
 
     def split(self, body: Body, always_runs: bool) -> Body:
         kept: list[Statement] = []

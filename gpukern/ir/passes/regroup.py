@@ -9,7 +9,7 @@ from collections import Counter
 
 from gpukern.ir.counters import values_inside
 from gpukern.ir.model import Body, Const, Kernel, Loop, Operation, Value, uses, walk
-from gpukern.ir.passes.hoist import hoist
+from gpukern.ir.passes.hoist import hoist_more
 from gpukern.ir.passes.prune import prune
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
@@ -35,7 +35,7 @@ def regroup(kernel: Kernel, rules: RuleSet) -> Kernel:
         regrouper = _Regrouper(rules, kernel.body)
         if not regrouper.matches:
             break
-        kernel = hoist(prune(regrouper.kernel(kernel)), rules)
+        kernel = hoist_more(prune(regrouper.kernel(kernel)), rules)
     return kernel
 
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from gpukern.core.binary import Space
 from gpukern.ir.builder import Values
-from gpukern.ir.counters import Counter, counter_of
+from gpukern.ir.counters import Counter, counter_of, least_rounds
 from gpukern.ir.effects import is_convergent
 from gpukern.ir.model import (
     TRUE,
@@ -60,6 +60,8 @@ def count_rounds(loop: Loop, outside: dict[Value, Value], limit: int) -> int | N
         copy = outside.get(value, value) if value.serial < first_inside else value
         return copy.bits if isinstance(copy, Const) else None
 
+    if least_rounds(loop, outside) > limit:  # Running that many would take long.
+        return None
     first_inside = min((p.serial for p in loop.params), default=-1)
     steps: list[Operation | Break] = [
         each for each in loop.body.statements if isinstance(each, Operation | Break)
