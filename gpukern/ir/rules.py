@@ -5,13 +5,13 @@ Each rule makes its expression cheaper or brings it to the one form that other r
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 
 from gpukern.core.options import Options
 from gpukern.ir import wide
 from gpukern.ir.builder import Builder
-from gpukern.ir.model import Value
-from gpukern.ir.numbers import ALL, EXPONENT, SIGN
+from gpukern.ir.model import Value, const
+from gpukern.ir.numbers import ALL, EXPONENT, SIGN, float_bits, to_double, to_float
 from gpukern.ir.patterns import Helpers, RuleSet
 
 
@@ -23,10 +23,28 @@ def _has_exact_reciprocal(b: Builder, x: Value) -> bool:
     return not x.bits & ~(SIGN | EXPONENT) and 1 <= (x.bits & EXPONENT) >> 23 <= 253
 
 
+def _is_in_float_range(b: Builder, x: Value) -> bool:
+    """Whether the floats on both sides of this double are finite, and no denormals."""
+    size = abs(to_double(x.bits))
+    return size == 0 or 2.0**-126 <= size <= 2.0**127
+
+
+def _rounded(b: Builder, x: Value, direction: int) -> Value:
+    """The float next to a double: above it for a direction of 1, and below it for -1."""
+    exact = to_double(x.bits)
+    bits = float_bits(exact)
+    if (to_float(bits) - exact) * direction < 0:
+        bits += direction if exact > 0 else -direction
+    return const(bits)
+
+
 # A constant's `bits` are its value; any other value's are an upper bound on it.
 HELPERS: Helpers = {
     "power_of_two": _is_power_of_two,
     "exact_reciprocal": _has_exact_reciprocal,
+    "in_float_range": _is_in_float_range,
+    "round_up": partial(_rounded, direction=1),
+    "round_down": partial(_rounded, direction=-1),
     "within": lambda b, x, mask: not x.bits & ~mask.bits,
     "disjoint": lambda b, x, y: not x.bits & y.bits,
     "below": lambda b, x, limit: x.bits < limit.bits,
@@ -251,6 +269,10 @@ _FLOATS = """
     fdiv(x, C)                          -> fmul(x, rcp(C))      if exact_reciprocal(C)
     fdiv_precise(x, C)                  -> fmul(x, rcp(C))      if exact_reciprocal(C)
     d2f(f2d(x))                         -> fmul(x, 1.0)
+    dlt(f2d(x), C)                      -> flt(x, round_up(C))      if in_float_range(C)
+    dge(f2d(x), C)                      -> fge(x, round_up(C))      if in_float_range(C)
+    dlt(C, f2d(x))                      -> flt(round_down(C), x)    if in_float_range(C)
+    dge(C, f2d(x))                      -> fge(round_down(C), x)    if in_float_range(C)
     hpack(hlow(x), hhigh(x))            -> x
     hlow(hpack(x, y))                   -> hlow(x)
     hhigh(hpack(x, y))                  -> hlow(y)

@@ -57,3 +57,17 @@ def test_a_kernel_with_doubles_arrays_and_calls_fits_any_limit_that_holds_an_ins
         kernel(data, 1, global_size=64)
         assert (data == 2 * (start + start % 3) + 4 * (start + 1) * start).all()
         assert kernel.stats.gprs <= limit
+
+
+@pytest.mark.parametrize("limit", [0.1, -0.1, 6.25, 1e-6, 0.0])
+def test_a_float_is_compared_with_a_double_constant_as_a_float(limit):
+    source = f"""kernel void k(global const float* x, global int4* out) {{
+        float v = x[get_global_id(0)];
+        out[get_global_id(0)] = (int4)(v < {limit}, v <= {limit}, v > {limit}, v >= {limit});
+    }}"""
+    kernel, near = gk.compile(source, "gfx1100").k, np.float32(limit)
+    x = np.array([np.nextafter(near, -9), near, np.nextafter(near, 9), np.nan], np.float32)
+    out, wide = np.zeros((4, 4), np.int32), x.astype(np.float64)
+    kernel(x, out, global_size=4)
+    assert ([wide < limit, wide <= limit, wide > limit, wide >= limit] == out.T).all()
+    assert "f64" not in kernel.isa
