@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 
 from gpukern.core.diagnostics import CompileError
-from gpukern.frontends.dsl.source import definition_of
+from gpukern.frontends.dsl.source import Definition, define_neighbour, definition_of
 from gpukern.frontends.typed.types import Number, number
 
 
@@ -26,14 +26,18 @@ class ByValue:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    _caller: Definition | None = None
+
     def reducer_override(self, value: object) -> Any:
+        self._caller = value if isinstance(value, Definition) else self._caller
         if isinstance(value, ByValue):
             return object.__new__, (type(value),), value.__getstate__()
         if isinstance(value, Number):  # Types are compared by identity.
             return number, (value.family, value.bits, value.lanes)
-        # This attaches a lambda's source, which another process could not find for a cell.
+        # This attaches a function's source, which another process could not find for a cell.
         with suppress(CompileError):
-            definition_of(value)
+            if not definition_of(value) and self._caller:
+                define_neighbour(value, self._caller)
         return super().reducer_override(value)
 
 

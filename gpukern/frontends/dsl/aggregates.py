@@ -9,6 +9,7 @@ from functools import partial
 from gpukern.core.guards import Rule
 from gpukern.frontends.dsl import (
     arrays,
+    calls,
     elementwise,
     expressions,
     flow,
@@ -21,9 +22,11 @@ from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.forms import Element
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import (
+    UNSET,
     Array,
     Known,
     Live,
+    Tuple,
     Value,
     is_number,
     tuple_of,
@@ -87,12 +90,20 @@ def _product(cx: Context, iterable: Value, /, *, start: Value = _ONE) -> Value:
 
 
 def _extreme(
-    symbol: str, cx: Context, first: Value, /, *rest: Value, default: Value | None = None
+    symbol: str,
+    cx: Context,
+    first: Value,
+    /,
+    *rest: Value,
+    default: Value | None = None,
+    key: Value | None = None,
 ) -> Value:
+    if key and default is None:
+        return _extreme_by(symbol, cx, tuple_of([first, *rest]) if rest else first, key)
     if rest and default is None:
         return operators.extreme(cx, symbol, [first, *rest])
-    if rest:
-        raise cx.error("only one iterable can have a default", "leave the default out")
+    if rest or key:
+        raise cx.error("only one iterable, with no key, can have a default", "leave it out")
 
     def step(state: Value, item: Value) -> Value:
         has_items, best = arrays.indices(state)
@@ -105,6 +116,24 @@ def _extreme(
     if default is None:
         require_items(cx, has_items)
     return best
+
+
+def _extreme_by(symbol: str, cx: Context, iterable: Value, key: Value) -> Value:
+    def step(state: Value, item: Value) -> Value:
+        item = cx.hold(item)
+        own = tuple_of([Known(True), item, cx.hold(calls.call(cx, key, [item], {}))])
+        has_items, _, best = arrays.indices(state)
+
+        def later() -> Value:
+            wins = operators.compare(cx, symbol, arrays.indices(own)[2], best)
+            return flow.choose(cx, expressions.truth(cx, wins), lambda: own, lambda: state)
+
+        return flow.choose(cx, expressions.truth(cx, has_items), later, lambda: own)
+
+    start = Tuple((_FALSE, UNSET, UNSET))
+    has_items, chosen, _ = arrays.indices(iteration.reduce(cx, iterable, start, step))
+    require_items(cx, has_items)
+    return chosen
 
 
 def require_items(cx: Context, count: Value) -> None:

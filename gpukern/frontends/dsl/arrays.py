@@ -122,6 +122,8 @@ def capacity(cx: Context, shape: Sequence[Value]) -> int:
     """How many elements an array of this shape can have."""
     message = "this array needs memory, so its shape must be known when compiling"
     hint = "use a number, an argument's shape, a captured constant or a gk.Const parameter"
+    hint += "; gk.local_size(0) counts too, under @gk.kernel(local_size=...)"
+    hint = "use a number, an argument's shape or a captured constant" if cx.unit.is_numba else hint
     return math.prod(lengths.limits(cx, shape, message, hint))
 
 
@@ -385,7 +387,7 @@ def place(cx: Context, element: View) -> Expression:
 def load(cx: Context, value: Value) -> Value:
     """Read the elements that are not read yet. As in NumPy, a record stays a view."""
     if isinstance(value, Tuple):
-        return Tuple(tuple(load(cx, part) for part in value.parts))
+        return replace(value, parts=tuple(load(cx, part) for part in value.parts))
     if not isinstance(value, View) or value.shape or isinstance(value.element, RecordType):
         return value
     loaded = cx.copy(place(cx, value))
@@ -411,7 +413,7 @@ def _in_memory(cx: Context, value: Value, element: Element, by: vectors.Conversi
 
 def check_writable(cx: Context, array: View) -> None:
     if array.pointer.space is AddressSpace.CONSTANT:
-        hint = "it is compiled in as a constant; to write to it, pass it as an argument"
+        hint = "it is compiled in as a constant; to write to it, make it an argument of its own"
         raise cx.error("a captured array is read-only", hint)
     if array.pointer.qualifiers.const:
         hint = "pass an array of records, or change its .copy()"

@@ -27,6 +27,7 @@ from gpukern.frontends.dsl.values import (
     Known,
     Live,
     Method,
+    NamedFields,
     Tile,
     Value,
     View,
@@ -39,22 +40,23 @@ from gpukern.frontends.typed import tree
 from gpukern.frontends.typed.types import INT, Image, Number
 
 _OF_NUMBERS: dict[str, object] = {"astype": np.astype, "conj": np.conj, "conjugate": np.conj}
-_REDUCTIONS = "sum prod mean var std min max argmin argmax any all dot cumsum cumprod"
+_OF_SCALARS = {"view": np.generic.view, "bit_count": int.bit_count, "bit_length": int.bit_length}
+_LIKE_FUNCTIONS = (
+    "sum prod mean var std min max argmin argmax any all dot cumsum cumprod clip round copy ravel "
+    "argsort trace"
+)
+_METHODS = "fill flatten reshape transpose sort view"
 _OF_ARRAYS = _OF_NUMBERS | {
-    **{
-        name: getattr(np, name) for name in (*_REDUCTIONS.split(), "clip", "round", "copy", "ravel")
-    },
-    **{name: getattr(np.ndarray, name) for name in ("fill", "flatten", "reshape", "transpose")},
+    name: getattr(home, name)
+    for home, names in ((np, _LIKE_FUNCTIONS), (np.ndarray, _METHODS))
+    for name in names.split()
 }
-_COMPUTED = {"real": np.real, "imag": np.imag, "T": np.transpose}
+_COMPUTED = {"real": np.real, "imag": np.imag, "T": np.transpose, "flat": np.ravel}
 
 
 def read(cx: Context, owner: Value, name: str) -> Value:
-    if (
-        isinstance(owner, View)
-        and isinstance(owner.element, Number)
-        and name in ("conj", "conjugate")
-    ):
+    is_real = isinstance(owner, View) and isinstance(owner.element, Number)
+    if is_real and name in ("conj", "conjugate"):
         return Method((owner,), np.real)  # NumPy gives a real array itself, and no copy.
     if is_array(owner) and name in _OF_ARRAYS:
         return Method((owner,), _OF_ARRAYS[name])
@@ -114,6 +116,8 @@ def _attributes(cx: Context, owner: Value) -> dict[str, Callable[[], Value]]:
             **own,
             **computed,
         }
+    if isinstance(owner, NamedFields):
+        return {n: partial(owner.parts.__getitem__, at) for at, n in enumerate(owner.names)}
     if isinstance(owner, Tile):
         return {"shape": partial(Known, owner.shape), "dtype": partial(_spelling, owner.element)}
     if isinstance(owner, Live) and isinstance(owner.type, Image):
@@ -130,7 +134,10 @@ def _attributes(cx: Context, owner: Value) -> dict[str, Callable[[], Value]]:
         "dtype": lambda: _spelling(type or numbers.lift(cx, owner).number),
         **{name: computed[name] for name in ("real", "imag")},
         "item": lambda: Method((owner,), _pythons_type(type or numbers.lift(cx, owner).number)),
-        **{name: partial(Method, (owner,), each) for name, each in _OF_NUMBERS.items()},
+        **{
+            name: partial(Method, (owner,), each)
+            for name, each in (_OF_NUMBERS | _OF_SCALARS).items()
+        },
     }
 
 

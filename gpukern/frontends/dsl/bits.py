@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from gpukern.frontends.dsl import language, mixed, numbers
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
@@ -52,7 +54,7 @@ def _popcount(cx: Context, x: Value) -> Value:
     return Live(numbers.cast(cx, count, INT), is_weak=True, is_natural=True)
 
 
-@compiles(language.bitcast)
+@compiles(language.bitcast, np.generic.view)
 def _bitcast(cx: Context, x: Value, dtype: Value) -> Value:
     number, type = numbers.lift(cx, x), numbers.type_of(cx, dtype)
     number = _typed(cx, number) if number.mixed else number

@@ -23,7 +23,7 @@ def built_in(function: _Function) -> _Function:
     """Like `gk.function`, but its code, its errors and its faults belong to the caller's line."""
     definition = source.mark(function, inline=True)
     definition.annotations = {}  # They are for editors, and convert nothing.
-    definition.is_built_in = True
+    definition.is_built_in = definition.boxes_numbers = True
 
     @wraps(function)
     def on_the_host(*args: object, **kwargs: object) -> NoReturn:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from types import MethodType
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,11 @@ from gpukern.frontends.dsl import (
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.tiles import layout
 from gpukern.frontends.dsl.values import (
+    Closure,
     Known,
     Live,
     Method,
+    NamedFields,
     Tile,
     Value,
     is_array,
@@ -41,12 +44,15 @@ from gpukern.frontends.dsl.values import (
 )
 from gpukern.frontends.typed import tree
 
-_MAKES_CONSTANTS = (Sampler, np.dtype, np.finfo, np.iinfo, str)
+_MAKES_CONSTANTS = (Sampler, np.dtype, np.finfo, np.iinfo, np.result_type, str, ord, chr)
 
 
 def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[str, Value]) -> Value:
     if isinstance(function, Method):
         return call(cx, Known(function.function), [*function.parts, *given], named)
+    if isinstance(function, Closure):
+        captured = zip(function.names, function.parts, strict=True)
+        return functions.call(cx, function.definition, given, named, captured)
     called = function.value if isinstance(function, Known) else None
     if isinstance(called, partial):
         first = [cx.capture(called, f"args[{n}]", each) for n, each in enumerate(called.args)]
@@ -56,6 +62,13 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
         return functions.call(cx, definition, [Known(called.__self__), *given], named)
     if definition := source.definition_of(called):
         return functions.call(cx, definition, given, named)
+    return _call_unmarked(cx, function, given, named)
+
+
+def _call_unmarked(
+    cx: Context, function: Value, given: Sequence[Value], named: Mapping[str, Value]
+) -> Value:
+    called = function.value if isinstance(function, Known) else None
     entry = registry.find(called, cx.unit.is_numba)
     known = [each.value for each in given if isinstance(each, Known)]
     known_named = {name: each.value for name, each in named.items() if isinstance(each, Known)}
@@ -75,7 +88,19 @@ def call(cx: Context, function: Value, given: Sequence[Value], named: Mapping[st
         return _handle(cx, entry, given, named)
     if forms.is_type(called):
         return _convert(cx, function, given, named)
+    if isinstance(called, type) and issubclass(called, tuple) and "_fields" in vars(called):
+        return _named_tuple(cx, called, given, named)
+    if definition := source.define_neighbour(called, cx.definition):
+        return functions.call(cx, definition, given, named)
     raise refusals.of_call(cx, function)
+
+
+def _named_tuple(
+    cx: Context, class_: type, given: Sequence[Value], named: Mapping[str, Value]
+) -> Value:
+    made: Any = cx.fold(class_, *given, **named).value
+    parts = (each if isinstance(each, Value) else Known(each) for each in made)
+    return NamedFields(tuple(parts), made._fields)
 
 
 def _call_with(

@@ -106,6 +106,11 @@ def _array(cx: Context, items: Value, /, dtype: Value = NONE) -> Value:
     return _astype(cx, items, dtype)
 
 
+@compiles(np.asarray)
+def _asarray(cx: Context, items: Value, /) -> Value:
+    return items if is_array(items) else _array(cx, items)
+
+
 @compiles(np.ndarray.astype, np.astype)
 def _astype(cx: Context, value: Value, /, dtype: Value) -> Value:
     element = dtype_of(cx, dtype, DOUBLE)

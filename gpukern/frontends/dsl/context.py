@@ -105,10 +105,13 @@ class Unit:
     """`statements.run`. Loops and calls hold statements, and reach it through the `Context`."""
     is_numba: bool = False
     """Whether Numba's typing holds. See `numba_rules`."""
+    group_size: tuple[int, int, int] | None = None
+    """Set if the kernel fixes it."""
     dynamic_local: tree.Variable | None = None
     """The LDS whose size the launch gives."""
     functions: dict[Hashable, Subroutine] = field(default_factory=dict)
     """By definition and argument outlines."""
+    inner_functions: dict[ast.AST, Definition] = field(default_factory=dict)
     callers: list[Definition] = field(default_factory=list)
     tables: dict[Hashable, View] = field(default_factory=dict)
     arrays: list[tree.Variable] = field(default_factory=list)
@@ -116,6 +119,8 @@ class Unit:
     history: History = field(default_factory=History)
     stored: frozenset[Location] = frozenset()
     """Where the lazy arrays are made that an earlier attempt found to need memory."""
+    maybe_unset: frozenset[tuple[ast.AST, str]] = frozenset()
+    """The variables that an earlier attempt found unset on some path, each with its function."""
     axes: dict[tree.Variable, tuple[str, int]] = field(default_factory=dict)
     """For each length that the launch gives: its parameter and its axis."""
     matched: set[tuple[str, int]] = field(default_factory=set)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,13 +12,14 @@ from gpukern.core.guards import Rule
 from gpukern.core.options import Options
 
 # Importing the modules that go unused here fills the registry.
-from gpukern.frontends.dsl import (  # noqa: F401  # noqa: F401  # noqa: F401
+from gpukern.frontends.dsl import (  # noqa: F401
     aggregates,
     arrays,
     atomics,
     bits,
     complexes,
     constructors,
+    equivalents,
     functions,
     intrinsics,
     mathematics,
@@ -41,6 +43,7 @@ from gpukern.frontends.dsl.forms import (
 from gpukern.frontends.dsl.hazards import MustStore
 from gpukern.frontends.dsl.specialization import Specialization
 from gpukern.frontends.dsl.tiles import memory as tile_memory  # noqa: F401
+from gpukern.frontends.dsl.unset import MayBeUnset
 from gpukern.frontends.dsl.values import Known, Live, Value, View
 from gpukern.frontends.lowering import lower_kernel
 from gpukern.frontends.typed import build, tree
@@ -68,19 +71,19 @@ def run(kernel: Specialization, options: Options, chip: Chip) -> Module:
     options = replace(
         options, correctly_rounded=options.correctly_rounded or not options.fast_relaxed_math
     )
-    stored = frozenset[Location]()
+    stored, maybe_unset = frozenset[Location](), frozenset[tuple[ast.AST, str]]()
     while True:
         try:
-            return lower_kernel(_compile(kernel, options, chip, stored), options, chip)
+            unit = replace(_unit(kernel, options, chip), stored=stored, maybe_unset=maybe_unset)
+            return lower_kernel(_compile(kernel, unit), options, chip)
         except MustStore as need:
             assert need.site not in stored
             stored |= {need.site}
+        except MayBeUnset as need:
+            maybe_unset |= {need.variable}
 
 
-def _compile(
-    kernel: Specialization, options: Options, chip: Chip, stored: frozenset[Location]
-) -> tree.Function:
-    definition = kernel.definition
+def _unit(kernel: Specialization, options: Options, chip: Chip) -> Unit:
     types = (
         form.element if isinstance(form, ArrayOf) else getattr(form, "type", None)
         for form in kernel.forms
@@ -89,8 +92,12 @@ def _compile(
     float = DOUBLE if DOUBLE in taken else FLOAT
     integer = LONG if taken & {LONG, ULONG} else INT
     float, integer = (DOUBLE, LONG) if kernel.is_numba else (float, integer)
-    unit = Unit(options, chip, kernel.captures, float, integer, statements.run, kernel.is_numba)
-    unit.stored, unit.matched = stored, kernel.matched
+    return Unit(options, chip, kernel.captures, float, integer, statements.run, kernel.is_numba)
+
+
+def _compile(kernel: Specialization, unit: Unit) -> tree.Function:
+    definition = kernel.definition
+    unit.matched, unit.group_size = kernel.matched, kernel.group_size
     cx = Context(unit, definition)
     size, local = Array(UCHAR, kernel.shared_bytes), Qualifiers(AddressSpace.LOCAL)
     unit.dynamic_local = tree.Variable("(dynamic shared array)", size, cx.at, local, align=16)

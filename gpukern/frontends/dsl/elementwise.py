@@ -230,7 +230,7 @@ def stored(cx: Context, array: Array) -> View:
 
 def as_bound(cx: Context, value: Value, at: Location) -> Value:
     """What a name gets that is bound here. A view is copied, if it later meets a private array."""
-    if at not in cx.unit.stored or not isinstance(value, View):
+    if at not in cx.unit.stored or not isinstance(value, View) or cx.definition.is_built_in:
         return value
     if value.pointer.space is AddressSpace.PRIVATE:
         return value

@@ -19,7 +19,9 @@ from gpukern.frontends.dsl import (
     arrays,
     attributes,
     calls,
+    closures,
     flow,
+    lists,
     messages,
     numbers,
     operators,
@@ -27,6 +29,7 @@ from gpukern.frontends.dsl import (
     registry,
     sequences,
     targets,
+    unset,
     vectors,
     views,
     wave_names,
@@ -37,7 +40,6 @@ from gpukern.frontends.dsl.source import UnknownName
 from gpukern.frontends.dsl.tiles import layout
 from gpukern.frontends.dsl.values import (
     NONE,
-    UNSET,
     Generator,
     Known,
     Live,
@@ -79,6 +81,8 @@ SYMBOLS: dict[type[ast.AST], str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
 }
+_MOST_CHOICES = 64
+"""The longest tuple of run-time values that a run-time index can choose from."""
 Thunk = Callable[[], Value]
 
 
@@ -163,13 +167,10 @@ def _decided(truth: Value, holds: bool) -> Value:
     return Known(holds if truth.is_weak else np.bool_(holds))
 
 
-def _name(cx: Context, node: ast.Name) -> Value:
-    name = node.id
-    if name not in cx.names or cx.names[name].value is UNSET:
-        if name in cx.definition.local_names:
-            unset = Unusable.unset(name)
-            raise cx.error(unset.message, unset.hint)
+def named(cx: Context, name: str) -> Value:
+    if name not in cx.names and name not in cx.definition.local_names:
         return _captured(cx, name)
+    unset.check_read(cx, name)
     return variable(cx, name)
 
 
@@ -214,6 +215,7 @@ def generated(cx: Context, node: ast.GeneratorExp | ast.ListComp) -> Iterator[Va
     """Unrolled. As in Python, each item is computed only when it is asked for."""
     stores = (each for loop in node.generators for each in ast.walk(loop.target))
     names = {each.id for each in stores if isinstance(each, ast.Name)}
+    names |= set(map(unset.flag_of, names))
     items, own = _generate(cx, node.elt, node.generators), dict[str, Binding]()
     while True:
         outer, cx.names = cx.names, cx.names | own
@@ -229,7 +231,7 @@ def _generate(cx: Context, item: ast.expr, loops: Sequence[ast.comprehension]) -
     if not loops:
         yield cx.hold(evaluate(cx, item))
         return
-    for each in sequences.unread_items(cx, cx.hold(evaluate(cx, loops[0].iter))):
+    for each in sequences.unread_items(cx, cx.hold(lists.iterable(cx, loops[0].iter))):
         targets.assign(cx, loops[0].target, arrays.load(cx, each))
         if all(_known_truth(cx, test) for test in loops[0].ifs):
             yield from _generate(cx, item, loops[1:])
@@ -276,7 +278,8 @@ def _compare(cx: Context, node: ast.Compare) -> Value:
     operands = [evaluate(cx, node.left)]
 
     def link(number: int) -> Value:
-        right = evaluate(cx, node.comparators[number])
+        is_search = isinstance(node.ops[number], ast.In | ast.NotIn)
+        right = (lists.iterable if is_search else evaluate)(cx, node.comparators[number])
         operands.append(right if number == len(node.ops) - 1 else cx.hold(right))
         return _relation(cx, node.ops[number], *operands[-2:])
 
@@ -313,7 +316,7 @@ def _slice(cx: Context, node: ast.Slice) -> Value:
 
 
 def _subscript(cx: Context, node: ast.Subscript) -> Value:
-    whole, index = evaluate(cx, node.value), evaluate(cx, node.slice)
+    whole, index = evaluate(cx, node.value), lists.index(cx, node.slice)
     if isinstance(whole, Known) and not isinstance(index, Known):
         whole = arrays.view(cx, whole)
         arrays.name_after(whole, node.value.id if isinstance(node.value, ast.Name) else "table")
@@ -329,10 +332,10 @@ def item(cx: Context, whole: Value, index: Value, name: str) -> Value:
             return cx.fold(cx.unit.captures.read, container, f"[{index.value!r}]", fetch, cx.at)
         return cx.fold(lambda: container[index.value])
     if isinstance(whole, Tuple):
-        if isinstance(index, Live) and cx.unit.is_numba:
+        if isinstance(index, Live) and len(whole.parts) <= _MOST_CHOICES:
             return _chosen_item(cx, whole, index, name)
         if not isinstance(index, Known):
-            hint = "loop with gk.unroll(...), or keep the numbers in a gk.private_array"
+            hint = "loop with gk.unroll(...), or make it an array with np.array(...)"
             raise cx.error("this tuple's index must be a constant", hint)
         found: Any = cx.fold(whole.parts.__getitem__, index.value).value
         return arrays.load(cx, tuple_of(found) if isinstance(found, tuple) else found)
@@ -342,7 +345,6 @@ def item(cx: Context, whole: Value, index: Value, name: str) -> Value:
 
 
 def _chosen_item(cx: Context, whole: Tuple, index: Value, name: str) -> Value:
-    """Numba can index a tuple at run time."""
     count, number = len(whole.parts), cx.held(numbers.integer(cx, index, "an index"))
     message = f"reads {name}[{{0}}], out of bounds: it has {count} items"
     cx.guard(Rule.of(f"{-count} <= x0 < {count}", message, "check the index", "x0"), number)
@@ -371,19 +373,17 @@ def _sequence(cx: Context, called: object, node: ast.expr) -> Value | None:
     if isinstance(node, ast.GeneratorExp | ast.ListComp) and any(called is f for f in takers):
         return Generator((), node)
     is_taken = registry.find(called) and called is not print
-    return listed(cx, node) if isinstance(node, ast.List | ast.ListComp) and is_taken else None
+    if is_taken and isinstance(node, ast.List | ast.ListComp | ast.Tuple):
+        with cx.visiting(node):
+            return lists.nested(cx, node)
+    return None
 
 
-def listed(cx: Context, node: ast.List | ast.ListComp) -> Value:
-    """A list as a tuple, where it is used once and dropped."""
-    if isinstance(node, ast.ListComp):
-        return tuple_of(list(generated(cx, node)))
-    items: list[Value] = []
-    for each in node.elts:
-        items += (
-            [listed(cx, each)] if isinstance(each, ast.List | ast.ListComp) else spread(cx, [each])
-        )
-    return tuple_of(items)
+def _keyword(cx: Context, called: object, node: ast.expr) -> Value:
+    if isinstance(node, ast.Lambda) and registry.find(called):
+        with cx.visiting(node):
+            return closures.make(cx, node, is_argument=True)
+    return evaluate(cx, node)
 
 
 def _call(cx: Context, node: ast.Call) -> Value:
@@ -395,9 +395,9 @@ def _call(cx: Context, node: ast.Call) -> Value:
         arguments += [given] if given else spread(cx, [each])
     if any(each.arg is None for each in node.keywords):
         raise cx.error("a kernel cannot pass ** arguments", "name each argument")
-    named = {each.arg or "": evaluate(cx, each.value) for each in node.keywords}
+    keywords = {each.arg or "": _keyword(cx, called, each.value) for each in node.keywords}
     with refusals.translating(cx, node.func) if refusals.is_foreign(called) else nullcontext():
-        return calls.call(cx, function, arguments, named)
+        return calls.call(cx, function, arguments, keywords)
 
 
 def _f_string(cx: Context, node: ast.JoinedStr) -> Value:
@@ -410,7 +410,8 @@ def _field(cx: Context, node: ast.FormattedValue) -> Value:
 
 
 _HANDLERS: dict[type[ast.expr], Callable[[Context, Any], Value]] = {
-    ast.Name: _name,
+    ast.Name: lambda cx, node: named(cx, node.id),
+    ast.Lambda: lambda cx, node: closures.make(cx, node),
     ast.Constant: _constant,
     ast.Tuple: _tuple,
     ast.BinOp: _binary,

@@ -22,6 +22,7 @@ from gpukern.frontends.dsl.values import (
     Lazy,
     Live,
     Spare,
+    Tuple,
     Value,
     View,
     describe,
@@ -61,6 +62,8 @@ class Mismatch(Exception):
 
 def join(cx: Context, values: Sequence[Value]) -> Value:
     """A value that can stand for any of these. It has new variables where they differ."""
+    if not all(_starts_at_zero(cx, each) for each in values):
+        values = [each for each in values if each is not UNSET] or values
     first = values[0]
     if all(_is_same(first, each) for each in values[1:]):
         return first
@@ -77,6 +80,8 @@ def join(cx: Context, values: Sequence[Value]) -> Value:
         opened_like(each, model) if _gives_way(cx, each) else opened(each) for each in values
     )
     groups = [each for each in widened if isinstance(each, Group)]
+    if len({each.tag for each in groups}) > 1:  # A named tuple can meet a plain one.
+        groups = [Tuple(each.parts) if isinstance(each, Tuple) else each for each in groups]
     if len(groups) == len(values) and len({each.tag for each in groups}) == 1:
         columns = zip(*(each.parts for each in groups), strict=True)
         try:
@@ -158,7 +163,7 @@ def _conversion_hint(lifted: Sequence[Live], strong: Sequence[Number]) -> str:
 
 def moves(cx: Context, target: Value, value: Value) -> Iterator[Move]:
     """What makes `target`, a result of `join`, hold `value`."""
-    if target is value:
+    if target is value or (value is UNSET and not _starts_at_zero(cx, target)):
         return
     if isinstance(target, Group):
         source = opened_like(value, target)
@@ -179,14 +184,16 @@ def moves(cx: Context, target: Value, value: Value) -> Iterator[Move]:
 
 def gather(cx: Context, values: Sequence[Value], tails: Sequence[list[tree.Statement]]) -> Value:
     """Join values that come by different paths."""
-    paths = list(zip(values, tails, strict=True))
-    if not all(map(is_number, values)):  # A tuple or an array has no zero to start from.
-        paths = [(value, tail) for value, tail in paths if value is not UNSET]
-    joined = join(cx, [value for value, _ in paths])
-    for value, tail in paths:
+    joined = join(cx, values)
+    for value, tail in zip(values, tails, strict=True):
         tail += overflow.hand_over(cx, joined, value)
         tail += (cx.move(*move) for move in moves(cx, joined, value))
     return joined
+
+
+def _starts_at_zero(cx: Context, value: Value) -> bool:
+    """Whether a variable for this has a value on the paths that leave it `UNSET`."""
+    return cx.unit.is_numba and is_number(value)
 
 
 def agree(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,13 +21,12 @@ from gpukern.frontends.dsl import (
     numbers,
     overflow,
     sequences,
+    unset,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Returned, Subroutine
-from gpukern.frontends.dsl.numba_rules import maybe_unset
 from gpukern.frontends.dsl.source import Definition
 from gpukern.frontends.dsl.values import (
     NONE,
-    UNSET,
     Known,
     Lazy,
     Live,
@@ -51,15 +51,20 @@ _INLINING: dict[bool | None, tree.Inlining] = {None: "", False: "noinline", True
 
 
 def call(
-    cx: Context, definition: Definition, given: Sequence[Value], named: Mapping[str, Value]
+    cx: Context,
+    definition: Definition,
+    given: Sequence[Value],
+    named: Mapping[str, Value],
+    captured: Iterable[tuple[str, Value]] = (),
 ) -> Value:
+    """`captured` has the variables of the function around a closure."""
     callers = cx.unit.callers
     if definition in callers:
         chain = [*callers[callers.index(definition) :], definition]
         cycle = " -> ".join(each.name for each in chain)
         hint = "a GPU has no call stack: use a loop, with a gk.private_array for a stack"
         raise cx.error(f"a kernel cannot recurse: {cycle}", hint)
-    arguments = _bind(cx, definition, given, named)
+    arguments = _bind(cx, definition, given, named) | dict(captured)
     if definition.is_built_in:
         return _expanded(cx, definition, arguments)
     key = definition, *map(outline, arguments.values())
@@ -83,13 +88,13 @@ def call(
 def _expanded(caller: Context, definition: Definition, arguments: Mapping[str, Value]) -> Value:
     """A built-in's body, in the place of its call."""
     cx = Context(caller.unit, replace(definition, site=caller.at), caller)
-    body = compile_body(cx, {name: _typed(caller, each) for name, each in arguments.items()})
+    received = partial(_typed, caller) if definition.boxes_numbers else caller.hold
+    body = compile_body(cx, {name: received(each) for name, each in arguments.items()})
     caller.code.append(tree.Region(cx.at, cx.exit, body))
     return _result(cx)
 
 
 def _typed(cx: Context, value: Value) -> Value:
-    """A built-in can ask any number for its `.dtype`."""
     if isinstance(value, Known):
         return Known(np.asarray(value.value)[()]) if is_number(value) else value
     return (
@@ -192,9 +197,7 @@ def compile_body(cx: Context, arguments: Mapping[str, Value]) -> tree.Block:
     cx.unit.callers.append(definition)
     if not definition.is_built_in:
         cx.unit.captures.lines.setdefault(definition.file, set()).update(definition.lines)
-    if cx.unit.is_numba and isinstance(node, ast.FunctionDef):
-        for name in sorted(maybe_unset(node.body, set(arguments)) & definition.local_names):
-            cx.names[name] = Binding(UNSET, cx.at)
+    unset.declare(cx)
     if isinstance(node, ast.Lambda):
         cx.compile_block([ast.copy_location(ast.Return(node.body), node.body)])
     else:

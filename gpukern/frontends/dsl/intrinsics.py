@@ -38,14 +38,13 @@ def _query(query: Query, cx: Context, dimension: Value = _X) -> Value:
     if known_integer(dimension) not in (None, 0, 1, 2):
         raise cx.error(f"there is no dimension {known_integer(dimension)}", "they are 0, 1 and 2")
     cx.guard(_IS_DIMENSION, number)
-    for axis in (0, 1, 2):
-        if query in (Query.GLOBAL_ID, Query.GLOBAL_SIZE) and known_integer(dimension) in (
-            axis,
-            None,
-        ):
-            cx.guard(_ids_fit(axis))
+    axes = [each for each in (0, 1, 2) if known_integer(dimension) in (each, None)]
+    for axis in axes if query in (Query.GLOBAL_ID, Query.GLOBAL_SIZE) else ():
+        cx.guard(_ids_fit(axis))
+    fixed = cx.unit.group_size if query is Query.LOCAL_SIZE else None
     item = tree.WorkItem(INT, cx.at, query, numbers.cast(cx, number, UINT))
-    return Live(item, is_weak=True, is_natural=True)
+    most = max(fixed[each] for each in axes) if fixed else None
+    return Live(item, is_weak=True, is_natural=True, most=most)
 
 
 for _each in Query:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from gpukern.frontends.dsl import arrays, expressions, flow, loops, sequences, targets
+from gpukern.frontends.dsl import arrays, expressions, flow, lists, loops, sequences, targets
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Path
 from gpukern.frontends.dsl.values import (
     COUNTER,
@@ -83,7 +83,7 @@ def _generate(
         targets.assign(cx, clauses[0].target, value)
         tested(clauses[0].ifs)
 
-    _each(cx, expressions.evaluate(cx, clauses[0].iter), bound, _MOST_UNROLLED)
+    _each(cx, lists.iterable(cx, clauses[0].iter), bound, _MOST_UNROLLED)
 
 
 def reduce(

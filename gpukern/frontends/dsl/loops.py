@@ -10,21 +10,25 @@ import ast
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from gpukern.frontends.dsl import (
     arrays,
     expressions,
     flow,
+    lists,
     numbers,
     operators,
     overflow,
     sequences,
     targets,
+    unset,
 )
 from gpukern.frontends.dsl.context import Binding, Context, Jumps, Loop, Unusable
 from gpukern.frontends.dsl.hazards import MustStore
 from gpukern.frontends.dsl.keeping import Keeper
 from gpukern.frontends.dsl.values import (
+    UNSET,
     Complex,
     Known,
     Lazy,
@@ -49,40 +53,65 @@ _CAUTION = 8
 Names = dict[str, Binding]
 
 
-def while_loop(cx: Context, node: ast.While) -> None:
+def loop(cx: Context, node: ast.For | ast.While) -> None:
+    compile_loop = (
+        partial(_for, cx, node) if isinstance(node, ast.For) else partial(_while, cx, node)
+    )
+    if not node.orelse:
+        compile_loop(None)
+        return
+    past_else = Jumps()
+    with cx.nested() as block:
+        compile_loop(past_else)
+        cx.compile_block(node.orelse)
+        past_else.paths += flow.here(cx)
+    cx.code.append(tree.Region(cx.at, past_else.exit, block))
+    flow.merge(cx, past_else.paths)
+
+
+def _round_of_loop(
+    cx: Context, body: Sequence[ast.stmt], breaks: Jumps, past_else: Jumps | None
+) -> None:
+    """If the loop has an `else`, a `break` goes to `past_else`."""
+    if past_else:
+        past_else.paths.clear()  # They come from an earlier guess at the types.
+    _round(cx, body, past_else or breaks)
+
+
+def _while(cx: Context, node: ast.While, past_else: Jumps | None) -> None:
     def body(breaks: Jumps) -> None:
         _leave_unless(cx, expressions.condition(cx, node.test), breaks)
-        _round(cx, node.body, breaks)
+        _round_of_loop(cx, node.body, breaks, past_else)
 
     _repeat(cx, targets.assigned_names(cx, node), body, step=[])
 
 
-def for_loop(cx: Context, node: ast.For) -> None:
+def _for(cx: Context, node: ast.For, past_else: Jumps | None) -> None:
     if isinstance(node.iter, ast.GeneratorExp):
-        _unroll(cx, node, expressions.generated(cx, node.iter))
+        _unroll(cx, node, expressions.generated(cx, node.iter), past_else)
         return
-    iterable = cx.hold(expressions.evaluate(cx, node.iter))
+    iterable = cx.hold(lists.iterable(cx, node.iter))
     with cx.visiting(node.iter):
         counted = sequences.as_range(cx, iterable)
         items = [] if counted else sequences.unread_items(cx, iterable)
 
     def visit(item: Value, breaks: Jumps) -> None:
         targets.assign(cx, node.target, item)
-        _round(cx, node.body, breaks)
+        _round_of_loop(cx, node.body, breaks, past_else)
 
     if counted:
         count(cx, counted, targets.assigned_names(cx, node), visit)
     else:
-        _unroll(cx, node, items)
+        _unroll(cx, node, items, past_else)
 
 
-def _unroll(cx: Context, node: ast.For, items: Iterable[Value]) -> None:
+def _unroll(cx: Context, node: ast.For, items: Iterable[Value], past_else: Jumps | None) -> None:
     breaks, count = Jumps(), operator.length_hint(items)
     with cx.nested() as block:
         for done, item in enumerate(items, 1):
             steps = cx.unit.steps
             targets.assign(cx, node.target, arrays.load(cx, item))
-            _round(cx, node.body, breaks)
+            _round(cx, node.body, past_else or breaks)
             if not cx.is_reachable:
                 break
             if done > 1:  # The first round also compiles the functions that it calls.
@@ -158,7 +187,7 @@ def _repeat(
     step: list[tree.Statement],
 ) -> tree.Loop:
     before, returns = cx.names, len(cx.returns)
-    carried = [name for name in changed if name in before]
+    carried = [name for each in changed for name in (each, unset.flag_of(each)) if name in before]
     keeper = Keeper(cx, carried)
     top = {name: _loosened(cx, before[name]) for name in carried}
     for _ in range(_WIDENINGS * len(carried) + 1):
@@ -177,10 +206,10 @@ def _repeat(
         raise cx.error(f"the type of '{wrong[0]}' keeps changing in this loop", hint)
     cx.code += _carry(cx, top, before)
     block.statements += _carry(cx, top, bottom) + step
-    cx.code.append(loop := tree.Loop(cx.at, breaks.exit, None, block))
+    cx.code.append(made := tree.Loop(cx.at, breaks.exit, None, block))
     cx.unit.long_steps += 1
     flow.merge(cx, breaks.paths)
-    return loop
+    return made
 
 
 def _joined(cx: Context, name: str, *bindings: Binding | None) -> Binding:
@@ -196,7 +225,8 @@ def _loosened(cx: Context, binding: Binding) -> Binding:
             raise MustStore(value.site)
         if isinstance(value, Tuple | Complex):
             return replace(value, parts=tuple(map(loosen, value.parts)))
-        if isinstance(value, Live) and isinstance(value.type, Handle):
+        is_handle = isinstance(value, Live) and isinstance(value.type, Handle)
+        if is_handle or (value is UNSET and not cx.unit.is_numba):
             return value
         return cx.fresh(numbers.lift(cx, value) if is_number(value) else value)
 

@@ -7,8 +7,6 @@ The source is Numba's enhancement proposal 1, "Changes in integer typing", and i
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,26 +44,3 @@ def operand_type(symbol: str, a: Number, b: Number, promoted: Number) -> Number:
         return BOOL
     is_shift = symbol in ("<<", ">>")
     return _widened(a) if is_shift or _widened(b) is ULONG else LONG
-
-
-def maybe_unset(body: Sequence[ast.AST], known: set[str]) -> set[str]:
-    """The names that may be read before they are set. `known` gains those that every path sets."""
-    found: set[str] = set()
-    for node in body:
-        match node:
-            case ast.If():
-                found |= maybe_unset([node.test], known)
-                one, other = set(known), set(known)
-                found |= maybe_unset(node.body, one) | maybe_unset(node.orelse, other)
-                known |= one & other
-            case ast.For():
-                found |= maybe_unset([node.iter, node.target, *node.body], set(known))
-            case ast.While():
-                found |= maybe_unset([node.test, *node.body], set(known))
-            case _:
-                names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-                stored = {each.id for each in names if isinstance(each.ctx, ast.Store)}
-                read = {each.id for each in names if isinstance(each.ctx, ast.Load)}
-                found |= (read | stored if isinstance(node, ast.AugAssign) else read) - known
-                known |= stored
-    return found

@@ -100,7 +100,7 @@ def _lifted(cx: Context, value: Value) -> Live:
 def _advice(value: Value) -> str:
     constant = value.value if isinstance(value, Known) else None
     if is_complex(value):
-        return "take its .real, its .imag or its abs(...); cmath has exp, log and sqrt"
+        return "take its .real, its .imag or its abs(...); cmath's functions take it whole"
     if is_array(value):
         return "index it or reduce it; for each element, use NumPy's function, such as np.exp"
     if isinstance(value, View):

@@ -352,12 +352,15 @@ compiles(np.cumsum, folds=True)(partial(_running, "+", "cumsum"))
 compiles(np.cumprod, folds=True)(partial(_running, "*", "cumprod"))
 
 
-@compiles(np.sort, folds=True)
-def _sort(cx: Context, a: Value, /) -> Value:
-    """Each element goes to its rank, so that a wave's lanes never part. NaNs come last."""
-    terms = _row(cx, a, "sort")
+def _sort(gives_positions: bool, cx: Context, a: Value, /, *, kind: Value = NONE) -> Value:
+    """Each element goes to its rank, so that a wave's lanes never part. NaNs come last.
+
+    It is stable, which suits any `kind`.
+    """
+    terms = _row(cx, a, "argsort" if gives_positions else "sort")
     row = elementwise.tabulated(cx, terms.shape, terms.read)
-    result = arrays.allocate(cx, AddressSpace.PRIVATE, terms.shape, terms.element)
+    element = LONG if gives_positions else terms.element
+    result = arrays.allocate(cx, AddressSpace.PRIVATE, terms.shape, element)
 
     def is_before(one: Value, other: Value) -> Value:
         return _beats(cx, ">", other, one)
@@ -376,7 +379,11 @@ def _sort(cx: Context, a: Value, /) -> Value:
             )
 
         rank = total(cx, Terms(terms.shape, INT, counts))
-        arrays.store(cx, arrays.locate(cx, result, [rank]), value)
+        arrays.store(cx, arrays.locate(cx, result, [rank]), own[0] if gives_positions else value)
 
     iteration.for_indices(cx, terms.shape, place)
     return result
+
+
+compiles(np.sort, folds=True)(partial(_sort, False))
+compiles(np.argsort)(partial(_sort, True))

@@ -14,27 +14,20 @@ from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.source import is_jitted
 from gpukern.frontends.dsl.values import Known, Value, describe
 
-_LIST = "use a tuple, or np.array([...]) or gk.private_array(n, dtype) for numbers that change"
+_LIST = "use a tuple; for numbers that change, np.array([...]) or np.zeros(n, dtype)"
 _LIBRARIES = ("numpy", "gpukern", "random")
 _IN_NUMPY = {
-    "diff": "write x[1:] - x[:-1]",
-    "flip": "write x[::-1]",
-    "roll": "write x[(np.arange(len(x)) - shift) % len(x)]",
-    "median": "take the middle of np.sort(x)",
-    "vdot": "write np.conj(a) @ b",
-    "trace": "write sum(a[j, j] for j in range(len(a)))",
-    "logaddexp": "write np.maximum(a, b) + np.log1p(np.exp(-abs(a - b)))",
-    "take": "write x[indices]",
-    "asarray": "write np.array(...)",
-    "linspace": "write start + step * np.arange(n)",
     "einsum": "write it with @, or with * and .sum(axis=...)",
-    **dict.fromkeys(("concatenate", "stack", "pad"), "make it with np.zeros, and assign to slices"),
-    **dict.fromkeys(("tril", "triu", "eye"), "compare np.arange(n)[:, None] with np.arange(n)"),
+    "linspace": "write start + step * np.arange(n)",
+    "take": "write x[indices]",
+    "nan_to_num": "write np.where(np.isnan(x), 0, x)",
+    "pad": "make it with np.zeros, and assign to a slice",
+    "bincount": "make the counts with np.zeros, and add to them in a loop",
+    "histogram": "find each bin with np.searchsorted, and count it with gk.atomic_add",
 }
 _OUTER = "pass it as an argument; to change it, make it an element of an array"
 _SYNTAX: tuple[tuple[tuple[type[ast.AST], ...], str, str], ...] = (
-    ((ast.List,), "make a list", _LIST),
-    ((ast.ListComp,), "make a list", "write tuple(... for ...), or fill a gk.private_array"),
+    ((ast.List, ast.ListComp), "make a list that is changed or passed on", _LIST),
     (
         (ast.GeneratorExp,),
         "keep a generator for later",
@@ -43,17 +36,16 @@ _SYNTAX: tuple[tuple[tuple[type[ast.AST], ...], str, str], ...] = (
     ((ast.Dict, ast.DictComp), "make a dict", "use separate variables, or an array"),
     ((ast.Set, ast.SetComp), "make a set", "use a tuple, as in 'x in (1, 2)'"),
     ((ast.Global, ast.Nonlocal), "change a variable outside it", _OUTER),
-    (
-        (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda),
-        "define a function",
-        "define it outside with @gk.function, and pass it what it needs",
-    ),
     ((ast.ClassDef,), "define a class", "use tuples or vectors"),
     ((ast.Import, ast.ImportFrom), "import", "import it outside the kernel"),
     ((ast.Raise,), "raise an exception", "write 'assert condition, \"message\"'"),
     ((ast.Try, ast.TryStar), "catch exceptions", "test the condition with 'if'"),
     ((ast.With, ast.AsyncWith), "use 'with'", "do that around the launch"),
-    ((ast.Yield, ast.YieldFrom, ast.Await), "yield", "write the results to an array"),
+    (
+        (ast.Yield, ast.YieldFrom, ast.Await, ast.AsyncFunctionDef),
+        "yield",
+        "write the results to an array",
+    ),
     ((ast.Match,), "use 'match'", "write if and elif"),
     ((ast.Delete,), "use 'del'", "leave it out: a value that is not used again costs nothing"),
     ((ast.NamedExpr,), "use ':='", "assign it in a statement of its own"),

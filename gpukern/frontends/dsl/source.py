@@ -7,9 +7,11 @@ import inspect
 import linecache
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from types import CodeType, FunctionType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from gpukern.core.diagnostics import CompileError, Location, SourceFile
@@ -33,6 +35,8 @@ class Definition:
     wrapper: object = None
     """What `@gk.function` returned in place of `function`, if anything."""
     is_built_in: bool = False
+    boxes_numbers: bool = False
+    """Whether a built-in gets Python's numbers as NumPy's, and so can ask for their `.dtype`."""
     site: Location | None = None
     """For one call of a built-in: the caller's line, to which all its code belongs."""
 
@@ -104,7 +108,44 @@ def definition_of(function: Any) -> Definition | None:
     return definition if is_own else None
 
 
-def define(function: object, reads_annotations: bool = True) -> Definition:
+def define_inner(outer: Definition, node: FunctionNode) -> Definition:
+    """For a function in the text of `outer`. Its cells for the variables of `outer` are empty."""
+    around = outer.function
+    codes = _codes_in(around.__code__)
+    code = next(
+        each for each in codes if each.co_firstlineno == node.lineno and _is_code_of(node, each)
+    )
+    cells = dict(zip(around.__code__.co_freevars, around.__closure__ or (), strict=True))
+    closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
+    return Definition(FunctionType(code, around.__globals__, closure=closure), outer.file, node)
+
+
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield each
+            yield from _codes_in(each)
+
+
+def define_neighbour(function: Any, caller: Definition) -> Definition | None:
+    """For a plain function of the caller's own module or notebook.
+
+    The caller's text is tried first, since the file may have changed since its import.
+    """
+    if not isinstance(function, FunctionType) or function.__module__ != caller.function.__module__:
+        return None
+    is_beside = function.__code__.co_filename == caller.function.__code__.co_filename
+    for text in (
+        caller.file.text if is_beside else None,
+        None,
+    ):  # A pickled caller has only itself.
+        if not hasattr(function, _MARK):
+            with suppress(CompileError):
+                setattr(function, _MARK, define(function, False, text))
+    return definition_of(function)
+
+
+def define(function: object, reads_annotations: bool = True, text: str | None = None) -> Definition:
     """Call this as the function is made, while its file and the variables around it still last."""
     if not isinstance(function, FunctionType):
         hint = 'put the decorator right above a def, and name its options, as in target="cypress"'
@@ -113,7 +154,8 @@ def define(function: object, reads_annotations: bool = True) -> Definition:
         function = marked.function
     code = function.__code__
     linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if text is None or _shown_name(code.co_filename) == "<cell>":
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     file, candidates = _parse(_shown_name(code.co_filename), text)
     nodes = [node for node in candidates.get(code.co_firstlineno, ()) if _is_code_of(node, code)]
     if not nodes:

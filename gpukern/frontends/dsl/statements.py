@@ -8,14 +8,17 @@ from functools import partial
 from typing import Any
 
 from gpukern.frontends.dsl import (
+    closures,
     elementwise,
     expressions,
     flow,
     functions,
+    lists,
     loops,
     messages,
     refusals,
     targets,
+    unset,
 )
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.values import NONE, Known, Live, Method, Tile, is_array
@@ -28,9 +31,6 @@ def run(cx: Context, body: Sequence[ast.stmt]) -> None:
         with cx.visiting(node):
             if type(node) not in _HANDLERS:
                 raise refusals.of_syntax(cx, node)
-            if isinstance(node, ast.For | ast.While) and node.orelse:
-                hint = "set a flag before the 'break', and test it after the loop"
-                raise cx.error("a kernel's loop cannot have an 'else'", hint)
             _HANDLERS[type(node)](cx, node)
 
 
@@ -47,7 +47,9 @@ def _assign(cx: Context, node: ast.Assign) -> None:
     is_unpacked = len(node.targets) == 1 and isinstance(node.targets[0], ast.Tuple | ast.List)
     is_copied = is_unpacked or all(isinstance(each, ast.Subscript) for each in node.targets)
     if is_copied and isinstance(node.value, ast.List | ast.ListComp):
-        value = expressions.listed(cx, node.value)
+        value = lists.nested(cx, node.value)
+    elif lists.is_only_read(cx, node):
+        value = lists.iterable(cx, node.value)
     else:
         value = (expressions.consumed if is_unpacked else expressions.evaluate)(cx, node.value)
     if not is_unpacked:
@@ -100,6 +102,11 @@ def _raise(cx: Context, node: ast.Raise) -> None:
     messages.send(cx, Known(f"raise {ast.unparse(node.exc)}"), is_failure=True)
 
 
+def _define(cx: Context, node: ast.FunctionDef) -> None:
+    cx.bind(node.name, closures.make(cx, node))
+    unset.note_set(cx, node.name)
+
+
 def _break(cx: Context, node: ast.Break) -> None:
     flow.jump(cx, cx.loops[-1].breaks)
 
@@ -119,10 +126,11 @@ _HANDLERS: dict[type[ast.stmt], Callable[[Context, Any], None]] = {
     ast.AnnAssign: _annotated,
     ast.AugAssign: _update,
     ast.If: _if,
-    ast.While: loops.while_loop,
-    ast.For: loops.for_loop,
+    ast.While: loops.loop,
+    ast.For: loops.loop,
     ast.Assert: _assert,
     ast.Raise: _raise,
+    ast.FunctionDef: _define,
     ast.Break: _break,
     ast.Continue: _continue,
     ast.Return: _return,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -13,9 +13,11 @@ from gpukern.frontends.dsl import (
     attributes,
     elementwise,
     expressions,
+    lists,
     numbers,
     selections,
     sequences,
+    unset,
     vectors,
     views,
 )
@@ -55,7 +57,8 @@ def assigned_names(cx: Context, node: ast.AST) -> list[str]:
     """The variables that may change in `node`. A store to a lane changes its vector."""
     names = []
     updated = {each.target for each in ast.walk(node) if isinstance(each, ast.AugAssign)}
-    for each in ast.walk(node):
+    for each in _in_scope(node):
+        names += [each.name] if isinstance(each, ast.FunctionDef) else []
         is_stored = isinstance(getattr(each, "ctx", None), ast.Store)
         whole = each.value if isinstance(each, ast.Attribute | ast.Subscript) else each
         if is_stored and isinstance(whole, ast.Name):
@@ -64,6 +67,14 @@ def assigned_names(cx: Context, node: ast.AST) -> list[str]:
             if (whole is each and not is_in_place) or (held and isinstance(held.value, Live)):
                 names.append(whole.id)
     return list(dict.fromkeys(names))
+
+
+def _in_scope(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but a generator and an inner function have variables of their own."""
+    yield node
+    if not isinstance(node, ast.FunctionDef | ast.GeneratorExp | ast.ListComp):
+        for child in ast.iter_child_nodes(node):
+            yield from _in_scope(child)
 
 
 def check_sharing(cx: Context, node: ast.Assign, value: Value) -> None:
@@ -89,6 +100,8 @@ def _indexed_targets(function: ast.AST) -> set[str]:
 def _check_is_own(cx: Context, vector: ast.expr) -> None:
     name = vector.id if isinstance(vector, ast.Name) else ""
     is_passed = name in cx.definition.signature.parameters and len(cx.unit.callers) > 1
+    if name in cx.definition.function.__code__.co_freevars:
+        raise cx.error(f"a function cannot change the outer vector '{name}'", "return a new one")
     if is_passed and cx.names[name].location == cx.definition.locate_parameter(name):
         hint = f"copy it first with {name} = gk.vector({name}), and return the copy"
         raise cx.error(f"a function cannot change its caller's vector '{name}'", hint)
@@ -142,7 +155,7 @@ def find(cx: Context, node: ast.expr) -> Target:
         index = expressions.evaluate(cx, node.slice)
         return _lanes(cx, outer, whole, vectors.indexed(cx, whole, index))
     if isinstance(node, ast.Subscript):
-        index = expressions.evaluate(cx, node.slice)
+        index = lists.index(cx, node.slice)
         name = ast.unparse(node.value)
         if selections.is_selection(index):
             place = cx, whole, cx.hold(index), name
@@ -174,7 +187,7 @@ def _container(cx: Context, node: ast.expr) -> Target:
     if isinstance(node, ast.Name):
         return _variable(cx, node)
     if isinstance(node, ast.Subscript):
-        whole, index = expressions.evaluate(cx, node.value), expressions.evaluate(cx, node.slice)
+        whole, index = expressions.evaluate(cx, node.value), lists.index(cx, node.slice)
         name = ast.unparse(node.value)
         if isinstance(whole, Array) and not selections.is_selection(index):
             return _in_array(cx, to_write(cx, whole, index, name))
@@ -194,6 +207,7 @@ def _variable(cx: Context, node: ast.Name) -> Target:
         arrays.name_after(value, node.id)
         held = cx.hold(value)
         cx.bind(node.id, held)
+        unset.note_set(cx, node.id)
         watch(cx, node.id, held)
 
     return Target(lambda: expressions.evaluate(cx, node), write)

@@ -18,6 +18,7 @@ from gpukern.core.diagnostics import Location
 from gpukern.core.guards import Bounds, Formula, Rule
 from gpukern.frontends.dsl.captures import fingerprint
 from gpukern.frontends.dsl.forms import ComplexType, Element, RecordType, number_type
+from gpukern.frontends.dsl.source import Definition
 from gpukern.frontends.typed import build, tree
 from gpukern.frontends.typed.types import (
     SAMPLER,
@@ -135,6 +136,17 @@ class Tuple(Group):
     """A tuple with at least one part that is not known."""
 
 
+@dataclass(frozen=True, eq=False)
+class NamedFields(Tuple):
+    """What a `namedtuple` makes."""
+
+    names: tuple[str, ...] = ()
+
+    @property
+    def tag(self) -> Hashable:
+        return NamedFields, self.names
+
+
 class Spare(Group):
     """Values that only save work. Where a path without them joins, they become `NONE`."""
 
@@ -152,6 +164,18 @@ class Method(Group):
     """Such as `row.sum`, before it is called. The only part is its owner."""
 
     function: object
+
+
+@dataclass(frozen=True, eq=False)
+class Closure(Group):
+    """A function that is defined in a kernel. The parts are the variables that it reads."""
+
+    definition: Definition
+    names: tuple[str, ...]
+
+    @property
+    def tag(self) -> Hashable:
+        return Closure, self.definition
 
 
 @dataclass(frozen=True, eq=False)
@@ -313,7 +337,7 @@ Value = Known | Live | Group
 Array = View | Lazy
 NONE, COUNTER = Known(None), Known(0)
 UNSET = Known(np.False_)
-"""In Numba, a variable is zero on the paths that have not set it. A bool promotes to any type."""
+"""See `unset.py`. It is a bool, since that promotes to a zero of any type."""
 
 
 def python_number(constant: int | float, type: Number, at: Location) -> Live:
@@ -329,6 +353,8 @@ def tuple_of(parts: Sequence[Value]) -> Value:
 def opened(value: Value) -> Value:
     """A known tuple, slice or complex as a group, so that it can meet one that is not known."""
     match value:
+        case Known(value=tuple() as items) if hasattr(items, "_fields"):
+            return NamedFields(tuple(map(Known, items)), items._fields)
         case Known(value=tuple() as items):
             return Tuple(tuple(map(Known, items)))
         case Known(value=slice() as span):
@@ -491,4 +517,4 @@ def _noun(value: Value) -> str:
             return f"{space} {len(value.shape)}-D array of {type_name(value.element)}"
         case Tuple():
             return f"tuple of {len(value.parts)}"
-    return "str" if isinstance(value, Text) else type(value).__name__.lower()
+    return {Text: "str", Closure: "function"}.get(type(value), type(value).__name__.lower())

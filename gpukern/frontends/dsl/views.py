@@ -26,9 +26,11 @@ from gpukern.frontends.dsl.values import (
     is_none,
     known_integer,
     opened,
+    type_name,
+    upper_bound,
 )
 from gpukern.frontends.typed import build
-from gpukern.frontends.typed.types import INT, UCHAR, UINT, USHORT
+from gpukern.frontends.typed.types import BOOL, INT, UCHAR, UINT, USHORT
 
 _ZERO, _ONE, _WHOLE = Known(0), Known(1), Known(slice(None))
 _UNITS = {each.size: each for each in (UCHAR, USHORT, UINT)}
@@ -197,8 +199,20 @@ def reshape(cx: Context, whole: Value, first: Value, /, *rest: Value) -> Value:
     for own, even, length in zip(array.strides, spaced, array.shape, strict=True):
         cx.guard(_IS_PACKED, *(numbers.lift(cx, each) for each in (own, even, length)))
     lengths = [replace(n, is_natural=True) if isinstance(n, Live) else n for n in shape]
+    bounds = [most for each in array.shape if (most := upper_bound(each)) is not None]
+    if not stated and isinstance(lengths[0], Live) and len(bounds) == len(array.shape):
+        lengths = [replace(lengths[0], most=math.prod(bounds))]
     strides = arrays.packed_strides(cx, lengths, array.strides[-1])
     return arrays.derived(cx, array, array.address.expression, lengths, strides, [object()])
+
+
+@compiles(np.ndarray.view)
+def _view_as(cx: Context, whole: Value, /, dtype: Value) -> Value:
+    array, element = arrays.view(cx, whole), arrays.element_named(cx, dtype)
+    if element.size != array.element.size or BOOL in (element, array.element):
+        message = f"cannot view {describe(array)} as {type_name(element)}"
+        raise cx.error(message, "choose a type of the same size, or convert it with .astype")
+    return _within(cx, array, element, 0, ())
 
 
 @compiles(np.ravel, folds=True)

@@ -207,6 +207,8 @@ def test_a_body_agrees_with_numpy(name):
         ("a, b = x[i]", "unpacks 7 values into 2 targets"),
         ("x[i, ::i] = 0", "step of zero"),
         ("x[:, i].ravel()[0] = 1", "would have to copy"),
+        ("x[i, 0] = math.isqrt(i - 1)", "must be nonnegative"),
+        ("np.concatenate((x[:1, :3], w[:1, :1]))", "rows differ in shape"),
         ("x[i] = sum(w[j] for j in range(i))", "combines no arrays"),
     ],
 )

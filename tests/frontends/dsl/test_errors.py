@@ -10,7 +10,7 @@ from tests.frontends.dsl.support import define
 
 HEAD = """
 LIST, TABLE = [1, 2], np.arange(4)
-def plain(a): return a
+from textwrap import dedent as plain
 @gk.function
 def forever(n): return n and forever(n - 1)
 @gk.function
@@ -23,15 +23,19 @@ def k(x: gk.Array[gk.f32], n: gk.i32, v: gk.Vector[gk.f32, 2]):
 """
 # The line at fault ends with "#", or is the only one.
 BODIES = [
-    ("a = [1, 2]", "cannot make a list", "gk.private_array"),
-    ("a = [k for k in range(2)]", "cannot make a list", "tuple("),
+    ("a = [1, 2] #\na[0] = 3", "cannot make a list", "np.zeros"),
+    ("a = [k for k in range(2)] #\nx[a] = 0", "cannot make a list", "np.array"),
     ("x[0] = LIST[0]", "cannot use a list", "tuple or a NumPy array"),
     ("a = {1: 2}", "cannot make a dict", "variables"),
     ("global TABLE", "change a variable outside it", "argument"),
-    ("def inner(): pass", "define a function", "@gk.function"),
+    ("def inner(): return n #\nn = 2", "may be assigned after", "as an argument"),
+    ("f = lambda: v #\nv[0] = 2", "may be assigned after", "as an argument"),
+    ("def inner():\n    v[0] = 1 #\ninner()", "the outer vector", "a new one"),
+    ("def inner(a=n): pass", "decorator or defaults", "outside"),
+    ("def inner(): inner()", "cannot recurse", "a loop"),
     ("raise ValueError", "raise an exception", "assert"),
     ("a = np.zeros(n) #\na[0] = 1", "needs memory", "an argument's shape"),
-    ("x[0] = plain(1)", "cannot call 'plain'", "@gk.function"),
+    ("x[0] = plain(1)", "cannot call 'dedent'", "@gk.function"),
     ("x[0] = np.random.rand()", "cannot call 'rand'", "call it outside"),
     ("a = x[0]\nif n:\n    a = n #\nx[0] = a", "'a' can be an i32 or an f32", "gk.f32(...)"),
     ("a = 1\nif n:\n    a = 2.5 #\nx[0] = a", "'a' can be a float or an int", "1.0"),
@@ -39,8 +43,7 @@ BODIES = [
     ("a = gk.global_id()\nif n:\n    a = gk.u8(n) #\nx[a] = 0", "a u8 or an int", "one type"),
     ("x[0] = n if n else x[0]", "an i32 or an f32", "one type"),
     ("f = min\nif n:\n    f = max #\nf(1, 2)", "chosen at run time", "own branch"),
-    ("if n:\n    a = 1\nx[0] = a #", "'a' may be unset", "before the if"),
-    ("for i in range(n):\n    a = i\nx[0] = a #", "'a' may be unset", "before the if or the loop"),
+    ("for i in range(n):\n    if i: x[i] = a #\n    a = i", "may be unset", "before the if or the"),
     ("a += 1", "'a' may be unset", "give it a value"),
     ("x[0] = gk.global_idx(0)", "no attribute 'global_idx'", "'global_id'"),
     ("x[0] = gk.sqrt(2.0)", "no attribute 'sqrt'", "math.sqrt"),
@@ -65,11 +68,13 @@ BODIES = [
     ("x[:] = x * 2 if n else 0", "array of f32 or an int", "'if' statement"),
     ("x[::0] = 0", "step cannot be zero", "-1"),
     ("x[0] = x[x].sum()", "cannot index", "integers or bools"),
-    ("x[1:] = np.diff(x)", "cannot call 'diff'", "x[1:] - x[:-1]"),
+    ("x[:] = np.linspace(0, 1, n)", "cannot call 'linspace'", "np.arange"),
+    ("x[0] = np.flip(x[None])[0, 0]", "takes a row", "slices"),
+    ("x.view(np.uint8)[0] = 0", "cannot view", "same size"),
     ("x[0] = x * 2", "expected a number", "reduce it"),
     ("x[0] = math.exp(x)", "expected a number", "np.exp"),
     ("if x > 0: pass", "neither true nor false", ".any()"),
-    ("x[0] = x.ptp()", "no '.ptp'", ".mean"),
+    ("x[0] = x.tolist()", "no '.tolist'", ".mean"),
     ("x[0] = x.sum(axis=1)", "no such axis", "-1 to 0"),
     ("x[:3] = TABLE[:2] + TABLE * n", "arrays of 2 and 4", "one length"),
     ("x += 1j", "array of f32 with c64s", "NumPy refuses"),
@@ -80,7 +85,7 @@ BODIES = [
     ("a = b = x[:4].copy()\nwhile n:\n    a = b = a * 2 #", "made in the loop", ".copy()"),
     ("TABLE[n] = 0", "read-only", "argument"),
     ("a = (n, n)\na[0] = 1 #", "tuple cannot be changed", "gk.private_array"),
-    ("x[0] = (n, n)[n]", "must be a constant", "gk.unroll"),
+    ("x[0] = tuple(n for _ in gk.unroll(99))[n]", "must be a constant", "gk.unroll"),
     ("a, b, c = v", "unpack 2 values into 3", "one target"),
     ("x[0] = v.z", "no '.z'", "xy"),
     ("if v > 0: pass", "neither true nor false", "any("),
@@ -95,7 +100,6 @@ BODIES = [
     ("gk.private_array(4, gk.f32)[4] = 0", "index 4 is out of bounds", "4 elements"),
     ("for i in gk.unroll(n): pass", "know its bounds", "range("),
     ("for i in gk.unroll(10**9): pass", "more than 16,384", "stays a loop"),
-    ("for i in range(2): #\n    pass\nelse:\n    pass", "'else'", "flag"),
     ("a = x\nif n:\n    a = gk.local_array(1, gk.f32) #\na[0] = 0", "local 1-D", "one type"),
     (
         "a = gk.local_array(1, int)\nwhile n:\n    a[0] = 0\n    a = gk.local_array(1, int) #",

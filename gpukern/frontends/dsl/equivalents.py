@@ -1,0 +1,257 @@
+"""Functions of NumPy's, `math`'s and `cmath`'s, written in the Python that a kernel can compile.
+
+Each is expanded in the place of its call, so its errors and faults belong to the caller's line.
+"""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpukern.frontends.dsl import functions, source
+from gpukern.frontends.dsl.built_ins import built_in, refuse
+from gpukern.frontends.dsl.context import Context
+from gpukern.frontends.dsl.registry import compiles
+from gpukern.frontends.dsl.values import Value
+
+Body = Callable[..., Any]
+
+
+def _stands_for(original: Any, is_elementwise: bool = False) -> Callable[[Body], Body]:
+    def register(body: Body) -> Body:
+        definition = source.define(body, reads_annotations=False)
+        definition.is_built_in = True
+
+        def expand(cx: Context, /, *given: Value, **named: Value) -> Value:
+            return functions.call(cx, definition, given, named)
+
+        # An array that Python made could not be written.
+        folds = is_elementwise or not getattr(original, "__module__", "").startswith("numpy")
+        compiles(original, folds=folds, is_elementwise=is_elementwise)(expand)
+        return body
+
+    return register
+
+
+# Making and joining arrays
+
+
+@_stands_for(np.concatenate)
+def concatenate(arrays: Any, /) -> Any:
+    parts = tuple(np.asarray(each) for each in arrays)
+    shape = sum(len(each) for each in parts), *parts[0].shape[1:]
+    result, start = np.empty(shape, np.result_type(*(each.dtype for each in parts))), 0
+    for each in parts:
+        assert each.shape[1:] == shape[1:], "these arrays' rows differ in shape"
+        result[start : start + len(each)] = each
+        start += len(each)
+    return result
+
+
+@_stands_for(np.append)
+def append(arr: Any, values: Any) -> Any:
+    return np.concatenate((np.asarray(arr).flatten(), np.array((values,)).flatten()))
+
+
+@_stands_for(np.stack)
+def stack(arrays: Any) -> Any:
+    return np.array(arrays)
+
+
+@_stands_for(np.eye)
+def eye(n: Any, /, *, dtype: Any = float) -> Any:
+    return (np.arange(n)[:, None] == np.arange(n)).astype(dtype)
+
+
+@_stands_for(np.tril)
+def tril(m: Any, k: Any = 0) -> Any:
+    is_kept = np.arange(m.shape[-2])[:, None] + k >= np.arange(m.shape[-1])
+    return np.where(is_kept, m, np.zeros(1, m.dtype))
+
+
+@_stands_for(np.triu)
+def triu(m: Any, k: Any = 0) -> Any:
+    is_kept = np.arange(m.shape[-2])[:, None] + k <= np.arange(m.shape[-1])
+    return np.where(is_kept, m, np.zeros(1, m.dtype))
+
+
+# Rows
+
+
+@built_in
+def _check_row(a: Any) -> None:
+    if a.ndim != 1:
+        refuse("this function takes a row in a kernel", "loop over the rows, or write slices")
+
+
+@_stands_for(np.flip)
+def flip(m: Any) -> Any:
+    _check_row(m)
+    return m[::-1]
+
+
+@_stands_for(np.roll)
+def roll(a: Any, shift: Any) -> Any:
+    _check_row(a)
+    return a[(np.arange(len(a)) - shift) % max(len(a), 1)]
+
+
+@_stands_for(np.diff)
+def diff(a: Any) -> Any:
+    later, earlier = a[..., 1:], a[..., :-1]
+    return later != earlier if a.dtype == np.bool_ else later - earlier
+
+
+@_stands_for(np.ndarray.sort)
+def sort(a: Any, /) -> None:
+    a[:] = np.sort(a)
+
+
+@_stands_for(np.searchsorted)
+def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+    """NaNs come last."""
+    _check_row(a)
+    if side not in ("left", "right"):
+        refuse("searchsorted has no such side", 'write "left" or "right"')
+    low, high, wanted = 0, len(a), np.array((v,))[0]
+    while low < high:
+        middle = low + (high - low) // 2
+        first, second = (a[middle], wanted) if side == "left" else (wanted, a[middle])
+        is_before = first < second or (second != second and first == first)
+        low, high = (middle + 1, high) if is_before == (side == "left") else (low, middle)
+    return np.int64(low)
+
+
+# Reductions
+
+
+@_stands_for(np.median)
+def median(a: Any) -> Any:
+    """A NaN sorts last, and is the result."""
+    row = np.sort(np.asarray(a).flatten())
+    middle = row[(len(row) - 1) // 2 : len(row) // 2 + 1].mean()
+    return middle if row[-1] == row[-1] else middle * np.nan
+
+
+@_stands_for(np.ptp)
+def ptp(a: Any, axis: Any = None) -> Any:
+    return np.max(a, axis) - np.min(a, axis)
+
+
+@_stands_for(np.trace)
+def trace(a: Any) -> Any:
+    if a.ndim != 2:
+        refuse("np.trace takes a matrix in a kernel", "index it down to one")
+    total = a[0:0].sum()
+    for i in range(min(a.shape)):
+        total += a[i, i]
+    return total
+
+
+@_stands_for(np.vdot)
+def vdot(a: Any, b: Any, /) -> Any:
+    _check_row(a)
+    _check_row(b)
+    return np.dot(np.conj(a), b)
+
+
+@_stands_for(math.dist)
+def dist(p: Any, q: Any, /) -> Any:
+    assert len(p) == len(q), "both points must have the same number of dimensions"
+    total = 0.0
+    for a, b in zip(p, q):  # noqa: B905
+        total = math.hypot(total, float(a) - float(b))
+    return total
+
+
+# Numbers
+
+
+@_stands_for(np.logaddexp, is_elementwise=True)
+def logaddexp(a: Any, b: Any, /) -> Any:
+    """Equal infinities have no difference."""
+    high = np.maximum(a, b)
+    high = np.copysign(high, high)  # An integer becomes a float.
+    low = np.minimum(a, b).astype(high.dtype)
+    return high + np.log1p(np.exp(np.where(low == high, 0, low - high)))
+
+
+@_stands_for(np.isclose, is_elementwise=True)
+def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> Any:
+    b = b * 1.0
+    return (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+
+
+@_stands_for(math.gcd)
+def gcd(a: Any, b: Any, /) -> Any:
+    x, y = abs(int(a | 0)), abs(int(b | 0))
+    while y:
+        x, y = y, x % y
+    return x
+
+
+@_stands_for(math.isqrt)
+def isqrt(n: Any, /) -> Any:
+    """Newton's method, which falls to the root from above."""
+    n = int(n | 0)
+    assert n >= 0, "isqrt() argument must be nonnegative"
+    root, closer = n, n - n // 2
+    while closer < root:
+        root, closer = closer, (closer + n // closer) // 2
+    return root
+
+
+@_stands_for(int.bit_length)
+def bit_length(n: Any, /) -> Any:
+    rest, count = abs(int(n | 0)), 0
+    while rest:
+        rest, count = rest >> 1, count + 1
+    return count
+
+
+@_stands_for(int.bit_count)
+def bit_count(n: Any, /) -> Any:
+    rest, count = abs(int(n | 0)), 0
+    while rest:
+        rest, count = rest & (rest - 1), count + 1
+    return count
+
+
+@_stands_for(cmath.sinh)
+def sinh(z: Any, /) -> Any:
+    x, y = complex(z).real, complex(z).imag
+    return complex(math.sinh(x) * math.cos(y), math.cosh(x) * math.sin(y))
+
+
+@_stands_for(cmath.cosh)
+def cosh(z: Any, /) -> Any:
+    x, y = complex(z).real, complex(z).imag
+    return complex(math.cosh(x) * math.cos(y), math.sinh(x) * math.sin(y))
+
+
+@_stands_for(cmath.tanh)
+def tanh(z: Any, /) -> Any:
+    x, y = math.tanh(complex(z).real), math.tan(complex(z).imag)
+    return complex(x, y) / complex(1, x * y)
+
+
+@_stands_for(cmath.tan)
+def tan(z: Any, /) -> Any:
+    x, y = math.tan(complex(z).real), math.tanh(complex(z).imag)
+    return complex(x, y) / complex(1, -x * y)
+
+
+@_stands_for(cmath.sin)
+def sin(z: Any, /) -> Any:
+    x, y = complex(z).real, complex(z).imag
+    return complex(math.sin(x) * math.cosh(y), math.cos(x) * math.sinh(y))
+
+
+@_stands_for(cmath.cos)
+def cos(z: Any, /) -> Any:
+    x, y = complex(z).real, complex(z).imag
+    return complex(math.cos(x) * math.cosh(y), -math.sin(x) * math.sinh(y))
