@@ -43,7 +43,7 @@ _OF_NUMBERS: dict[str, object] = {"astype": np.astype, "conj": np.conj, "conjuga
 _OF_SCALARS = {"view": np.generic.view, "bit_count": int.bit_count, "bit_length": int.bit_length}
 _LIKE_FUNCTIONS = (
     "sum prod mean var std min max argmin argmax any all dot cumsum cumprod clip round copy ravel "
-    "argsort trace"
+    "argsort trace swapaxes nonzero"
 )
 _METHODS = "fill flatten reshape transpose sort view"
 _OF_ARRAYS = _OF_NUMBERS | {

@@ -69,6 +69,7 @@ def _call_unmarked(
     cx: Context, function: Value, given: Sequence[Value], named: Mapping[str, Value]
 ) -> Value:
     called = function.value if isinstance(function, Known) else None
+    called = np.nonzero if called is np.where and len(given) == 1 else called
     entry = registry.find(called, cx.unit.is_numba)
     known = [each.value for each in given if isinstance(each, Known)]
     known_named = {name: each.value for name, each in named.items() if isinstance(each, Known)}
@@ -150,7 +151,9 @@ def _handle(
     try:
         signature.bind(cx, *given, **named)
     except TypeError as error:
-        hint = f"in a kernel it is {name}({', '.join(list(signature.parameters)[1:])})"
+        _, *own = signature.parameters.values()
+        listed = ", ".join("*" * (each.kind is each.VAR_POSITIONAL) + each.name for each in own)
+        hint = f"in a kernel it is {name}({listed})"
         raise cx.error(f"cannot call '{name}': {error}", hint) from None
     return entry.handler(cx, *given, **named)
 

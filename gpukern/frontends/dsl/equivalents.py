@@ -15,6 +15,7 @@ import numpy as np
 from gpukern.frontends.dsl import functions, source
 from gpukern.frontends.dsl.built_ins import built_in, refuse
 from gpukern.frontends.dsl.context import Context
+from gpukern.frontends.dsl.language import unroll
 from gpukern.frontends.dsl.registry import compiles
 from gpukern.frontends.dsl.values import Value
 
@@ -37,7 +38,7 @@ def _stands_for(original: Any, is_elementwise: bool = False) -> Callable[[Body],
     return register
 
 
-# Making and joining arrays
+# Making, joining and splitting arrays
 
 
 @_stands_for(np.concatenate)
@@ -79,6 +80,20 @@ def triu(m: Any, k: Any = 0) -> Any:
     return np.where(is_kept, m, np.zeros(1, m.dtype))
 
 
+@_stands_for(np.split)
+def split(ary: Any, sections: Any, /) -> Any:
+    length = len(ary) // sections
+    assert length * sections == len(ary), "array split does not result in an equal division"
+    return tuple(ary[each * length : (each + 1) * length] for each in unroll(sections))
+
+
+@_stands_for(np.swapaxes)
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
+    axes = range(a.ndim)
+    one, other = axes[axis1], axes[axis2]
+    return a.transpose(tuple(other if n == one else one if n == other else n for n in axes))
+
+
 # Rows
 
 
@@ -98,6 +113,17 @@ def flip(m: Any) -> Any:
 def roll(a: Any, shift: Any) -> Any:
     _check_row(a)
     return a[(np.arange(len(a)) - shift) % max(len(a), 1)]
+
+
+@_stands_for(np.flatnonzero)
+def flatnonzero(a: Any) -> Any:
+    _check_row(a)
+    return np.arange(len(a))[a != 0]
+
+
+@_stands_for(np.nonzero)
+def nonzero(a: Any) -> Any:
+    return (np.flatnonzero(a),)
 
 
 @_stands_for(np.diff)
@@ -161,9 +187,8 @@ def vdot(a: Any, b: Any, /) -> Any:
 
 @_stands_for(math.dist)
 def dist(p: Any, q: Any, /) -> Any:
-    assert len(p) == len(q), "both points must have the same number of dimensions"
     total = 0.0
-    for a, b in zip(p, q):  # noqa: B905
+    for a, b in zip(p, q, strict=True):
         total = math.hypot(total, float(a) - float(b))
     return total
 

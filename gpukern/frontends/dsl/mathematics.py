@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -23,10 +23,20 @@ from gpukern.frontends.dsl import (
 )
 from gpukern.frontends.dsl.context import Context
 from gpukern.frontends.dsl.registry import compiles
-from gpukern.frontends.dsl.values import NONE, Known, Live, Value, is_complex, is_none, tuple_of
+from gpukern.frontends.dsl.values import (
+    NONE,
+    Known,
+    Live,
+    Value,
+    is_complex,
+    is_none,
+    known_integer,
+    tuple_of,
+)
 from gpukern.frontends.typed import build, folding
 from gpukern.frontends.typed.types import BFLOAT, DOUBLE, HALF, INT
 
+_ZERO = Known(0)
 _pure = partial(compiles, folds=True)
 _numpys = partial(compiles, folds=True, boxes=True)
 
@@ -83,6 +93,11 @@ for _name in ("pow", "fmod", "remainder"):
     _pure(getattr(math, _name))(partial(_of_two, _name, False))
 
 
+@_pure(math.hypot)
+def _hypot(cx: Context, first: Value, second: Value, /, *rest: Value) -> Value:
+    return reduce(partial(_in_floats, "hypot", False, cx), (second, *rest), first)
+
+
 @_pure(language.rsqrt, is_elementwise=True)
 def _rsqrt(cx: Context, x: Value, /) -> Value:
     number = numbers.lift(cx, x)
@@ -131,8 +146,28 @@ def _rounded_to_int(name: str, cx: Context, x: Value, /) -> Value:
 for _name in ("floor", "ceil", "trunc"):
     _numpys(getattr(np, _name))(partial(_rounded, _name))
     _pure(getattr(math, _name))(partial(_rounded_to_int, _name))
-_numpys(np.round, is_elementwise=True)(partial(_rounded, "rint"))
-_pure(round)(partial(_rounded_to_int, "rint"))
+
+
+@_numpys(np.round, is_elementwise=True)
+def _numpys_round(cx: Context, x: Value, /, decimals: Value = _ZERO) -> Value:
+    digits = known_integer(decimals)
+    if digits is None or digits < 0:
+        hint = "write np.rint(x * scale) / scale"
+        raise cx.error("the number of decimals must be a constant, and not negative", hint)
+    if not (digits and numbers.lift(cx, x).number.is_float):
+        return _rounded("rint", cx, x)
+    scale = cx.fold(pow, 10.0, digits)
+    whole = _rounded("rint", cx, operators.binary(cx, "*", x, scale))
+    return operators.binary(cx, "/", whole, scale)
+
+
+@_pure(round)
+def _round(cx: Context, x: Value, /, ndigits: Value = NONE) -> Value:
+    if is_none(ndigits):
+        return _rounded_to_int("rint", cx, x)
+    if numbers.lift(cx, x).is_weak:
+        raise cx.error("a kernel cannot round a Python number to decimals", "write np.round")
+    return _numpys_round(cx, x, ndigits)
 
 
 @_pure(int)

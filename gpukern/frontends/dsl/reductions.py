@@ -294,8 +294,13 @@ def _spread(
 
 
 @compiles(np.linalg.norm, folds=True)
-def _norm(cx: Context, a: Value, /, *, axis: Value = NONE, keepdims: Value = _FALSE) -> Value:
+def _norm(
+    cx: Context, a: Value, /, ord: Value = NONE, axis: Value = NONE, keepdims: Value = _FALSE
+) -> Value:
     def reduce(terms: Terms) -> Value:
+        if not (is_none(ord) or (known_integer(ord) == 2 and len(terms.shape) == 1)):
+            hint = "write np.abs(x).sum() for the 1-norm, and np.abs(x).max() for the largest"
+            raise cx.error("a kernel has only the 2-norm of a row, and the Frobenius norm", hint)
         terms = terms.as_type(cx, DOUBLE) if terms.element is BFLOAT else _in_floats(cx, terms)
         wide = terms.as_type(cx, FLOAT) if terms.element is HALF else terms
         summed = total(cx, wide.mapped(cx, partial(complexes.squared_size, cx)))

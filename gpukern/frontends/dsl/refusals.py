@@ -16,7 +16,12 @@ from gpukern.frontends.dsl.values import Known, Value, describe
 
 _LIST = "use a tuple; for numbers that change, np.array([...]) or np.zeros(n, dtype)"
 _LIBRARIES = ("numpy", "gpukern", "random")
-_IN_NUMPY = {
+_INSTEAD = {
+    "sorted": "write np.sort(row)",
+    "list": _LIST,
+    "format": 'use an f-string, as in f"{x}"',
+    "ndindex": "write a loop over range(...) for each axis",
+    "diag": "loop over a[j, j]",
     "einsum": "write it with @, or with * and .sum(axis=...)",
     "linspace": "write start + step * np.arange(n)",
     "take": "write x[indices]",
@@ -106,12 +111,8 @@ def of_call(cx: Context, function: Value) -> CompileError:
     library = (getattr(called, "__module__", None) or "").partition(".")[0]
     if hasattr(called, "with_options"):
         hint = "it is a kernel; mark a function that kernels call with @gk.function"
-    elif name == "format":
-        hint = 'use an f-string, as in f"{x}"'
-    elif library == "numpy" and name in _IN_NUMPY:
-        hint = _IN_NUMPY[name]
-    elif name == "list":
-        hint = _LIST
+    elif library in ("numpy", "builtins", "") and name in _INSTEAD:
+        hint = _INSTEAD[name]
     elif isinstance(called, FunctionType | MethodType) and library not in _LIBRARIES:
         hint = f"mark it with {mark(cx)}"
     else:

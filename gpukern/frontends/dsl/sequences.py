@@ -176,7 +176,11 @@ def _enumerate(cx: Context, iterable: Value, start: Value = _ZERO) -> Value:
 
 
 @compiles(zip)
-def _zip(cx: Context, first: Value, /, *rest: Value) -> Value:
+def _zip(cx: Context, first: Value, /, *rest: Value, strict: Value = _ZERO) -> Value:
+    if getattr(strict, "value", True):
+        if not isinstance(strict, Known):
+            raise cx.error("strict must be known when compiling", "write True or False")
+        elementwise.same_length(cx, [_len(cx, each) for each in (first, *rest)])
     ranges = [counted for each in (first, *rest) if (counted := _from_zero(cx, each))]
     if len(ranges) <= len(rest):
         rows = zip(*(unread_items(cx, each) for each in (first, *rest)), strict=False)

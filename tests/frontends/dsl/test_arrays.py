@@ -209,6 +209,7 @@ def test_a_body_agrees_with_numpy(name):
         ("x[:, i].ravel()[0] = 1", "would have to copy"),
         ("x[i, 0] = math.isqrt(i - 1)", "must be nonnegative"),
         ("np.concatenate((x[:1, :3], w[:1, :1]))", "rows differ in shape"),
+        ("x[i, 0] = math.dist(x[i], x[:, 0])", "arrays of 7 and 6 elements"),
         ("x[i] = sum(w[j] for j in range(i))", "combines no arrays"),
     ],
 )

@@ -65,6 +65,14 @@ BODIES = {
         out[i, :6] = (np.tril(m, i % 3 - 1) - 2 * np.triu(m) + np.eye(3)[:, 1:]).ravel()
         out[i, 6:9] = m.trace(), np.vdot(x[i] * 1j, x[i]).imag, math.dist(x[i], n[i])
     """,
+    "parts": """
+        a, b = np.split(x[i, 1:], 2)
+        out[i, :4] = x[i, :4].reshape(2, 1, 2).swapaxes(0, -1).flatten()
+        a *= np.round(b, 1) + round(x[i, 0], 2)
+        (found,) = np.where(n[i] > 0)
+        out[i, 4 : 4 + len(found)] = found
+        out[i, 9:11] = math.hypot(i, *b), np.linalg.norm(b, 2)
+    """,
     "numbers": """
         k = int(n[i, 0])
         out[i, :4] = math.gcd(k, n[i, 1]), math.isqrt(k**8 + i), k.bit_length(), k.bit_count()
