@@ -8,6 +8,7 @@ from __future__ import annotations
 import cmath
 import math
 from collections.abc import Callable
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,10 @@ def _stands_for(original: Any, is_elementwise: bool = False) -> Callable[[Body],
 
 
 @_stands_for(np.concatenate)
-def concatenate(arrays: Any, /) -> Any:
+def concatenate(arrays: Any, /, axis: Any = 0) -> Any:
     parts = tuple(np.asarray(each) for each in arrays)
+    if range(parts[0].ndim)[axis]:
+        refuse("a kernel joins only along the first axis", "make it with np.zeros, and fill slices")
     shape = sum(len(each) for each in parts), *parts[0].shape[1:]
     result, start = np.empty(shape, np.result_type(*(each.dtype for each in parts))), 0
     for each in parts:
@@ -98,26 +101,27 @@ def swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
 
 
 @built_in
-def _check_row(a: Any) -> None:
-    if a.ndim != 1:
+def _row(given: Any) -> Any:
+    row = np.asarray(given)
+    if row.ndim != 1:
         refuse("this function takes a row in a kernel", "loop over the rows, or write slices")
+    return row
 
 
 @_stands_for(np.flip)
 def flip(m: Any) -> Any:
-    _check_row(m)
-    return m[::-1]
+    return _row(m)[::-1]
 
 
 @_stands_for(np.roll)
 def roll(a: Any, shift: Any) -> Any:
-    _check_row(a)
+    a = _row(a)
     return a[(np.arange(len(a)) - shift) % max(len(a), 1)]
 
 
 @_stands_for(np.flatnonzero)
 def flatnonzero(a: Any) -> Any:
-    _check_row(a)
+    a = _row(a)
     return np.arange(len(a))[a != 0]
 
 
@@ -128,6 +132,7 @@ def nonzero(a: Any) -> Any:
 
 @_stands_for(np.diff)
 def diff(a: Any) -> Any:
+    a = np.asarray(a)
     later, earlier = a[..., 1:], a[..., :-1]
     return later != earlier if a.dtype == np.bool_ else later - earlier
 
@@ -140,10 +145,13 @@ def sort(a: Any, /) -> None:
 @_stands_for(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     """NaNs come last."""
-    _check_row(a)
+    a = _row(a)
     if side not in ("left", "right"):
         refuse("searchsorted has no such side", 'write "left" or "right"')
-    low, high, wanted = 0, len(a), np.array((v,))[0]
+    low, high, values = 0, len(a), np.array((v,))
+    if values.ndim > 1:
+        refuse("searchsorted seeks one number in a kernel", "loop over the numbers")
+    wanted = values[0]
     while low < high:
         middle = low + (high - low) // 2
         first, second = (a[middle], wanted) if side == "left" else (wanted, a[middle])
@@ -180,9 +188,7 @@ def trace(a: Any) -> Any:
 
 @_stands_for(np.vdot)
 def vdot(a: Any, b: Any, /) -> Any:
-    _check_row(a)
-    _check_row(b)
-    return np.dot(np.conj(a), b)
+    return np.dot(np.conj(_row(a)), _row(b))
 
 
 @_stands_for(math.dist)
@@ -213,7 +219,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08) -> Any:
 
 @_stands_for(math.gcd)
 def gcd(a: Any, b: Any, /) -> Any:
-    x, y = abs(int(a | 0)), abs(int(b | 0))
+    x, y = abs(index(a)), abs(index(b))
     while y:
         x, y = y, x % y
     return x
@@ -222,7 +228,7 @@ def gcd(a: Any, b: Any, /) -> Any:
 @_stands_for(math.isqrt)
 def isqrt(n: Any, /) -> Any:
     """Newton's method, which falls to the root from above."""
-    n = int(n | 0)
+    n = index(n)
     assert n >= 0, "isqrt() argument must be nonnegative"
     root, closer = n, n - n // 2
     while closer < root:
@@ -232,7 +238,7 @@ def isqrt(n: Any, /) -> Any:
 
 @_stands_for(int.bit_length)
 def bit_length(n: Any, /) -> Any:
-    rest, count = abs(int(n | 0)), 0
+    rest, count = abs(index(n)), 0
     while rest:
         rest, count = rest >> 1, count + 1
     return count
@@ -240,7 +246,7 @@ def bit_length(n: Any, /) -> Any:
 
 @_stands_for(int.bit_count)
 def bit_count(n: Any, /) -> Any:
-    rest, count = abs(int(n | 0)), 0
+    rest, count = abs(index(n)), 0
     while rest:
         rest, count = rest & (rest - 1), count + 1
     return count

@@ -177,6 +177,11 @@ def _int(cx: Context, x: Value, /) -> Value:
     return numbers.python_int(cx, x)
 
 
+@_pure(operator.index)
+def _index(cx: Context, x: Value, /) -> Value:
+    return numbers.python_int(cx, numbers.integer(cx, x, "the argument"))
+
+
 @_pure(float)
 def _float(cx: Context, x: Value, /) -> Value:
     if isinstance(x, Live) and x.quotient:
