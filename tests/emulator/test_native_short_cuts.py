@@ -122,3 +122,52 @@ def test_a_kernel_in_many_parts_changes_from_quick_code_in_the_middle_of_a_launc
     only_kernel(LONG, target=chip)(x, out, 100, global_size=4096, local_size=256)
     assert (out[8192:] == long_result(x, 100)).all()
     assert asked == [(True,), ()]
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("local_size", [16, 64])
+def test_the_lanes_that_are_on_store_their_bytes_alone(chip, local_size):
+    source = "kernel void k(global uchar* a) { int i = get_global_id(0); if (a[i] & 1) a[i] = i; }"
+    a = np.random.default_rng(2).integers(0, 256, 192, dtype=np.uint8)
+    expected = np.where(a & 1, np.arange(192), a)
+    only_kernel(source, target=chip)(a, global_size=192, local_size=local_size, engine="native")
+    assert (a == expected).all()
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_row_that_leaves_its_local_array_by_one_element_faults(chip, shift):
+    source = """kernel void k(global int* a, int shift) {
+        local int before[64], tile[64], after[64];
+        int i = get_local_id(0);
+        before[i] = after[i] = tile[i] = i;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        a[i] = tile[i + shift] + before[63 - i] - after[i ^ 63]; }"""
+    kernel, a = only_kernel(source, target=chip), np.zeros(64, np.int32)
+    kernel(a, 0, global_size=64, local_size=64)
+    assert a.tolist() == list(range(64))
+    with pytest.raises(gk.KernelFault, match="tile"):
+        kernel(a, shift, global_size=64, local_size=64)
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_a_clamp_to_constants_gives_a_nan_the_first_limit(chip):
+    source = """kernel void k(global float* a) {
+        a[get_global_id(0)] = fmin(fmax(a[get_global_id(0)], -2.5f), 3.0f); }"""
+    a = np.float32([np.nan, -np.inf, np.inf, -2.5, -0.0, 3, 1, 7] * 8)
+    expected = np.fmin(np.fmax(a, -2.5), 3)
+    only_kernel(source, target=chip)(a, global_size=64)
+    assert a.tobytes() == expected.tobytes()
+
+
+def test_a_choice_of_a_copied_sign_is_compiled_only_once(monkeypatch):
+    source = """kernel void k(global float* a, global float* b) {
+        int i = get_global_id(0);
+        a[i] = b[i] > -5 ? copysign(a[i], b[i]) : a[i]; }"""
+    machines, make = [], jit.Host._object_code
+    monkeypatch.setattr(jit.disk, "fetch", lambda *key: None)
+    monkeypatch.setattr(jit.Host, "_object_code", lambda *a: machines.append(a[2]) or make(*a))
+    a, b = np.ones(64, np.float32), np.arange(-32, 32, dtype=np.float32)
+    only_kernel(source, target="gfx1100")(a, b, global_size=64, engine="native")
+    assert (a == np.where((b > -5) & (b < 0), -1, 1)).all()
+    assert machines == [jit.host().machine]

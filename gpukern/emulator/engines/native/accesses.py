@@ -382,7 +382,7 @@ class _Access:
                 self._store_each(self._strided(start), self.data)
 
         def store_some() -> None:
-            if is_row and self.size >= Type.U32.size:  # Few hosts can mask narrower stores.
+            if is_row and (self.size >= Type.U32.size or self.code.module.masks_bytes):
                 start.store_where(self.slice.lanes(self.bits), self.data[0])
             else:
                 self._store_on_lanes(lambda lane: [start + lane * self.stride])

@@ -32,7 +32,9 @@ def generate(plan: Plan, watch: Watch | None = None, is_quick: bool = False) -> 
     """A module that exports `driver.ENTRY`."""
     denormals = "ieee,preserve-sign" if plan.reads_denormals_as_zero else "ieee,ieee"
     attributes, processor = f'nounwind "denormal-fp-math"="{denormals}"', plan.processor
-    module = Module(attributes, processor.converts_halves, processor.has_mxcsr)
+    module = Module(
+        attributes, processor.converts_halves, processor.has_mxcsr, processor.has_avx512
+    )
     parts = [list(pieces) for _, pieces in groupby(plan.frame.pieces, lambda piece: piece.part)]
     entries = _entries(plan)
     for pieces in parts:

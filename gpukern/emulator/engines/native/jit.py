@@ -48,8 +48,8 @@ def _processor(triple: str, features: set[str]) -> Processor:
         is_arm = triple.startswith(("aarch64", "arm64"))
         return Processor(32 * 16, has_mxcsr=False, has_fma=True, converts_halves=is_arm)
     sizes = (size for feature, size in _X86_REGISTER_BYTES.items() if feature in features)
-    has_fma, has_f16c, has_avx = (f"+{name}" in features for name in ("fma", "f16c", "avx"))
-    return Processor(next(sizes, 16 * 16), True, has_fma, has_f16c, has_avx)
+    flags = (f"+{name}" in features for name in ("fma", "f16c", "avx", "avx512bw"))
+    return Processor(next(sizes, 16 * 16), True, *flags)
 
 
 class Host:

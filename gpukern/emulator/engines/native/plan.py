@@ -21,7 +21,6 @@ from gpukern.emulator.launch import Launch
 _SECONDS_PER_WEIGHT = 0.00013
 """LLVM's time, roughly."""
 _LONGEST_WAIT = 2.5
-_AVX512_BYTES = 32 * 64
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,13 @@ class Processor:
     has_fma: bool
     converts_halves: bool
     has_avx: bool = False
+    has_avx512: bool = False
+    """With its instructions for bytes."""
 
     @property
     def widest(self) -> int:
         """The most lanes in a slice: two of AVX-512's vectors, or two of AVX2's."""
-        return WIDEST if self.register_bytes >= _AVX512_BYTES else USUAL_WIDTH
+        return WIDEST if self.has_avx512 else USUAL_WIDTH
 
 
 @dataclass(frozen=True)

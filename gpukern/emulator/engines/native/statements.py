@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from typing import NamedTuple, cast
 
-from gpukern.emulator.engines.native import accesses, arithmetic, cold, cross_lane, guards, lanewise
+from gpukern.emulator.engines.native import (
+    accesses,
+    arithmetic,
+    cold,
+    cross_lane,
+    guards,
+    lanewise,
+    llvm_bugs,
+)
 from gpukern.emulator.engines.native.accesses import Operands
 from gpukern.emulator.engines.native.load_groups import LoadGroup, grouped
 from gpukern.emulator.engines.native.magnitudes import ARITHMETIC
@@ -182,6 +190,10 @@ class StatementWriter:
         # Strides may cancel, so a result's stride of 0 says nothing of its arguments'.
         if self.plan.proven.get(result) is not None and any(map(self.plan.proven.get, args)):
             return arithmetic.compute(op, result.type, list(map(self._first_lane, args)))
+        if self.plan.processor.has_avx512 and llvm_bugs.becomes_ternary_logic(statement):
+            return llvm_bugs.kept_apart(
+                arithmetic.compute(op, result.type, list(map(self.wire, args)))
+            )
         if self.plan.reads_denormals_as_zero and not _is_constant(result):
             return self._compute_lazily(statement)
         return arithmetic.compute(op, result.type, list(map(self.wire, args)))

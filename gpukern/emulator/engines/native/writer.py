@@ -293,7 +293,11 @@ class Cell:
 
 
 class Module:
-    def __init__(self, attributes: str, converts_halves: bool, is_x86: bool) -> None:
+    def __init__(
+        self, attributes: str, converts_halves: bool, is_x86: bool, masks_bytes: bool
+    ) -> None:
+        self.masks_bytes = masks_bytes
+        """Whether the host has masked stores of elements narrower than a word."""
         self.keeping = "preserve_allcc" if is_x86 else "fastcc"
         """The calling convention under which a caller's vectors can stay in their registers."""
         self.converts_halves = converts_halves
