@@ -14,6 +14,7 @@ from gpukern.ir.passes.arrays import Room, place_arrays
 from gpukern.ir.passes.hoist import hoist_more
 from gpukern.ir.passes.layout import lay_out
 from gpukern.ir.passes.relax import distribute, reassociate
+from gpukern.ir.passes.sink import sink
 from gpukern.ir.patterns import RuleSet, named
 from gpukern.ir.pipeline import Observer, Pass, configured, run_pass
 from gpukern.ir.rewriter import Rewriter
@@ -120,6 +121,7 @@ def prepare(kernel: Kernel, options: Options, room: Room, chains: int, observe: 
         steps.append(distribute)
     if options.optimize and options.reassociate:
         steps += (configured(reassociate, chains=chains), hoist_more)
+    steps += [sink] * options.optimize
     mode = "scratch" if options.arrays == "auto" and not options.optimize else options.arrays
     for step in (*steps, configured(place_arrays, mode=mode, room=room)):
         kernel = run_pass(step, kernel, algebra(options), observe)

@@ -71,3 +71,15 @@ def test_a_float_is_compared_with_a_double_constant_as_a_float(limit):
     kernel(x, out, global_size=4)
     assert ([wide < limit, wide <= limit, wide > limit, wide >= limit] == out.T).all()
     assert "f64" not in kernel.isa
+
+
+@pytest.mark.parametrize("target", ["cypress", "gfx1100"])
+def test_slow_arithmetic_costs_the_same_before_its_branch_as_within_it(target):
+    source = "kernel void k(global int* x) {{ int i = get_global_id(0), v = x[i]; {} }}"
+    before = "int q = 1000 / v; if (v > 90) x[i] = q;"
+    within = "if (v > 90) x[i] = 1000 / v;"
+    kernels = [gk.compile(source.format(each), target).k for each in (before, within)]
+    assert kernels[0].code == kernels[1].code
+    x = np.arange(1, 101, dtype=np.int32)
+    kernels[0](x, global_size=100)
+    assert x.tolist() == [1000 // v if v > 90 else v for v in range(1, 101)]
