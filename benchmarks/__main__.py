@@ -8,9 +8,10 @@ import gpukern
 from benchmarks import model as timing_model
 from benchmarks.code_objects import code_objects, cycles
 from benchmarks.compiling import code, growth
-from benchmarks.costs import latency, memory, runaways
+from benchmarks.costs import latency, long_kernel, memory, runaways
 from benchmarks.languages import languages
 from benchmarks.packing import packing
+from benchmarks.products import products
 from benchmarks.sanitizer import sanitizer
 from benchmarks.speed import numpy, scaling, speed, threads
 from benchmarks.views import views
@@ -21,7 +22,9 @@ PARTS = {
     for part in (
         speed,
         threads,
+        products,
         latency,
+        long_kernel,
         memory,
         runaways,
         numpy,

@@ -9,14 +9,15 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import redirect_stderr, suppress
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 
 import gpukern
-from benchmarks.runners import NATIVE, NUMPY, fastest, fresh_process, seconds
+from benchmarks import compiling
+from benchmarks.runners import NATIVE, NUMPY, fastest, fresh_process, processor_seconds, seconds
 from benchmarks.tables import Table
 from benchmarks.workloads import SMALLEST, WORKLOADS, Workload
 from gpukern.host import cache
@@ -29,6 +30,7 @@ start = time.perf_counter()
 shell.run_line_magic("load_ext", "gpukern")
 print(time.perf_counter() - start)
 """
+_STATEMENTS_PER_PAIR = 7
 _STATUS = Path("/proc/self/status")
 _ENDLESS_LOOPS = {
     "nothing": "",
@@ -85,6 +87,42 @@ def latency(workloads: Sequence[Workload]) -> None:
     command = [sys.executable, "-c", _LOAD_EXTENSION]
     loading = min(float(subprocess.check_output(command)) for _ in range(3))
     print(f"`%load_ext gpukern` takes {1e3 * loading:.0f} ms in a fresh process.")
+
+
+def _long_source(accesses: int) -> str:
+    """About 12.5 instructions for each access."""
+
+    def statement(n: int) -> str:
+        return compiling.arithmetic(n) if n % _STATEMENTS_PER_PAIR else compiling.memory(n)
+
+    return compiling.generated(statement, accesses // 2 * _STATEMENTS_PER_PAIR)
+
+
+def _long_kernel_costs(accesses: int, target: str) -> tuple[int, float, float]:
+    """Its instructions, and the seconds to compile it and then to launch it."""
+    kernels: list[gpukern.Kernel] = []
+    source = _long_source(accesses)
+    building = processor_seconds(lambda: kernels.append(gpukern.compile(source, target)["k"]))
+    inputs = np.random.default_rng(0).integers(0, 1 << 32, 1 << 20, np.uint32)
+    ours, expected = np.zeros((2, inputs.size), np.uint32)
+    launch = partial(kernels[0], inputs, global_size=64)
+    with redirect_stderr(io.StringIO()):
+        launching = processor_seconds(partial(launch, ours, engine="native"))
+        launch(expected, engine="numpy")
+    np.testing.assert_array_equal(ours, expected)
+    return kernels[0].stats.instructions, building, launching
+
+
+def long_kernel(workloads: Sequence[Workload]) -> None:
+    columns = ("Accesses", "Instructions", "Compile", "First native launch")
+    table = Table("Long kernels with an empty cache, in processor seconds", "Chip", *columns)
+    for target, accesses in product(("tahiti", "gfx1100"), (200, 800)):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            fresh_process({cache.VARIABLE: folder}) as pool,
+        ):
+            costs = pool.submit(_long_kernel_costs, accesses, target).result()
+        table.row(target, accesses, *costs)
 
 
 def _runaway_seconds(body: str, items: int) -> float:

@@ -35,6 +35,12 @@ def seconds(action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def processor_seconds(action: Callable[[], object]) -> float:
+    start = time.process_time()
+    action()
+    return time.process_time() - start
+
+
 def fastest(action: Callable[[], object], repeats: int = REPEATS) -> float:
     return min(seconds(action) for _ in range(repeats))
 
