@@ -130,7 +130,7 @@ def early_loads(kernel: Kernel) -> set[Access]:
 
 def _may_synchronise(statement: Statement) -> bool:
     if isinstance(statement, Access):
-        return bool(statement.atomic) or statement.volatile
+        return not statement.is_plain
     return isinstance(statement, Invoke)
 
 

@@ -64,7 +64,7 @@ def steps_of(loop: Loop) -> dict[Value, Value]:
 def counter_of(loop: Loop) -> Counter | None:
     """The counter of a loop that starts with its only exit, and counts up."""
     head = list(takewhile(lambda each: isinstance(each, Operation | Guard), loop.body.statements))
-    if loop.breaks != loop.body.statements[len(head) :][:1] or not loop.breaks:
+    if len(loop.breaks) != 1 or loop.body.statements[len(head)] is not loop.breaks[0]:
         return None
     test = loop.breaks[0].condition
     if test.op not in (ops.IGE, ops.UGE, ops.ILT, ops.ULT):
@@ -116,10 +116,11 @@ def addresses_updated_in_place(kernel: Kernel) -> set[Value]:
             continue
         for address, step in steps.items():
             own = [each for each in accesses if each.address is address]
-            is_plain = own and not any(each.volatile or each.atomic for each in own)
-            if is_plain and own == sorted(own, key=lambda each: each.writes):
+            loads_come_first = own == sorted(own, key=lambda each: each.writes)
+            if own and loads_come_first and all(each.is_plain for each in own):
                 extent = max(a.offset + a.length for a in own) - min(a.offset for a in own)
-                found.update([address] * (_least_distance(step, counter.step) >= extent))
+                if _least_distance(step, counter.step) >= extent:
+                    found.add(address)
     return found
 
 
@@ -132,7 +133,10 @@ def _outermost_loops(body: Body) -> Iterator[Loop]:
 
 
 def _least_distance(step: Value, counters_step: Value) -> int:
-    """The counter's step is not zero, or the loop would never end."""
+    """The fewest bytes by which an address with this step moves in a round, or 0 if unknown.
+
+    The counter's step is not zero, or the loop would never end.
+    """
     if isinstance(step, Const):
         return abs(signed(step.bits))
     is_scaled = step.op is ops.SHL and step.args[0] is counters_step

@@ -142,6 +142,11 @@ class Access:
     def writes(self) -> bool:
         return len(self.args) > 1
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it may be merged with another, or dropped."""
+        return not (self.atomic or self.volatile)
+
     def retargeted(self, changed: Mapping[Target, Variable]) -> Access:
         """The access with new targets, for when variables have moved or grown."""
         targets = self.targets and frozenset(changed.get(each, each) for each in self.targets)
@@ -396,6 +401,11 @@ def walk(body: Body) -> Iterator[Statement]:
                 break
         else:
             pending.pop()
+
+
+def loops(body: Body) -> Iterator[Loop]:
+    """Those at any depth."""
+    return (each for each in walk(body) if isinstance(each, Loop))
 
 
 def defines(body: Body) -> dict[Subroutine, Define]:

@@ -8,23 +8,35 @@ from gpukern.core.binary import Remark, Space
 from gpukern.core.signature import Signature
 from gpukern.ir.aliasing import distinct_writers, may_share, steady_loads
 from gpukern.ir.counters import counter_of
-from gpukern.ir.model import Access, Break, Guard, Kernel, Loop, Operation, Texel, Value, size, walk
+from gpukern.ir.model import (
+    Access,
+    Break,
+    Guard,
+    Kernel,
+    Loop,
+    Operation,
+    Texel,
+    Value,
+    loops,
+    size,
+)
 from gpukern.ir.passes.unroll import Unroller, count_rounds
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 from gpukern.ir.uniformity import divergent_values
 
-_LONGEST_ON_REQUEST = 8000
 _MOST_COPIES = 8
+
+# The statements that a loop's copies may have together.
 _ROOM = 128
-"""The statements that a loop's copies may have together."""
 _ROOM_OF_STREAM = 400
+_LONGEST_ON_REQUEST = 8000
 
 
 def batch(kernel: Kernel, rules: RuleSet, requested: int | None = None) -> Kernel:
     """`requested` is the value of `--unroll`."""
-    loops = (each for each in walk(kernel.body) if isinstance(each, Loop) and each.unroll is None)
-    counted = {loop: counter for loop in loops if (counter := counter_of(loop))}
+    unmarked = (loop for loop in loops(kernel.body) if loop.unroll is None)
+    counted = {loop: counter for loop in unmarked if (counter := counter_of(loop))}
     if not counted or requested == 1:
         return kernel
     if requested:
@@ -60,8 +72,7 @@ def _factor(loop: Loop, most: int) -> int:
 
 
 def _can_grow(loop: Loop, factor: int) -> bool:
-    is_innermost = not any(isinstance(each, Loop) for each in walk(loop.body))
-    return is_innermost and size(loop.body) * factor <= _LONGEST_ON_REQUEST
+    return not any(loops(loop.body)) and size(loop.body) * factor <= _LONGEST_ON_REQUEST
 
 
 def _is_stream(loop: Loop, steady: set[Access]) -> bool:
@@ -72,7 +83,7 @@ def _is_stream(loop: Loop, steady: set[Access]) -> bool:
         each
         for each in accesses
         if isinstance(each, Access) and each.space is Space.GLOBAL and each.writes
-        if not (each.atomic or each.volatile)
+        if each.is_plain
     ]
     loads = [each for each in accesses if each in steady]
     return bool(loads and stores) and len(loads) + len(stores) == len(accesses)

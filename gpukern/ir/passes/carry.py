@@ -27,6 +27,7 @@ from gpukern.ir.model import (
     Statement,
     Value,
     const,
+    loops,
     walk,
 )
 from gpukern.ir.patterns import RuleSet
@@ -37,8 +38,8 @@ _MOST_WORDS = 16
 
 
 def carry_loads(kernel: Kernel, rules: RuleSet) -> Kernel:
-    loops = (each for each in walk(kernel.body) if isinstance(each, Loop))
-    pairs = {loop: found for loop in loops if (found := _carried(loop, kernel.signature))}
+    signature = kernel.signature
+    pairs = {loop: found for loop in loops(kernel.body) if (found := _carried(loop, signature))}
     return _Carrier(rules, pairs).kernel(kernel) if pairs else kernel
 
 
@@ -53,9 +54,8 @@ def _carried(loop: Loop, signature: Signature) -> dict[Access, Access | None]:
         return {}
     inside = list(walk(loop.body))
     accesses = [each for each in inside if isinstance(each, Access)]
-    if any(isinstance(each, Fence | Invoke | Collective) for each in inside) or any(
-        each.volatile or each.atomic for each in accesses
-    ):
+    may_synchronise = any(isinstance(each, Fence | Invoke | Collective) for each in inside)
+    if may_synchronise or not all(each.is_plain for each in accesses):
         return {}
     varying, found = values_inside(loop), dict[Access, Access | None]()
     surely_run = list(takewhile(lambda each: not isinstance(each, Break | Loop), rest))

@@ -55,7 +55,7 @@ def _find_partner(access: Access, recent: dict[int, Access], signature: Signatur
 
 
 def _are_neighbours(a: Access, b: Access) -> bool:
-    if any(each.atomic or each.volatile or each.size < 4 for each in (a, b)):
+    if not all(each.is_plain and each.size >= 4 for each in (a, b)):
         return False
     is_adjacent = b.offset - a.offset in (a.length, -b.length)
     return is_adjacent and a.length + b.length <= _WIDEST[a.space] and _kind(a) == _kind(b)

@@ -60,15 +60,15 @@ class _Forwarder(Rewriter):
 
     def access(self, access: Access) -> None:
         copy = replace(access, args=tuple(self.values(access.args)))
-        is_plain = not (access.volatile or access.atomic)
-        if is_plain and not access.writes and all(key in self.at_hand for key in _keys(copy)):
+        is_plain_load = access.is_plain and not access.writes
+        if is_plain_load and all(key in self.at_hand for key in _keys(copy)):
             self.define(access.results, [self.at_hand[key][0] for key in _keys(copy)])
             return
         super().access(access)
         self._forget([copy])
-        if is_plain and not access.writes:
+        if is_plain_load:
             self._remember(copy, self.values(access.results))
-        elif is_plain and access.size == 4 and not self._may_be_contested(access):
+        elif access.is_plain and access.size == 4 and not self._may_be_contested(access):
             self._remember(copy, copy.data)
 
     def _may_be_contested(self, store: Access) -> bool:

@@ -17,8 +17,8 @@ from gpukern.ir.model import (
     Loop,
     Statement,
     Value,
+    loops,
     uses,
-    walk,
     with_bodies,
 )
 from gpukern.ir.patterns import RuleSet
@@ -28,7 +28,7 @@ _MAX_HOISTED = 48
 
 
 def hoist(kernel: Kernel, rules: RuleSet, is_repeat: bool = False) -> Kernel:
-    if not any(isinstance(each, Loop) for each in walk(kernel.body)):
+    if not any(loops(kernel.body)):
         return kernel
     return replace(kernel, body=_Hoister(steady_loads(kernel), is_repeat).body(kernel.body))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 
 from gpukern.ir.counters import values_inside
-from gpukern.ir.model import Body, Const, Kernel, Loop, Operation, Value, uses, walk
+from gpukern.ir.model import Body, Const, Kernel, Operation, Value, loops, uses
 from gpukern.ir.passes.hoist import hoist_more
 from gpukern.ir.passes.prune import prune
 from gpukern.ir.patterns import RuleSet
@@ -44,7 +44,7 @@ class _Regrouper(Rewriter):
         super().__init__(rules)
         self.depths: Counter[Value] = Counter()
         """How many loops are around each value."""
-        for loop in (each for each in walk(body) if isinstance(each, Loop)):
+        for loop in loops(body):
             self.depths.update(values_inside(loop))
         self.uses = Counter(uses(body) if self.depths else ())
         operations = [each for each in self.depths if isinstance(each, Operation)]

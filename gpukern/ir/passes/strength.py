@@ -12,7 +12,7 @@ from gpukern.core.binary import Space
 from gpukern.ir import ops
 from gpukern.ir.builder import Values
 from gpukern.ir.counters import steps_of, values_inside
-from gpukern.ir.model import ZERO, Access, Guard, Kernel, Loop, Operation, Value, walk
+from gpukern.ir.model import ZERO, Access, Guard, Kernel, Loop, Operation, Value, loops, walk
 from gpukern.ir.patterns import RuleSet
 from gpukern.ir.rewriter import Rewriter
 
@@ -21,8 +21,7 @@ _MOST_COUNTERS = 8
 
 
 def reduce_strength(kernel: Kernel, rules: RuleSet) -> Kernel:
-    loops = (each for each in walk(kernel.body) if isinstance(each, Loop))
-    plans = {loop: plan for loop in loops if (plan := _Plan(loop)).chosen}
+    plans = {loop: plan for loop in loops(kernel.body) if (plan := _Plan(loop)).chosen}
     return _Reducer(rules, plans).kernel(kernel) if plans else kernel
 
 
@@ -35,7 +34,7 @@ class _Plan:
         """Each linear function of the counters, with the cost of its arithmetic. Values that have
         an operand in common share its cost."""
         statements = [each for each in walk(loop.body) if not isinstance(each, Guard)]
-        if self.steps and not any(isinstance(each, Loop) for each in statements):
+        if self.steps and not any(loops(loop.body)):
             inside = values_inside(loop)
             users = Counter(chain(loop.body.yields, *(each.args for each in statements)))
             for each in statements:

@@ -23,6 +23,7 @@ from gpukern.ir.model import (
     Operation,
     Statement,
     Value,
+    loops,
     size,
     walk,
 )
@@ -44,9 +45,11 @@ _MAX_NESTED_EXITS = 16
 
 
 def unroll(kernel: Kernel, rules: RuleSet) -> Kernel:
-    loops = (statement for statement in walk(kernel.body) if isinstance(statement, Loop))
     trial = Unroller(rules, size(kernel.body))
-    if not any(loop.unroll not in (None, 1) or trial.rounds_if_worthwhile(loop) for loop in loops):
+    if not any(
+        each.unroll not in (None, 1) or trial.rounds_if_worthwhile(each)
+        for each in loops(kernel.body)
+    ):
         return kernel
     return Unroller(rules, size(kernel.body)).kernel(kernel)
 
@@ -179,7 +182,7 @@ class Unroller(Rewriter):
         if _indexes_private_array(loop, counted):
             return _TO_FREE_AN_ARRAY
         # Inner loops get their turn first, so that this one's true size is known.
-        if any(isinstance(each, Loop) for each in walk(loop.body)):
+        if any(loops(loop.body)):
             return 0
         # The more of a round's work folds away, the more code that is worth.
         whole = size(loop.body)

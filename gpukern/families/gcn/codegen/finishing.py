@@ -22,6 +22,7 @@ Item = Instruction | Label
 _NOT_WORTH_SKIPPING = 4
 """A taken branch costs about as much as this many instructions with no lane on."""
 _LONGEST_TEST = 6
+"""The most instructions that rotating a loop may copy."""
 _BRANCH_REACH = 128 << 10
 _HOP_BYTES = 120 << 10
 _COUNTERS = {Unit.VMEM: ("vmcnt", "expcnt"), Unit.LDS: ("lgkmcnt",), Unit.SMEM: ("lgkmcnt",)}

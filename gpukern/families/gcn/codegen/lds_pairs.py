@@ -36,8 +36,7 @@ def find_pairs(body: Body) -> dict[Access, tuple[Access, ...]]:
             recent.remove(first)
             found[first], found[each] = ((), (first, each)) if each.writes else ((first, each), ())
         elif not isinstance(each, Operation | Guard):
-            is_harmless = isinstance(each, Access) and not (each.atomic or each.volatile)
-            recent = recent if is_harmless else []
+            recent = recent if isinstance(each, Access) and each.is_plain else []
             for inner in each.bodies:
                 found |= find_pairs(inner)
     return found
@@ -45,7 +44,7 @@ def find_pairs(body: Body) -> dict[Access, tuple[Access, ...]]:
 
 def _are_a_pair(a: Access, b: Access) -> bool:
     """Both must be of one source line, so that a fault still names the right line."""
-    if any(each.atomic or each.volatile or each.size < 4 for each in (a, b)):
+    if not all(each.is_plain and each.size >= 4 for each in (a, b)):
         return False
     is_aligned = a.length <= min(8, lds_alignment(a), lds_alignment(b))
     is_near = 0 < abs(a.offset - b.offset) < a.length * PAIR_OFFSETS

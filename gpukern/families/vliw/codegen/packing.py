@@ -29,6 +29,7 @@ _Node = Node[MachineOp]
 _LARGEST_BUNDLE = 7
 """Five operations and four literals."""
 _LEAST_BUDGET = 60
+"""The words that code after a loop may use, however few the loop has taken."""
 _CANDIDATES = 16
 _WINDOW = 80
 """What is this near in the given order is no running ahead, and may use the last registers."""
