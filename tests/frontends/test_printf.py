@@ -41,7 +41,7 @@ def test_numbers_print_as_in_c(capsys, type, dtype, c_type, conversions, values)
 
 
 @pytest.mark.parametrize("engine", ["numpy", "native"])
-@pytest.mark.parametrize("target", FAMILIES[1:])
+@pytest.mark.parametrize("target", [*FAMILIES[1:], "gfx1100"])
 def test_lines_come_work_item_by_work_item(capsys, target, engine):
     kernel = only_kernel(
         r"""void greet(int i) {

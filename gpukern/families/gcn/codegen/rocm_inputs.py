@@ -142,7 +142,8 @@ class RocmInputs(Inputs):
             low.span.is_spillable = False
             entry.emit("s_getpc_b64", address).is_glued = True
             entry.emit("s_add_u32", (low,), (low,), UNKNOWN_DISTANCE).is_glued = True
-            entry.emit("s_addc_u32", (high,), (high,), UNKNOWN_DISTANCE)
+            # Finishing finds the address by all three, so this stays even if `high` is never read.
+            entry.emit("s_addc_u32", (high,), (high,), UNKNOWN_DISTANCE).has_effect = True
             self._data_address = address
         return self._data_address
 
