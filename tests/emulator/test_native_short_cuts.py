@@ -116,6 +116,7 @@ def test_a_kernel_in_many_parts_changes_from_quick_code_in_the_middle_of_a_launc
     monkeypatch.setattr(segments, "_HEAVIEST", 10)
     monkeypatch.setattr(plan, "_LONGEST_WAIT", 0)
     monkeypatch.setattr(engine, "_FIRST_LAUNCH_SHARE", 0)
+    monkeypatch.setattr(gk.config, "threads", 1)  # Another thread might take all the other groups.
     asked, compiled = [], jit.compiled
     monkeypatch.setattr(jit, "compiled", lambda *args: asked.append(args[2:]) or compiled(*args))
     x, out = np.arange(4097, dtype=np.uint32) ** 3, np.zeros(3 * 4096, np.uint32)

@@ -66,6 +66,16 @@ def test_writes_of_one_value_are_no_race_but_one_other_value_is():
     assert (30_000,) in (race.work_item, race.other_work_item)
 
 
+def test_a_byte_races_with_another_groups_word():
+    fill = only_kernel("""kernel void k(global int* a, int odd) {
+        a[get_global_id(0)] = 7;
+        if (get_global_id(0) == odd) ((global char*)a)[80001] = 1; }""")
+    a = np.zeros(ITEMS, np.int32)
+    assert not fill(a, -1, **SIZES, check=True, engine="native").findings
+    (race,) = fill(a, 30_000, **SIZES, check=True, engine="native").findings
+    assert {race.work_item, race.other_work_item} == {(20_000,), (30_000,)}
+
+
 def test_an_array_reached_through_a_chosen_pointer_is_watched_and_written_once():
     add = only_kernel("""kernel void k(global int* a, global int* b, int shift) {
         int i = get_global_id(0);

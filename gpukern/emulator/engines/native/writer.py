@@ -165,7 +165,7 @@ class Wire:
         return self.code.assign(self.type, SCALAR, text)
 
     def anywhere(self) -> Wire:
-        return self.bits() != 0 if self.lanes else self
+        return ~self.is_all_zero() if self.lanes else self
 
     def _count(self, count: Operand) -> Operand:
         return count & self.type.width - 1 if isinstance(count, Wire) else int(count)

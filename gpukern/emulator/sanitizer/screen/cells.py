@@ -318,8 +318,7 @@ class _Watcher:
         if level not in (_Level.GROUPS, _Level.ALL_MEMBERS):
             return None
         if old.lanes:
-            bits = clashes.bits()
-            position = (~bits & bits - 1).intrinsic("ctpop")
-            old = self.code.assign(old.type, SCALAR, f"extractelement {old}, {position}")
+            name = f"llvm.vector.reduce.umax.v{old.lanes}i32"
+            old = self.code.intrinsic(name, old.type, SCALAR, clashes.select(old, 0))
         who = old >> _WHO_SHIFT
         return who if level is _Level.GROUPS else who >> self.shared["member_bits"].get()
