@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
@@ -26,6 +24,7 @@ from gpukern.families import family_of, targets
 from gpukern.families.listings import assemble_all
 from gpukern.frontends import dsl, opencl
 from gpukern.frontends.dsl.specialization import Specialization
+from gpukern.host.collector import collector_paused
 from gpukern.il import parser as il_parser
 from gpukern.il.model import Module
 from gpukern.il.validator import Checked, validate
@@ -81,7 +80,7 @@ def build(job: Job) -> Build:
     """Whatever goes wrong, the user gets a `CompileError`."""
     start = Location(job.source, 1)
     try:
-        with _collector_paused():
+        with collector_paused():
             result = _with_room_to_recurse(lambda: _build(job))
     except Error:
         raise
@@ -186,18 +185,6 @@ def _check_fit(kernel: Kernel, chip: Chip, location: Location | None) -> None:
 def _has_64_bit_operation(module: Module) -> bool:
     opcodes = {instruction.opcode for instruction in module.instructions()}
     return any(kind and kind.is_pair for each in opcodes for kind in (each.result, *each.sources))
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A build keeps making objects that live on, which sets the cycle collector off for nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 _Result = TypeVar("_Result")

@@ -40,6 +40,7 @@ from gpukern.emulator.sanitizer import Checks, Finding, Outline, Sanitizer
 from gpukern.emulator.stepping import Stepper
 from gpukern.emulator.stepping.outstanding import Effect
 from gpukern.emulator.trace import Layout, Trace
+from gpukern.host.collector import collector_paused
 
 __all__ = [
     "DEFAULT_MAX_STEPS",
@@ -104,7 +105,8 @@ def load(binary: Binary, lift: Lift) -> Executable:
     key = id(binary)
     if key not in _cache:
         setup = Setup.of(binary, {}, {})
-        _cache[key] = {setup: _prepared(lift(binary, setup))}
+        with collector_paused():
+            _cache[key] = {setup: _prepared(lift(binary, setup))}
         weakref.finalize(binary, _cache.pop, key, None)
     return Executable(binary, lift, _cache[key])
 

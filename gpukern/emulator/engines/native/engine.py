@@ -16,6 +16,7 @@ from gpukern.emulator.engines.native.tasks import LaunchSetup, ProbeMemory
 from gpukern.emulator.engines.snapshot import Snapshot
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.launch import Launch
+from gpukern.host.collector import collector_paused
 
 _FIRST_LAUNCH_SHARE, _LATER_SHARE = 1 / 2, 1 / 100
 """Quick code is replaced once it has run for this share of the time that replacing it takes."""
@@ -69,8 +70,9 @@ class NativeEngine:
     def prepare(self, shape: Shape) -> _Compiled:
         """Compiles, unless that has been done. Raises `Unavailable`."""
         if shape not in self._compiled:
-            plan = Plan(self.function, shape, jit.host().processor)
-            self._compiled[shape] = _Compiled(plan, self._watch)
+            with collector_paused():
+                plan = Plan(self.function, shape, jit.host().processor)
+                self._compiled[shape] = _Compiled(plan, self._watch)
         return self._compiled[shape]
 
     def run(
