@@ -172,3 +172,17 @@ def test_a_choice_of_a_copied_sign_is_compiled_only_once(monkeypatch):
     only_kernel(source, target="gfx1100")(a, b, global_size=64, engine="native")
     assert (a == np.where((b > -5) & (b < 0), -1, 1)).all()
     assert machines == [jit.host().machine]
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("pitch", [4, 5])
+def test_a_load_sees_its_own_lanes_store_among_loads_that_are_checked_together(chip, pitch):
+    source = f"""kernel void k(global int* rows) {{
+        global int* row = rows + get_global_id(0) * {pitch};
+        int first = row[0];
+        row[2] += first;
+        row[0] = row[2]; }}"""
+    rows = np.arange(128 * pitch, dtype=np.int32).reshape(128, pitch)
+    wanted = rows[:, 0] + rows[:, 2]
+    only_kernel(source, "-O0", chip)(rows, global_size=128, local_size=64)
+    assert (rows[:, 0] == wanted).all()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpukern.core.binary import Space
-from gpukern.emulator.engines.native.overlap import address_parts, signed
+from gpukern.emulator.engines.native.overlap import Overlap, address_parts, signed
 from gpukern.emulator.engines.native.state import BOUNCE_BYTES, Reach
 from gpukern.emulator.engines.native.strides import Strides
 from gpukern.emulator.lanes import ir
@@ -59,24 +59,36 @@ class LoadGroup:
 
 
 def grouped(
-    statements: Iterable[ir.Statement], proven: Strides, width: int, bounce_buffers: int
+    statements: Iterable[ir.Statement],
+    proven: Strides,
+    overlap: Overlap,
+    width: int,
+    bounce_buffers: int,
 ) -> dict[ir.Statement, LoadGroup]:
     found: dict[ir.Statement, LoadGroup] = {}
     latest: dict[object, tuple[LoadGroup, int]] = {}
     made = 0
-    for load in statements:
-        if not isinstance(load, ir.Load) or (stride := _stride_of(load, proven)) is None:
+    for statement in statements:
+        if isinstance(
+            statement, ir.Store | ir.Atomic
+        ):  # A group may read a copy, which is now stale.
+            latest = {
+                key: each
+                for key, each in latest.items()
+                if not overlap.may_meet(statement, next(iter(each[0].distances)))
+            }
+        if not isinstance(statement, ir.Load) or (stride := _stride_of(statement, proven)) is None:
             continue
-        roots, constant = address_parts(load)
-        key = (load.args[0], roots, Reach.of(load), load.access.element)
+        roots, constant = address_parts(statement)
+        key = (statement.args[0], roots, Reach.of(statement), statement.access.element)
         group, origin = latest.get(key, (None, 0))
-        if not (group and group.admit(load, signed(constant - origin), width)):
+        if not (group and group.admit(statement, signed(constant - origin), width)):
             group = LoadGroup(stride, made)
-            if made == bounce_buffers or not group.admit(load, 0, width):
+            if made == bounce_buffers or not group.admit(statement, 0, width):
                 continue
             latest[key] = group, constant
             made += 1
-        found[load] = group
+        found[statement] = group
     return found
 
 

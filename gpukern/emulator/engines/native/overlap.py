@@ -41,6 +41,10 @@ class Overlap:
             return True
         return not (self._are_apart(a.access, b.access) or self._keep_to_their_lanes(a, b))
 
+    def may_meet(self, a: ir.MemoryStatement, b: ir.MemoryStatement) -> bool:
+        """Whether they could touch the same bytes, even if only within one lane."""
+        return _memory_of(a) == _memory_of(b) and not self._are_apart(a.access, b.access)
+
     def _are_apart(self, a: ir.Access, b: ir.Access) -> bool:
         first, second = _array_of(a), _array_of(b)
         if first is None or second is None or first == second:

@@ -88,9 +88,8 @@ class Plan:
         self.guessed = guessed_strides(function, shape.has_one_row, shape.width)
         along_waves = partial(proven_strides, function, shape.has_wave_rows, function.wave_size)
         self.from_ids = from_ids(function)
-        self.frame = Frame(
-            function, Overlap(function, shape.has_aliases, cache(along_waves)).matters, found
-        )
+        self.overlap = Overlap(function, shape.has_aliases, cache(along_waves))
+        self.frame = Frame(function, self.overlap.matters, found)
         segments = [segment for own in self.frame.segments for segment in own]
         self.widths = {each: self._width_of(each) for each in segments if each.for_slice}
         self.compile_seconds = _SECONDS_PER_WEIGHT * sum(each.weight for each in segments)

@@ -116,7 +116,8 @@ class StatementWriter:
 
     def _group_loads(self, statements: Sequence[ir.Statement]) -> None:
         most = 0 if self.is_quick else BOUNCE_BUFFERS
-        self.load_groups = grouped(statements, self.plan.proven, self.slice.width, most)
+        plan = self.plan
+        self.load_groups = grouped(statements, plan.proven, plan.overlap, self.slice.width, most)
 
     def _write(self, statement: ir.Statement) -> None:
         for value, wire in zip(statement.results, self._results(statement), strict=True):
