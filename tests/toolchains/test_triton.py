@@ -66,6 +66,14 @@ def test_a_mask_guards_the_end_and_without_it_the_line_faults(chip):
     assert caught.value.line == line_of(add, "tl.store")
 
 
+@pytest.mark.one_engine
+def test_a_later_launch_reuses_the_native_code_of_an_earlier_one():
+    x, out = floats(1000), np.zeros(1000, np.float32)
+    launch = gk.from_triton(add, "gfx1100")[(4,)]
+    launch(x, x, out, 1000, BLOCK=256, engine="native")
+    assert launch(x, x, out, 1000, BLOCK=256).engine == "native"
+
+
 @pytest.mark.parametrize("chip", CHIPS)
 def test_a_softmax_of_a_slice_is_numpys_and_has_no_finding(chip):
     x, out = floats(5, 400)[:, 10:310], np.zeros((5, 300), np.float32)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -159,13 +159,15 @@ def _copied(arguments: list[object]) -> list[object]:
     return list(Snapshot(arguments).copy().values())
 
 
+_builds: WeakKeyDictionary[Any, dict[Hashable, Compiled]] = WeakKeyDictionary()
+"""Those of each of Triton's sources."""
+
+
 class _Launcher:
-    """Triton makes one for each compiled kernel, and keeps it."""
+    """Triton makes one for each launch, since our kernels have no module."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
         self._source, self._metadata = source, metadata
-        self._builds: dict[frozenset[str], Compiled] = {}
-        """By the arguments that are read-only arrays. Triton does not say which it writes."""
 
     def __call__(self, x: int, y: int, z: int, stream: object, code: bytes, *rest: Any) -> None:
         driver = triton.runtime.driver.active
@@ -173,12 +175,13 @@ class _Launcher:
         parts = [part for (name, type), value in given for part in _parts(name, type, value)]
         arrays = {each.name: memory_of(each.name, v) for each, v in parts if "*" in each.type}
         read_only = frozenset(name for name, each in arrays.items() if not each.flags.writeable)
-        if read_only not in self._builds:
-            self._builds[read_only] = self._build(
-                code, driver.chip, [a for a, _ in parts], read_only
-            )
+        builds = _builds.setdefault(self._source, {})
+        # Triton does not say which arrays it writes, so those that are read-only make a build.
+        key = driver.chip.label, self._metadata.hash, read_only
+        if key not in builds:
+            builds[key] = self._build(code, driver.chip, [a for a, _ in parts], read_only)
         values = [Raw(arrays[a.name]) if a.name in arrays else value for a, value in parts]
-        driver.run(Launch(self._builds[read_only], values, (x, y, z)))
+        driver.run(Launch(builds[key], values, (x, y, z)))
 
     def _build(
         self, code: bytes, chip: Chip, arguments: list[Argument], read_only: frozenset[str]
