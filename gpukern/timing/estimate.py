@@ -70,7 +70,7 @@ def estimate(binary: Binary, trace: Trace, reader: Reader) -> Profile:
 
 
 def parts_of(trace: Trace, occupancy: Occupancy) -> list[tuple[Trace, Occupancy]]:
-    """The usual groups, and then the first one alone if it has far more to do."""
+    """The usual groups, and then the first one alone if it has other work or far more."""
     others = trace.part(slice(trace.has_extra_first, None))
     if trace.has_extra_first and _stands_out(first := trace.part(slice(1)), others):
         return [(others, occupancy), (first, replace(occupancy, groups=1))]
@@ -102,7 +102,9 @@ def _replayed(binary: Binary, program: Program, trace: Trace, occupancy: Occupan
 
 
 def _stands_out(first: Trace, others: Trace) -> bool:
-    return bool(first.times_run.sum(axis=1).max() > 2 * others.times_run.sum(axis=1).max())
+    own, usual = first.times_run, others.times_run
+    runs_other_code = own[:, ~usual.any(axis=0)].any()
+    return bool(runs_other_code or own.sum(axis=1).max() > 2 * usual.sum(axis=1).max())
 
 
 def _with_lone(usual: _Findings, lone: _Findings) -> _Findings:

@@ -193,3 +193,12 @@ def test_what_only_the_first_work_item_does_counts_in_any_launch(target):
     small, large = (kernel(np.zeros(n, "f4"), 2000, global_size=n).profile for n in (256, 1 << 16))
     assert large.cycles == pytest.approx(small.cycles, rel=0.05)
     assert large.lines[3].cycles > 0.9 * large.cycles
+
+
+def test_idle_groups_do_not_make_a_launch_quicker():
+    source = (
+        "kernel void k(global float* p, int n) { int i = get_global_id(0); if (i < n) p[i]++; }"
+    )
+    kernel, p = gk.compile(source, "gfx1100").k, np.zeros(256, "f4")
+    small, large = (kernel(p, 256, global_size=n, local_size=256).profile for n in (256, 1 << 16))
+    assert large.cycles >= small.cycles
