@@ -133,7 +133,7 @@ def pressure(nodes: Sequence[Node[Op]], after: set[Word], file: RegisterFile) ->
     return counts[::-1]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Region(Generic[Op]):
     """Code between two barriers, then the barrier."""
 
@@ -162,12 +162,13 @@ def schedule(
     blocks: Sequence[Block[Op]],
     signature: Signature,
     file: RegisterFile,
-    budgets: Callable[[int], Mapping[RegisterFile, int]],
+    budgets: Callable[[int, bool], Mapping[RegisterFile, int]],
 ) -> None:
-    """`file` is the scarce one. `budgets` says, given its peak, how full each file may get."""
+    """`file` is the scarce one. `budgets` says how full each file may get, given its peak and whether
+    the code is in a loop."""
     regions, peak = _ordered_regions(blocks, signature, file, room=0)
-    limits = budgets(peak)
-    _write_back(regions, lambda region: _LoadHoister(region, limits).order())
+    limits = {each: budgets(peak, b.loop_depth > 0) for b in blocks for each in regions[b]}
+    _write_back(regions, lambda region: _LoadHoister(region, limits[region]).order())
 
 
 def order_for_registers(

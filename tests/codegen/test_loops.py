@@ -226,3 +226,20 @@ def test_the_stores_after_a_loop_take_no_more_registers_than_the_loop():
         for aim in ("auto", "registers")
     )
     assert usual <= least + 4
+
+
+def test_a_loop_gives_up_waves_to_keep_its_loads_in_flight():
+    source = """kernel void k(global const float4* restrict a, global float4* out, int n, int p) {
+        int i = get_global_id(0);
+        float4 sums[6] = {0};
+        #pragma nounroll
+        for (int k = 0; k < n; k++)
+            for (int j = 0; j < 6; j++) sums[j] += a[i + (6 * k + j) * p];
+        for (int j = 0; j < 6; j++) out[6 * i + j] = sums[j];
+    }"""
+    a, out = np.zeros((60 * 1024, 4), np.float32), np.zeros((6 * 1024, 4), np.float32)
+    auto, eager = (
+        gk.compile(source, "tahiti", options=each).k(a, out, 10, 1024, global_size=1024).profile
+        for each in ("", "--schedule instructions")
+    )
+    assert auto.cycles <= 1.05 * eager.cycles

@@ -36,6 +36,7 @@ _LATER_SCALAR_BUDGET = 90
 _IEEE_MODE = 1 << 9
 """In it `v_min_f32` gives a NaN for a signalling one, where the older chips give a number."""
 _SPARE_REGISTERS = 4
+_FEWEST_WAVES = 2
 
 
 def _room_for_arrays(max_gprs: int) -> Room:
@@ -49,9 +50,12 @@ def generate(kernel: Kernel, chip: Chip, options: Options, observe: Observer) ->
     is_gcn1, files = instruction_set is isa.GCN1, chip.as_seen_by(wave_size, False)
     max_gprs = min(VGPR_COUNT, register_limit(kernel, files, options, wave_size))
 
-    def budgets(peak: int) -> dict[RegisterFile, int]:
-        for_free = files.gprs_for_waves(max(1, files.waves_by_registers(peak)))
-        room = {"registers": 0, "auto": for_free, "instructions": max_gprs}[options.schedule]
+    def budgets(peak: int, is_in_loop: bool) -> dict[RegisterFile, int]:
+        waves = max(1, files.waves_by_registers(peak))
+        if is_in_loop:  # There, loads in flight hide as much latency as the waves that they cost.
+            waves = min(waves, max(_FEWEST_WAVES, waves * 2 // 3))
+        worthwhile = files.gprs_for_waves(waves)
+        room = {"registers": 0, "auto": worthwhile, "instructions": max_gprs}[options.schedule]
         scalars = _SCALAR_BUDGET if is_gcn1 else _LATER_SCALAR_BUDGET
         return {VGPRS: min(max_gprs, room) - 2, SGPRS: scalars}
 
