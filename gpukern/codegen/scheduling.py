@@ -164,8 +164,8 @@ def schedule(
     file: RegisterFile,
     budgets: Callable[[int, bool], Mapping[RegisterFile, int]],
 ) -> None:
-    """`file` is the scarce one. `budgets` says how full each file may get, given its peak and whether
-    the code is in a loop."""
+    """`file` is the scarce one. `budgets` says how full each file may get, given its peak and
+    whether the code is in a loop."""
     regions, peak = _ordered_regions(blocks, signature, file, room=0)
     limits = {each: budgets(peak, b.loop_depth > 0) for b in blocks for each in regions[b]}
     _write_back(regions, lambda region: _LoadHoister(region, limits[region]).order())

@@ -239,7 +239,7 @@ def test_a_loop_gives_up_waves_to_keep_its_loads_in_flight():
     }"""
     a, out = np.zeros((60 * 1024, 4), np.float32), np.zeros((6 * 1024, 4), np.float32)
     auto, eager = (
-        gk.compile(source, "tahiti", options=each).k(a, out, 10, 1024, global_size=1024).profile
+        only_kernel(source, each, "tahiti")(a, out, 10, 1024, global_size=1024).profile
         for each in ("", "--schedule instructions")
     )
     assert auto.cycles <= 1.05 * eager.cycles
