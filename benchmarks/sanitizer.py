@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import gpukern
 from benchmarks import runners
-from benchmarks.runners import NATIVE, OCLGRIND, seconds
+from benchmarks.runners import NATIVE, OCLGRIND, launch_seconds, seconds
 from benchmarks.speed import fastest_in_turn
 from benchmarks.tables import Table
 from benchmarks.workloads import Array, Workload
@@ -77,7 +77,7 @@ def _native_slowdown(workload: Workload, target: str) -> float:
             run = kernel(*case.args, **sizes, check=check, engine="native")
         assert run.engine == "native" and not (check and run.findings)
 
-    timers = [partial(seconds, partial(launch, check)) for check in (True, False)]
+    timers = [partial(launch_seconds, partial(launch, check)) for check in (True, False)]
     checked, unchecked = fastest_in_turn(timers)
     return checked / unchecked
 
