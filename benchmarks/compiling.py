@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from statistics import geometric_mean
+from uuid import uuid4
 
 import gpukern
 from benchmarks.clang import compile_with_clang, unrolled
@@ -75,7 +76,7 @@ def _timed(statement: Callable[[int], str], size: int, target: str) -> tuple[int
     source, best = generated(statement, 100 * size // sample), math.inf
     for _ in range(3):
         started = time.process_time()
-        kernel = gpukern.compile(source, target)["k"]
+        kernel = gpukern.compile(f"{source}// {uuid4()}", target)["k"]  # No cache can answer.
         best = min(best, time.process_time() - started)
     return kernel.stats.instructions, best
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from gpukern.codegen.machine import MachineOp, Op, Words
+from gpukern.codegen.machine import MachineOp, Op, Word, Words
 from gpukern.core import guards
 from gpukern.core.guards import Formula, Operand, Rule
 from gpukern.ir import ops
@@ -135,17 +135,16 @@ def make_guard(op: MachineOp, rule: Rule, words: Words) -> None:
 def raise_guards(block_ops: list[Op]) -> list[Op]:
     """Moves each guard up to just after its operands are made, and so before any access with
     them."""
-    result: list[Op] = []
+    runs: list[list[Op]] = [[]]  # Operations that stay together, and then their guards.
+    made_in: dict[Word, int] = {}
+    floor, is_glued = 0, False
     for op in block_ops:
-        at = len(result)
         if op.rule:
-            while at and not _holds_back(result[at - 1], op):
-                at -= 1
-            while at < len(result) and (result[at].rule or (at and result[at - 1].is_glued)):
-                at += 1
-        result.insert(at, op)
-    return result
-
-
-def _holds_back(op: MachineOp, guard: MachineOp) -> bool:
-    return op.is_barrier or not set(op.defs).isdisjoint(guard.uses)
+            runs[max([floor, *(made_in.get(word, 0) for word in op.uses)])].append(op)
+            continue
+        if not is_glued:
+            runs.append([])
+        runs[-1].insert(sum(not each.rule for each in runs[-1]), op)
+        made_in.update(dict.fromkeys(op.defs, len(runs) - 1))
+        floor, is_glued = len(runs) - 1 if op.is_barrier else floor, op.is_glued
+    return [op for run in runs for op in run]
