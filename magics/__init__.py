@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
+
+import IPython
 
 from gpukern.core.diagnostics import Error
 from gpukern.runtime.settings import config
 from gpukern.views.chips import Overview
 
 from .cells import Notebook
-from .completion import complete
 from .flags import cell_help, parse_line
 from .misplaced import refuse_misplaced_magic
 
@@ -29,10 +30,9 @@ def register(shell: Any) -> None:
     shell.register_magic_function(gpukern, "line")
     for event, callback in _callbacks(shell).items():
         shell.events.register(event, callback)
-    if complete not in shell.Completer.custom_matchers:
-        shell.Completer.custom_matchers.append(complete)
-    if refuse_misplaced_magic not in shell.input_transformers_cleanup:
-        shell.input_transformers_cleanup.append(refuse_misplaced_magic)
+    for hooks, ours in _hooks(shell):
+        if ours not in hooks:
+            hooks.append(ours)
 
 
 def unregister(shell: Any) -> None:
@@ -44,10 +44,18 @@ def unregister(shell: Any) -> None:
     for event, callback in _callbacks(shell).items():
         if callback in shell.events.callbacks[event]:
             shell.events.unregister(event, callback)
-    if complete in shell.Completer.custom_matchers:
-        shell.Completer.custom_matchers.remove(complete)
-    if refuse_misplaced_magic in shell.input_transformers_cleanup:
-        shell.input_transformers_cleanup.remove(refuse_misplaced_magic)
+    for hooks, ours in _hooks(shell):
+        if ours in hooks:
+            hooks.remove(ours)
+
+
+def _hooks(shell: Any) -> Iterator[tuple[list[object], object]]:
+    """Each of IPython's lists that we join, with our entry."""
+    yield shell.input_transformers_cleanup, refuse_misplaced_magic
+    if IPython.version_info >= (8, 6):  # Before, as on Colab, a matcher is not shown the cell.
+        from .completion import complete
+
+        yield shell.Completer.custom_matchers, complete
 
 
 def _callbacks(shell: Any) -> dict[str, Callable[[Any], None]]:
