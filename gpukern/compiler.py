@@ -24,6 +24,7 @@ from gpukern.families import family_of, targets
 from gpukern.families.listings import assemble_all
 from gpukern.frontends import dsl, opencl
 from gpukern.frontends.dsl.specialization import Specialization
+from gpukern.host.browser import IN_BROWSER
 from gpukern.host.collector import collector_paused
 from gpukern.il import parser as il_parser
 from gpukern.il.model import Module
@@ -198,7 +199,8 @@ def _with_room_to_recurse(work: Callable[[], _Result]) -> _Result:
     try:
         return work()
     except RecursionError:
-        pass
+        if IN_BROWSER:  # The larger stack is a thread's.
+            raise
     with _deep_stack_lock:
         limit, size = sys.getrecursionlimit(), threading.stack_size(_DEEP_STACK_BYTES)
         sys.setrecursionlimit(max(limit, _DEEP_RECURSION))

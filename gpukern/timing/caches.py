@@ -20,7 +20,8 @@ from gpukern.timing.occupancy import Occupancy
 from gpukern.timing.patterns import Flags
 from gpukern.timing.sample import Floats
 
-NEVER = 1 << 40
+NEVER = 2**31 - 1
+"""Longer than any gap, yet it fits NumPy's default integer on a 32-bit host such as a browser."""
 NO_CLAUSE = -1
 _LATENCIES = np.array([L1_LATENCY, L2_LATENCY, MEMORY_LATENCY, MEMORY_LATENCY])
 """Of each `Level`."""
@@ -180,7 +181,7 @@ def _traffic(touches: Touches, levels: Integers, occupancy: Occupancy) -> Floats
     # bandwidth, Cypress a third and Loveland none: they have the same L1, and ever more L2 a unit.
     fetched = (misses & (touches.clause != NO_CLAUSE)).nonzero()[0]
     lines, clauses = touches.line[fetched], touches.clause[fetched]
-    ordered = np.sort(clauses << 32 | lines)
+    ordered = np.sort(clauses.astype(np.int64) << 32 | lines)
     distinct = np.bincount(ordered[starts_run(ordered)] >> 32)[clauses]
     l2_share = occupancy.chip.l2_kib * 1024 / occupancy.units
     room = max(occupancy.hardware.l1_bytes, _ROOM_FOR_A_CLAUSE * l2_share) / LINE_BYTES

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from gpukern.core.diagnostics import CompileError
 from gpukern.host import cache as disk
+from gpukern.host.browser import install_hint
 
 HEADERS = Path(__file__).with_name("include")
 AS_OBJECT = ("-S", "-Xclang", "-emit-obj")
@@ -45,7 +46,7 @@ class Output(NamedTuple):
 def _zig() -> Path:
     spec = importlib.util.find_spec("ziglang")
     if spec is None or spec.origin is None:
-        hint = "pip install 'gpukern[cuda]'"
+        hint = install_hint("pip install 'gpukern[cuda]'")
         raise CompileError("CUDA and HIP need clang, which is not installed", hint=hint)
     return Path(spec.origin).with_name("zig")
 

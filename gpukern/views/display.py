@@ -9,6 +9,7 @@ from functools import singledispatch
 from typing import Any
 
 from gpukern.core.diagnostics import Error
+from gpukern.host.browser import IN_BROWSER
 from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.displayed import Displayed, in_notebook
 from gpukern.runtime.dtypes import describe
@@ -86,9 +87,16 @@ def show_live(text: str, html: str, widget: Callable[[str], Any]) -> None:
     name = f"gk-{zlib.crc32(html.encode(errors='replace')):08x}"
     display({"text/plain": text, "text/html": f"<div class='{name}'>{html}</div>"}, raw=True)
     live = widget(name)
-    live_widgets.track(live, getattr(sys.modules["IPython"].get_ipython(), "parent_header", {}))
+    live_widgets.track(live, _request())
     model = {"version_major": 2, "version_minor": 0, "model_id": live.model_id}
-    display({"text/plain": "", _WIDGET: model}, raw=True)
+    _, metadata = live._repr_mimebundle_()  # It tells Colab how to load the widget.
+    display({"text/plain": "", _WIDGET: model}, metadata=metadata, raw=True)
+
+
+def _request() -> Any:
+    """The front end's message to run this cell."""
+    shell = sys.modules["IPython"].get_ipython()
+    return shell.kernel.get_parent() if IN_BROWSER else getattr(shell, "parent_header", {})
 
 
 def _saved(view: View) -> str:

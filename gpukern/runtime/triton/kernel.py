@@ -13,6 +13,7 @@ from gpukern.core.diagnostics import CompileError, Error, LaunchError
 from gpukern.families import find_chip
 from gpukern.files import saved
 from gpukern.files.contents import Contents, Recipe
+from gpukern.host.browser import install_hint
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.dtypes import describe
@@ -35,7 +36,7 @@ def _chip_for_triton(target: object) -> Chip:
     try:
         importlib.import_module("triton")
     except ImportError:
-        hint = "pip install 'gpukern[triton]' (on Linux only)"
+        hint = install_hint("pip install 'gpukern[triton]' (on Linux only)")
         raise CompileError("Triton is not installed", hint=hint) from None
     check_chip(chip := find_chip(target), "Triton")
     return chip

@@ -16,6 +16,7 @@ from typing import Any
 from gpukern.emulator.engines.native import llvm_bugs
 from gpukern.emulator.engines.native.plan import Processor
 from gpukern.host import cache as disk
+from gpukern.host.browser import IN_BROWSER
 
 _PASSES = {
     "sroa": "sroa",
@@ -121,6 +122,8 @@ class Host:
 
 @cache
 def _host_or_reason() -> Host | str:
+    if IN_BROWSER:
+        return "a browser cannot run native code"
     try:
         return Host()
     except (ImportError, OSError, RuntimeError, AttributeError) as error:
