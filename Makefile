@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: lab test lint bench conformance fuzz notebooks
+.PHONY: lab test lint bench conformance fuzz notebooks site test-site
 
 # An editable install leaves out the extension that colours kernel cells.
 lab: .venv/has-lab
@@ -42,6 +42,13 @@ fuzz: .venv/has-test .venv/has-judges
 # Stores fresh outputs in the notebooks, which the tests then compare against.
 notebooks: .venv/has-lab
 	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+# The course as a static web site: see docs/installing.md.
+site: .venv/has-site
+	$(BIN)/python lite/build.py dist/site
+
+test-site: site .venv/has-test .venv/has-judges
+	$(BIN)/pytest tests/hosts/site_in_browser.py
 
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
