@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import builtins
 import keyword
+import linecache
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from traceback import walk_tb
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -173,9 +175,15 @@ class Notebook:
     def _evaluate(self, call: str) -> object:
         try:
             return eval(call, self.variables)
-        except (SyntaxError, NameError) as error:
+        except Error:
+            raise
+        except Exception as error:
             hint = "it is a Python call, in quotes, and its variables come from earlier cells"
             reason = error.msg if isinstance(error, SyntaxError) else error
+            for frame, number in walk_tb(error.__traceback__):
+                if frame.f_globals is self.variables and frame.f_code.co_name != "<module>":
+                    text = linecache.getline(frame.f_code.co_filename, number).strip()
+                    hint = f"it was raised in {frame.f_code.co_name}, at line {number}: {text}"
             raise Error(f'cannot --run "{call}": {reason}', hint=hint) from None
 
 

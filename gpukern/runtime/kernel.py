@@ -21,7 +21,7 @@ from gpukern.runtime.checking import checks_for, is_checked
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.displayed import Displayed
-from gpukern.runtime.errors import WrongUse
+from gpukern.runtime.errors import Stopped, WrongUse
 from gpukern.runtime.facts import summary
 from gpukern.runtime.geometry import from_blocks
 from gpukern.runtime.launch import Request, launch
@@ -173,7 +173,7 @@ class Kernel(Displayed):
         try:
             return launch(compiled, request, checks)
         except KeyboardInterrupt as interrupt:
-            raise interrupt.with_traceback(None) from None  # Where the emulator was is no help.
+            raise Stopped(*interrupt.args) from None
 
     def _trial(self, /, *args: Any, **kwargs: Any) -> Run:
         """A launch that is not the user's own, and so leaves `__device__` variables unchanged."""

@@ -146,4 +146,6 @@ class Sweep(Sequence[SweepRow]):
             raise NotImplementedError  # IPython then takes the other forms.
         from gpukern.views.sweep_widget import SweepWidget  # anywidget is slow to import.
 
-        show_live(repr(self), self._repr_html_(), lambda name: SweepWidget(self._view(), name))
+        show_live(
+            repr(self), self._repr_html_(), "sweep.js", lambda name: SweepWidget(self._view(), name)
+        )

@@ -20,12 +20,17 @@ from gpukern.views import live_widgets
 from gpukern.views.comparison import KernelComparison, RunComparison
 from gpukern.views.debugger import DebuggerView
 from gpukern.views.inspector import Inspector
-from gpukern.views.markup import page, tag
+from gpukern.views.markup import Html, asset, page, tag
 from gpukern.views.run import RunView
 from gpukern.views.view import Detail, View
 
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_SAVED_CHARACTERS = 105_000
+_HIDE_LOST = Html(
+    ".jp-OutputArea-child:has(.gk-saved) + :has(.jupyter-widgets):not(:has(.gk-live))"
+    " { display: none; }"
+)
+"""JupyterLab shows an error in place of a widget whose kernel has gone."""
+_SAVED_CHARACTERS = 97_000
 """With a widget's state, that keeps a cell under 150 KB of a saved notebook."""
 
 
@@ -65,7 +70,7 @@ class _Presenter:
 
             return Widget(view, replaces)
 
-        show_live(repr(shown), _saved(view), widget)
+        show_live(repr(shown), _saved(view), "page.js", widget)
 
     def progress(self, name: str, done: int, total: int, text: str) -> str:
         return str(tag("div", name, " ", tag("progress", value=done, max=total), " ", text))
@@ -78,14 +83,17 @@ def has_widgets() -> bool:
     return config.widgets and in_notebook()
 
 
-def show_live(text: str, html: str, widget: Callable[[str], Any]) -> None:
+def show_live(text: str, html: str, script: str, widget: Callable[[str], Any]) -> None:
     """The static HTML, and then a widget that is told which class to hide.
 
     As two outputs, the HTML shows wherever the widget cannot, as in a reopened notebook.
+    `script` names the asset whose `enliven` gives it what it can do without a kernel.
     """
     display = sys.modules["IPython"].display.display
     name = f"gk-{zlib.crc32(html.encode(errors='replace')):08x}"
-    display({"text/plain": text, "text/html": f"<div class='{name}'>{html}</div>"}, raw=True)
+    code = Html(f"{{{asset(script)}enliven(document.currentScript.parentNode);}}")
+    saved = tag(f"div.gk-saved.{name}", Html(html), tag("style", _HIDE_LOST), tag("script", code))
+    display({"text/plain": text, "text/html": str(saved)}, raw=True)
     live = widget(name)
     live_widgets.track(live, _request())
     model = {"version_major": 2, "version_minor": 0, "model_id": live.model_id}

@@ -62,9 +62,15 @@ def note(*children: object) -> Html:
 
 
 def drawing(width: float, height: float, label: str, *shapes: Html) -> Html:
-    """An SVG drawing that shrinks with a narrow window."""
+    """An SVG drawing that shrinks with a narrow window.
+
+    An untrusted notebook loses its styles and shapes, but would keep their labels. So only the
+    style sheet shows the drawing, and only it hides the words that stand in for it.
+    """
     box = f"0 0 {width:g} {height:g}"
-    return tag("svg", *shapes, viewBox=box, width=f"{width:g}", role="img", aria_label=label)
+    svg = tag("svg", *shapes, viewBox=box, width=f"{width:g}", role="img", aria_label=label)
+    words = tag("p.gk-unstyled", tag("i", f"A chart, in a trusted notebook: {label}"))
+    return joined([tag("div.gk-drawing", svg, hidden=""), words])
 
 
 def box(

@@ -26,19 +26,12 @@ function sortBy(heading) {
   table.tBodies[0].append(...rows.map(([, row]) => row));
 }
 
-export default {
-  async render({ model, el }) {
-    const packed = new Blob([model.get("page")]).stream();
-    el.innerHTML = await new Response(packed.pipeThrough(new DecompressionStream("deflate"))).text();
-    for (const heading of el.querySelectorAll("th")) {
-      const button = document.createElement("button");
-      button.append(...heading.childNodes);
-      button.title = "Sort by this column";
-      heading.append(button);
-      heading.addEventListener("click", () => sortBy(heading));
-    }
-    const hiding = document.createElement("style");
-    hiding.textContent = `.${model.get("replaces")} { display: none; }`;
-    el.append(hiding);
-  },
-};
+function enliven(host) {
+  for (const heading of host.querySelectorAll("th")) {
+    const button = document.createElement("button");
+    button.append(...heading.childNodes);
+    button.title = "Sort by this column";
+    heading.append(button);
+    heading.addEventListener("click", () => sortBy(heading));
+  }
+}

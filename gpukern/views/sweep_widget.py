@@ -12,7 +12,7 @@ from gpukern.views.sweep import SweepView
 
 
 class SweepWidget(anywidget.AnyWidget):
-    _esm = asset("sweep.js")
+    _esm = asset("sweep.js") + asset("live.js") + asset("sweep_widget.js")
     _css = asset("sweep.css")
     page = traitlets.Bytes().tag(sync=True)
     replaces = traitlets.Unicode().tag(sync=True)

@@ -1,4 +1,4 @@
-"""Makes a view live. The page is the view's own HTML; `widget.js` adds tabs, links and controls."""
+"""Makes a view live. The page is the view's own HTML; scripts add tabs, links and controls."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def _packed(view: View, detail: Detail) -> bytes:
 
 
 class Widget(anywidget.AnyWidget):
-    _esm = asset("widget.js")
+    _esm = asset("page.js") + asset("live.js") + asset("widget.js")
     _css = asset("style.css")
     page = traitlets.Bytes().tag(sync=True)
     replaces = traitlets.Unicode().tag(sync=True)

@@ -37,6 +37,13 @@ class Lab:
         notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
+        page = self.open(name, theme, width, height)
+        page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        return page
+
+    def open(self, name, theme="light", width=1200, height=2400):
+        """The page of a notebook in the folder, once its kernel has started."""
         page = self.browser.new_page(
             viewport={"width": width, "height": height}, color_scheme=theme
         )
@@ -46,8 +53,6 @@ class Lab:
         page.goto(f"{self.url}doc/workspaces/{name}/tree/{name}.ipynb?token={self.token}")
         session = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session"
         page.wait_for_function(f"{session}?.kernel?.status == 'idle'")
-        page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
         return page
 
 
@@ -60,6 +65,7 @@ def _start_server(folder, token):
         "JUPYTERLAB_SETTINGS_DIR": str(folder / "settings"),
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
         "JUPYTER_PATH": str(_ROOT / "magics"),  # For its labextensions folder.
+        "JUPYTER_DATA_DIR": str(folder / "data"),  # It holds which notebooks are trusted.
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "JUPYTER_TOKEN": token,
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),

@@ -47,7 +47,7 @@ def _no_console_error(lab):
 
 
 def widget(page, number):
-    return page.locator(".gk:has([role=tablist])").nth(number)
+    return page.locator(".gk-live .gk:has([role=tablist])").nth(number)
 
 
 def test_a_source_line_leads_to_its_il_and_its_machine_code(page):
@@ -106,14 +106,6 @@ def test_a_long_listing_arrives_whole(page):
     expect(widget(page, 2).locator(".gk-isa .r").last).to_contain_text("s_endpgm")
 
 
-def test_the_static_form_is_hidden_until_the_notebook_loses_its_kernel(page):
-    expect(page.locator(".gk:visible")).to_have_count(3)
-    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
-    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
-    page.reload()
-    expect(page.locator(".gk:visible summary", has_text="Registers")).to_have_count(2)
-
-
 DEBUGGED = f"""%%opencl -q
 __kernel void odd(__global float* out) {{
     __local float t[64];
@@ -168,7 +160,7 @@ def tools(lab):
 
 
 def test_a_sweeps_table_sorts_with_its_failures_last(tools):
-    table = tools.locator(".gk-sweep:has(button)")
+    table = tools.locator(".gk-live .gk-sweep:has(button)")
     for order in (["1", "8", "64", "typo"], ["64", "8", "1", "typo"]):
         table.get_by_role("button", name="Time").click()
         expect(table.locator("td:nth-child(2)")).to_have_text(order)

@@ -23,6 +23,7 @@ from gpukern.runtime.debugging.lines import Line, LineTable
 from gpukern.runtime.debugging.scene import Masked, Scene
 from gpukern.runtime.debugging.variables import readings
 from gpukern.runtime.displayed import Displayed
+from gpukern.runtime.errors import Stopped
 from gpukern.runtime.launch import Request, prepare, step_limit
 from gpukern.runtime.settings import whole_number
 
@@ -105,10 +106,13 @@ class Debugger(Displayed):
 
     def _move(self, count: int, is_stop: Callable[[int, int], bool]) -> Self:
         self._notice, self._is_unstarted = "", False
-        if _checked_count(count) >= 0:
-            self._go_forward(count, is_stop)
-        else:
-            self._go_back(-count, is_stop)
+        try:
+            if _checked_count(count) >= 0:
+                self._go_forward(count, is_stop)
+            else:
+                self._go_back(-count, is_stop)
+        except KeyboardInterrupt:
+            raise Stopped(f"the debugger is paused at step {self.steps:,}") from None
         return self
 
     def _go_forward(self, count: int, is_stop: Callable[[int, int], bool]) -> None:
