@@ -70,7 +70,7 @@ def drawing(width: float, height: float, label: str, *shapes: Html) -> Html:
     box = f"0 0 {width:g} {height:g}"
     svg = tag("svg", *shapes, viewBox=box, width=f"{width:g}", role="img", aria_label=label)
     words = tag("p.gk-unstyled", tag("i", f"A chart, in a trusted notebook: {label}"))
-    return joined([tag("div.gk-drawing", svg, hidden=""), words])
+    return joined([tag("div.gk-drawing", svg, hidden="hidden"), words])
 
 
 def box(

@@ -29,7 +29,7 @@ class Lab:
         self.errors = []
         """What the pages have put on the console as errors."""
 
-    def run(self, name, cells, theme="light", width=1200, height=2400):
+    def run(self, name, cells, theme="light", width=1200, height=2400, waits=True):
         """Opens a notebook of these cells, runs them all, and returns the page."""
         import nbformat
 
@@ -39,7 +39,7 @@ class Lab:
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
         page = self.open(name, theme, width, height)
         page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.evaluate("void " * (not waits) + "jupyterapp.commands.execute('notebook:run-all-cells')")
         return page
 
     def open(self, name, theme="light", width=1200, height=2400):

@@ -97,7 +97,7 @@ def test_a_mistake_in_a_launch_and_an_interrupt_show_the_users_own_line(lab):
     page.close()
 
     start = "debugger = spin.debug(np.zeros(1, 'i4'), global_size=1, max_steps=10**9)"
-    page = lab.run("interrupt", [SPIN, f"{start}\nprint('running')\ndebugger.run()"])
+    page = lab.run("interrupt", [SPIN, f"{start}\nprint('running')\ndebugger.run()"], waits=False)
     expect(page.locator(".jp-OutputArea-output")).to_contain_text("running")
     page.evaluate(f"{SESSION}.session.kernel.interrupt()")
     error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")
