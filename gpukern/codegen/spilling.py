@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Protocol
 
@@ -68,11 +69,12 @@ def make_room(
 ) -> int:
     """Spill until `margin` words are to spare everywhere, and return the margin for a further try.
 
-    Wide operands and stand-ins need elbow room, so each failure asks for more than the last.
+    Wide operands and stand-ins need elbow room, so each failure asks for more than the last. The
+    final try spills all that can be.
     """
     while margin <= limit:
         victims = _choose_victims(blocks, ranges, file, limit - margin)
-        margin += 1 + margin // 2
+        margin = min(margin + 1 + margin // 2, max(limit, margin + 1))
         if victims:
             _spill(blocks, victims, space)
             return margin
@@ -164,6 +166,13 @@ def _around(
         if word in remakes:
             before.append(remakes[word].renamed(stand_ins))
         elif word in stand_ins:
-            before += space.restore(stand_ins[word], word, op)
+            before += _labelled(space.restore(stand_ins[word], word, op), "reload")
     saves = (space.save(stand_ins[word], word, op) for word in op.defs if word in stand_ins)
-    return before, [op.renamed(stand_ins)], list(chain.from_iterable(saves))
+    after = [each for save in saves for each in _labelled(save, "spill")]
+    return before, [op.renamed(stand_ins)], after
+
+
+def _labelled(ops: list[Op], spill: str) -> list[Op]:
+    """The last operation moves the word. Any before it only prepare for that."""
+    ops[-1].origin = replace(ops[-1].origin, spill=spill)
+    return ops

@@ -81,6 +81,8 @@ class Origin:
     """The position of its IL instruction in `il.Module.instructions()`."""
     is_built_in: bool = False
     """It is part of a built-in function, and `location` is the call's."""
+    spill: str = ""
+    """Either "spill" or "reload", if it is there only because registers ran out."""
 
 
 class Guard(NamedTuple):

@@ -81,10 +81,6 @@ class Family(ABC):
         """A letter for each slot of a bundle, if the chip has bundles."""
         return ""
 
-    def abbreviated(self, text: str) -> str:
-        """The text of a row that is in a slot, shortened to fit a cell of the grid of bundles."""
-        return text
-
     # Other compilers' code.
 
     @abstractmethod

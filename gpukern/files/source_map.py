@@ -51,7 +51,9 @@ def write(binary: Binary, files: Files) -> dict[str, Any]:
     origins, intended = binary.origins.items(), binary.intended.items()
     indexed = binary.indexed.items()
     return {
-        "origins": [[at, place(o.location), o.il_index, o.is_built_in] for at, o in origins],
+        "origins": [
+            [at, place(o.location), o.il_index, o.is_built_in, o.spill] for at, o in origins
+        ],
         "variables": [variable(each) for each in binary.variables],
         "intended": [[at, to if isinstance(to, int) else variable(to)] for at, to in intended],
         "indexed": [[at, variable(c.array), c.stride, c.offset] for at, c in indexed],

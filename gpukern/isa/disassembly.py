@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from gpukern.core.binary import Binary, Counts
 from gpukern.core.chips import divide_up
 
 USUAL_GROUP_SIZE = 256
+_FLOAT_SUFFIXES = {16: "h", 32: "f", 64: ""}
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,15 @@ class Row(NamedTuple):
     slot: int | None = None
     """In its VLIW bundle."""
     bundle: int | None = None
+    brief: str = ""
+    """For the views: on one line, without its slot, and with floats as floats."""
+    spill: str = ""
+    """As `Origin.spill`, with a question mark where another compiler's code only looks like it."""
 
 
 class BasicBlock(NamedTuple):
+    name: str
+    """As the listing has it."""
     rows: range
     successors: tuple[int, ...]
     """The first row of each."""
@@ -63,13 +73,26 @@ class Disassembly:
     blocks: list[BasicBlock]
 
 
-def basic_blocks(edges: dict[int, tuple[int, ...]], starts: list[int]) -> list[BasicBlock]:
-    """`starts` gives each instruction's first row, and then the number of rows."""
+def basic_blocks(
+    edges: dict[int, tuple[int, ...]], starts: list[int], name: Callable[[int], str]
+) -> list[BasicBlock]:
+    """`starts` gives each instruction's first row, and then the number of rows.
+
+    `name` names a block by its first row.
+    """
     bounds = pairwise([*(starts[first] for first in edges), starts[-1]])
     return [
-        BasicBlock(range(*rows), tuple(dict.fromkeys(starts[each] for each in successors)))
-        for rows, successors in zip(bounds, edges.values(), strict=True)
+        BasicBlock(name(first), range(first, end), tuple(dict.fromkeys(starts[n] for n in exits)))
+        for (first, end), exits in zip(bounds, edges.values(), strict=True)
     ]
+
+
+def float_text(bits: int, width: int = 32) -> str | None:
+    """The fewest digits that give these bits. A NaN or a denormal is better seen as bits: None."""
+    number = np.array(bits, f"u{width // 8}").view(f"f{width // 8}")[()]
+    if np.isnan(number) or abs(number) < np.finfo(number.dtype).tiny:
+        return None
+    return str(number) + _FLOAT_SUFFIXES[width] * bool(np.isfinite(number))
 
 
 def stats_of(binary: Binary, counts: Counts) -> Stats:

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from gpukern.core.words import counted
 from gpukern.timing.profile import AccessSample, InstructionCounters, Profile
 from gpukern.views.links import Links
-from gpukern.views.markup import Html, box, drawing, joined, label, note, quoted, tag
+from gpukern.views.markup import Html, box, joined, note, quoted, strip, strip_label, tag
 from gpukern.views.view import Build, Detail
 
-_LEFT, _WIDTH, _TOP, _BOTTOM = 52, 768, 10, 56
+_MARGINS = (44, 0)
+_WIDTH, _TOP, _BOTTOM = 768, 10, 56
 _WORD = 4
 
 
@@ -59,7 +60,7 @@ def _figure(sample: AccessSample, address: int, links: Links) -> Html:
     is_local = sample.space == "local"
     verdict = _on_banks(sample) if is_local else _on_lines(sample)
     shapes = _banks(sample) if is_local else _lines(sample)
-    picture = drawing(_LEFT + _WIDTH, _BOTTOM + 14, verdict, *_lanes(sample), *shapes)
+    picture = strip((_WIDTH, _BOTTOM + 14), _MARGINS, verdict, *_lanes(sample), *shapes)
     caption = tag("div", tag("strong", action), f": {verdict}. ", code, data_to=address)
     return tag("div.gk-figure", caption, picture)
 
@@ -84,11 +85,11 @@ def _on_banks(sample: AccessSample) -> str:
 
 
 def _lane_x(sample: AccessSample, lane: int) -> float:
-    return _LEFT + (lane + 0.5) * _WIDTH / len(sample.offsets)
+    return (lane + 0.5) * _WIDTH / len(sample.offsets)
 
 
 def _lanes(sample: AccessSample) -> Iterator[Html]:
-    yield label("lanes", _LEFT - 6, _TOP, "end")
+    yield strip_label("lanes", 0, _TOP, "end", -6)
     ticks = "".join(f"M{_lane_x(sample, lane):.0f} 1v{_TOP - 2}" for lane, _ in _active(sample))
     yield tag("path.stroke", d=ticks, stroke_width=8)
 
@@ -107,10 +108,10 @@ def _lines(sample: AccessSample) -> Iterator[Html]:
     scale = (pitch - 2) / size
 
     def x_of(offset: int) -> float:
-        return _LEFT + lines[offset // size] * pitch + offset % size * scale
+        return lines[offset // size] * pitch + offset % size * scale
 
-    yield label("lines", _LEFT - 6, _BOTTOM + 10, "end")
-    outlines = (f"M{_LEFT + n * pitch:.0f} {_BOTTOM + 6}h{pitch - 2:.0f}" for n in lines.values())
+    yield strip_label("lines", 0, _BOTTOM + 10, "end", -6)
+    outlines = (f"M{n * pitch:.0f} {_BOTTOM + 6}h{pitch - 2:.0f}" for n in lines.values())
     yield tag("path.unused", d="".join(outlines), stroke_width=12)
     width = max(1.0, sample.bytes_per_lane * scale)
     used = (
@@ -129,14 +130,12 @@ def _banks(sample: AccessSample) -> Iterator[Html]:
     for lane, offset in _active(sample):
         words[sample.turns[lane], banks[lane]].add(offset // _WORD)
     clashing = {lane for lane, bank in banks.items() if len(words[sample.turns[lane], bank]) > 1}
-    yield label("banks", _LEFT - 6, _BOTTOM + 10, "end")
+    yield strip_label("banks", 0, _BOTTOM + 10, "end", -6)
     for bank in range(sample.banks):
         most = max((len(each) for (_, b), each in words.items() if b == bank), default=0)
-        yield box(
-            ("idle", "fill", "clash")[min(most, 2)], _LEFT + bank * pitch, _BOTTOM, pitch - 2, 12
-        )
+        yield box(("idle", "fill", "clash")[min(most, 2)], bank * pitch, _BOTTOM, pitch - 2, 12)
         if most > 1:
-            yield label(most, _LEFT + bank * pitch + 4, _BOTTOM + 10)
-    ends = {lane: _LEFT + (bank + 0.5) * pitch - 1 for lane, bank in banks.items()}
+            yield strip_label(most, (bank + 0.45) / sample.banks, _BOTTOM + 10, "middle")
+    ends = {lane: (bank + 0.5) * pitch - 1 for lane, bank in banks.items()}
     yield _threads(sample, {lane: x for lane, x in ends.items() if lane not in clashing})
     yield _threads(sample, {lane: ends[lane] for lane in sorted(clashing)}, "clash")

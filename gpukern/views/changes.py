@@ -1,31 +1,67 @@
-"""Which lines of a program are new, as against another version of it."""
+"""Aligns two versions of a program, and finds the lines that only one of them has."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from difflib import SequenceMatcher
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import zip_longest
 
 from gpukern.families import family_of
 from gpukern.views.view import Build
 
-_LONGEST_DIFF = 1500
-"""A proper diff takes quadratic time, so longer programs are compared as bags of lines."""
+Pair = tuple[int | None, int | None]
+"""The numbers of two lines that stand side by side. None is a gap."""
+
+_MOST_BITS = 1 << 29
+"""What the table of one alignment may take. Longer programs are aligned half by half."""
 _NAMES = re.compile(r"%\d+")
 _OPCODE = re.compile(r"[A-Za-z]\w+")
+_ENCODING = re.compile(r"_e(32|64)$")
+
+
+def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """A longest common subsequence, by the bit-vector algorithm of Crochemore et al. (2001).
+
+    `difflib` takes minutes on a long listing, whose few opcodes repeat thousands of times.
+    """
+    if len(old) * len(new) > _MOST_BITS:
+        a, b = len(old) // 2, len(new) // 2
+        later = ((i + a, j + b) for i, j in matches(old[a:], new[b:]))
+        return [*matches(old[:a], new[:b]), *later]
+    # Both are taken backwards, so that of equal choices the earliest lines are matched.
+    places: dict[Hashable, int] = defaultdict(int)
+    for n, line in enumerate(reversed(old)):
+        places[line] |= 1 << n
+    ones = (1 << len(old)) - 1
+    table = [ones]  # A bit is clear where one more line of `old` lengthens the subsequence.
+    for line in reversed(new):
+        hits = table[-1] & places[line]
+        table.append(((table[-1] + hits) | (table[-1] - hits)) & ones)
+    found, i, j = [], 0, 0
+    while i < len(old) and j < len(new):
+        if old[i] == new[j]:
+            found.append((i, j))
+            i, j = i + 1, j + 1
+        elif table[len(new) - j] >> (len(old) - 1 - i) & 1:
+            i += 1
+        else:
+            j += 1
+    return found
+
+
+def aligned(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[Pair]:
+    """Every line of both. Between two matches, those that differ stand side by side."""
+    after = (0, 0)
+    for i, j in [*matches(old, new), (len(old), len(new))]:
+        yield from zip_longest(range(after[0], i), range(after[1], j))
+        if i < len(old):
+            yield i, j
+        after = (i + 1, j + 1)
 
 
 def new_lines(old: Sequence[Hashable], new: Sequence[Hashable]) -> set[int]:
-    if max(len(old), len(new)) <= _LONGEST_DIFF:
-        kept = SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks()
-        return set(range(len(new))).difference(*(range(b, b + size) for _, b, size in kept))
-    left, found = Counter(old), set()
-    for number, line in enumerate(new):
-        left[line] -= 1
-        if left[line] < 0:
-            found.add(number)
-    return found
+    return set(range(len(new))).difference(j for _, j in matches(old, new))
 
 
 def new_statements(old: str, new: str) -> set[int]:
@@ -37,15 +73,17 @@ def new_statements(old: str, new: str) -> set[int]:
 
 
 def new_instructions(old: Build, new: Build) -> set[int]:
-    """The rows that are new, by opcode, since registers shift with every change.
-
-    Across families all would be new.
-    """
-    if family_of(old.binary.chip) is not family_of(new.binary.chip):
-        return set()
-    return new_lines(_opcodes(old), _opcodes(new))
+    """The rows that are new, by opcode, since registers shift with every change."""
+    return new_lines(opcodes(old), opcodes(new)) if are_comparable(old, new) else set()
 
 
-def _opcodes(build: Build) -> list[str]:
-    names = (row.address is not None and _OPCODE.search(row.text) for row in build.disassembly.rows)
-    return [name[0] if name else "" for name in names]
+def are_comparable(old: Build, new: Build) -> bool:
+    """Across families no opcode is the same."""
+    return family_of(old.binary.chip) is family_of(new.binary.chip)
+
+
+def opcodes(build: Build) -> list[str]:
+    """For each row. A label has none."""
+    rows = build.disassembly.rows
+    names = (row.address is not None and _OPCODE.search(row.brief) for row in rows)
+    return [_ENCODING.sub("", name[0]) if name else "" for name in names]

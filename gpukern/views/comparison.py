@@ -10,6 +10,7 @@ from gpukern.runtime.facts import summary
 from gpukern.timing.advice import bound, why_slower
 from gpukern.timing.profile import STALLS, Profile
 from gpukern.views import advice, explanation, panes
+from gpukern.views.diff import diff
 from gpukern.views.facts import flags, headline
 from gpukern.views.inspector import Inspector
 from gpukern.views.links import Links
@@ -61,19 +62,21 @@ class KernelComparison(View):
     def render(self, detail: Detail) -> Html:
         detail = _halved(detail)
         a, b = enough_of(self.first, detail), enough_of(self.second, detail)
-        sides = list(zip((Inspector(a, b), Inspector(b, a)), _links(a, b), strict=True))
-        titles = _titles(a, b)
+        titles, both = _titles(a, b), _links(a, b)
+        sides = list(zip((Inspector(a, b), Inspector(b, a)), both, strict=True))
         listings = [
-            tag("div.gk-pane", view.listing(links, detail, title), data_side=n)
+            tag("div.gk-stack", view.listing(links, detail, title), data_side=n)
             for n, ((view, links), title) in enumerate(zip(sides, titles, strict=True))
         ]
         marked = note("Marked instructions have no counterpart on the other side.")
+        bundles = section("Bundles", panes.side_by_side(*listings), marked)
         pressures = (registers(view.pressure, links) for view, links in sides)
         remarks = (explanation.cards(view.build, links, detail) for view, links in sides)
         parts = [
             headline(a),
             headline(b, a),
-            section("Code", panes.side_by_side(*listings), marked, is_open=True),
+            section("Code", diff((a, b), both, titles, detail), is_open=True),
+            bundles if any(each.disassembly.stats.bundles for each in (a, b)) else "",
             section("Registers", _sides(titles, *pressures, is_wide=True)),
             section("Remarks", _sides(titles, *remarks)),
         ]

@@ -75,9 +75,7 @@ def _node(
     lines = sorted({place.line for place in places if place})
     where = f"line {lines[0]}" if lines else ""
     where = f"lines {lines[0]} to {lines[-1]}" if len(lines) > 1 else where
-    first = rows[block.rows.start]
-    name = first.text.rstrip(":") if first.address is None else f"{first.address:#06x}"
     yield box("node", x, y + 0.5, _BOX_WIDTH, _BOX_HEIGHT - 1, rx=4, data_to=addresses[0])
-    yield label(name, x + 8, y + 16, "mono")
-    yield label(counted(len(addresses), "instruction"), x + 140, y + 16)
+    yield label(block.name, x + 8, y + 16, "mono")
+    yield label(counted(len(addresses), "instruction"), x + 190, y + 16)
     yield label(where, x + _BOX_WIDTH - 8, y + 16, "end")

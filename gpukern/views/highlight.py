@@ -11,7 +11,7 @@ from gpukern.core.diagnostics import SourceFile
 from gpukern.views.markup import Html, tag
 
 _OPCODE = re.compile(r"\b(?!label_|function_)[A-Za-z_]\w+")
-_NUMBER = re.compile(r"(?<![\w\[:.(#-])-?(?:0x[0-9a-fA-F]+|\d[\d.]*(?:e[-+]\d+)?f?)(?![\w:.])")
+_NUMBER = re.compile(r"(?<![\w\[:.(#-])-?(?:0x[0-9a-fA-F]+|\d[\d.]*(?:e[-+]\d+)?[fh]?)(?![\w:.])")
 _LONGEST_LINE = 240
 _MOST_COLOURED = 2000
 """Lines of source. Pygments takes a second for every few thousand."""
@@ -42,6 +42,12 @@ def assembly(code: str, meaning: str = "") -> Html:
         return Html(escape(code) + remark)
     operands = _NUMBER.sub(r"<i>\g<0></i>", escape(code[opcode.end() :], quote=False))
     return Html(f"{escape(code[: opcode.start()])}{_opcode(opcode[0], meaning)}{operands}{remark}")
+
+
+def operand_numbers(code: str) -> tuple[str, ...]:
+    """The constants among an instruction's operands."""
+    opcode = _OPCODE.search(code)
+    return tuple(_NUMBER.findall(code.partition(";")[0], opcode.end())) if opcode else ()
 
 
 @lru_cache(maxsize=2048)

@@ -82,7 +82,7 @@ class Inspector(View):
         shown = [panes.source_pane(build, links, detail)]
         if build.module and build.language != "il":
             shown.append(panes.il_pane(build.module, links, detail))
-        return panes.side_by_side(panes.stack(*shown), listing)
+        return panes.side_by_side(panes.stack(*shown, unfolds=True), listing)
 
     def listing(self, links: Links, detail: Detail, title: str) -> Html:
         """With the live registers in the margin, and what is not in `original` marked."""
@@ -121,9 +121,9 @@ class Inspector(View):
             ),
             tag(
                 "select",
-                tag("option", "±", value=""),
+                tag("option", "Toggle an option…", value=""),
                 *menu,
                 name="switch",
-                aria_label="Switch an option on or off",
+                aria_label="Toggle an option",
             ),
         )

@@ -62,13 +62,46 @@ def note(*children: object) -> Html:
 
 
 def drawing(width: float, height: float, label: str, *shapes: Html) -> Html:
-    """An SVG drawing that shrinks with a narrow window.
-
-    An untrusted notebook loses its styles and shapes, but would keep their labels. So only the
-    style sheet shows the drawing, and only it hides the words that stand in for it.
-    """
+    """An SVG drawing that shrinks with a narrow window."""
     box = f"0 0 {width:g} {height:g}"
     svg = tag("svg", *shapes, viewBox=box, width=f"{width:g}", role="img", aria_label=label)
+    return _with_words(svg, label)
+
+
+class _Fixed(Html):
+    """A shape of a `strip` that keeps its size."""
+
+    __slots__ = ()
+
+
+def fixed(name: str, *children: object, **attributes: object) -> Html:
+    return _Fixed(tag(name, *children, **attributes))
+
+
+def strip_label(text: object, share: float, y: float, kind: str = "", gap: int = 0) -> Html:
+    """A label `gap` pixels to the right of a point, which is `share` of the way along a `strip`."""
+    return fixed(f"text.{kind}", text, x=f"{100 * share:.3g}%", y=round(y), dx=gap or None)
+
+
+def strip(size: tuple[float, float], margins: tuple[int, int], label: str, *shapes: Html) -> Html:
+    """A drawing as wide as the window, whose `fixed` shapes stay legible however narrow that is.
+
+    The margins, left and right, are room in pixels for labels.
+    """
+    width, height = (f"{each:g}" for each in size)
+    stretched = [each for each in shapes if not isinstance(each, _Fixed)]
+    plot = tag("svg", *stretched, viewBox=f"0 0 {width} {height}", preserveAspectRatio="none")
+    labels = (each for each in shapes if isinstance(each, _Fixed))
+    style = f"--left:{margins[0]}px;--right:{margins[1]}px;height:{height}px"
+    svg = tag("svg.gk-strip", plot, *labels, style=style, role="img", aria_label=label)
+    return _with_words(svg, label)
+
+
+def _with_words(svg: Html, label: str) -> Html:
+    """An untrusted notebook loses its styles and shapes, but would keep their labels.
+
+    So only the style sheet shows the drawing, and only it hides the words that stand in for it.
+    """
     words = tag("p.gk-unstyled", tag("i", f"A chart, in a trusted notebook: {label}"))
     return joined([tag("div.gk-drawing", svg, hidden="hidden"), words])
 

@@ -3,6 +3,8 @@
 
 const LINKED = "[data-s], [data-a], [data-i], [data-to]";
 
+const [KEY_PIXELS, LEAST_PIXELS] = [40, 80];
+
 const all = (root, selector) => [...root.querySelectorAll(selector)];
 
 function element(name, className, text = "") {
@@ -59,9 +61,72 @@ function reveal(node) {
   }
 }
 
+/* A handle that `move` follows, by pixels along `axis`, from the pointer or the arrow keys. */
+function handle(className, label, axis, move) {
+  const node = element("div", className);
+  const keys = axis === "clientX" ? { ArrowLeft: -1, ArrowRight: 1 } : { ArrowUp: -1, ArrowDown: 1 };
+  Object.assign(node, { role: "separator", title: label, ariaLabel: label, tabIndex: 0 });
+  node.onpointerdown = (down) => {
+    const follow = move();
+    down.preventDefault();
+    node.setPointerCapture(down.pointerId);
+    node.onpointermove = (event) => follow(event[axis] - down[axis]);
+    node.onlostpointercapture = () => (node.onpointermove = null);
+  };
+  node.onkeydown = (event) => {
+    if (!keys[event.key]) return;
+    move()(keys[event.key] * KEY_PIXELS);
+    event.preventDefault();
+  };
+  return node;
+}
+
+/* Where `query` stands in the rows' text, whatever its case. A match can span elements. */
+function* occurrences(rows, query) {
+  for (const row of rows) {
+    const text = row.textContent.toLowerCase();
+    for (let at = text.indexOf(query); at >= 0; at = text.indexOf(query, at + query.length)) {
+      const range = new Range();
+      range.setStart(...textAt(row, at, 0));
+      range.setEnd(...textAt(row, at + query.length, 1));
+      yield range;
+    }
+  }
+}
+
+function textAt(row, offset, isEnd) {
+  const texts = document.createTreeWalker(row, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode() && offset >= texts.currentNode.length + isEnd) offset -= texts.currentNode.length;
+  return [texts.currentNode, Math.min(offset, texts.currentNode.length)];
+}
+
+/* Searches panes that stand together. Enter goes to the next match, and Shift+Enter back. */
+function searchField(panes, state) {
+  const [bar, count, input] = [element("div", "gk-find"), element("span", "gk-dim"), element("input", "")];
+  Object.assign(input, { type: "search", placeholder: "Find", ariaLabel: "Find in the code", spellcheck: false });
+  input.value = state.query ?? "";
+  let [found, current] = [[], 0];
+  const show = (step) => {
+    current = (current + step + found.length) % found.length || 0;
+    const among = panes.querySelector("[data-cut]") ? " in the rows shown" : "";
+    count.textContent = !input.value ? "" : (found.length ? `${current + 1} of ${found.length}` : "No match") + among;
+    CSS.highlights?.set("gk-current", new Highlight(...found.slice(current, current + 1)));
+    if (found.length) reveal(found[current].startContainer.parentNode);
+  };
+  input.oninput = () => {
+    const query = (state.query = input.value).toLowerCase();
+    found = query ? [...occurrences(all(panes, ":not(.gk-folded) > .gk-code .r"), query)] : [];
+    CSS.highlights?.set("gk-found", found.reduce((set, range) => set.add(range), new Highlight()));
+    show(-current);
+  };
+  input.onkeydown = ({ key, shiftKey }) => key === "Enter" && (found.length ? show(shiftKey ? -1 : 1) : input.oninput());
+  bar.append(count, input);
+  return bar;
+}
+
 class Page {
   constructor(host) {
-    Object.assign(this, { host, tab: 0, folded: new Set(), marks: {} });
+    Object.assign(this, { host, tab: 0, folded: new Set(), marks: {}, layouts: [] });
     /* JupyterLab would take these keys for its own shortcuts. */
     host.dataset.lmSuppressShortcuts = "true";
     host.addEventListener("pointerover", (event) => this.hover(event.target.closest(LINKED)));
@@ -75,6 +140,39 @@ class Page {
     this.index = new Index(this.host);
     this.makeTabs();
     this.makeFoldable();
+    all(this.host, ".gk-panes").forEach((panes, n) => {
+      const layout = (this.layouts[n] ??= { widths: [] });
+      this.makeResizable(panes, layout);
+      panes.append(searchField(panes, layout));
+    });
+  }
+
+  /* `layout` outlives the page, which a widget loads anew after each change. */
+  makeResizable(panes, layout) {
+    const parts = all(panes, ".gk-pane, .gk-stack");
+    const setWidth = (part, share) => part.style.setProperty("--width", (layout.widths[parts.indexOf(part)] = share));
+    const setHeight = (pixels) => panes.style.setProperty("--height", `${(layout.height = pixels)}px`);
+    const dividing = (right) => () => {
+      const before = right.previousElementSibling;
+      const left = before.offsetWidth ? before : all(before, ".gk-pane").at(-1);
+      const [start, both] = [left.offsetWidth, left.offsetWidth + right.offsetWidth];
+      const shares = Number(getComputedStyle(left).flexGrow) + Number(getComputedStyle(right).flexGrow);
+      return (pixels) => {
+        const share = (shares * Math.max(LEAST_PIXELS, Math.min(start + pixels, both - LEAST_PIXELS))) / both;
+        setWidth(left, share);
+        setWidth(right, shares - share);
+      };
+    };
+    const lengthening = () => {
+      const start = Math.max(...all(panes, ".gk-code").map((code) => code.clientHeight));
+      return (pixels) => setHeight(Math.max(LEAST_PIXELS, start + pixels));
+    };
+    for (const part of parts.filter((each) => each.previousElementSibling)) {
+      part.append(handle("gk-divider", "Drag to resize the panes", "clientX", dividing(part)));
+    }
+    panes.after(handle("gk-grip", "Drag to make the panes taller", "clientY", lengthening));
+    layout.widths.forEach((share, n) => parts[n] && setWidth(parts[n], share));
+    if (layout.height) setHeight(layout.height);
   }
 
   makeTabs() {
@@ -162,7 +260,7 @@ class Page {
     const card = element("div", "gk-open");
     card.dataset.side = sideOf(node);
     card.append(stall.card.cloneNode(true));
-    node.closest(".gk-panes").after(card);
+    node.closest(".gk-panes").nextSibling.after(card);
   }
 
   onKey(event) {

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from html import unescape
 from itertools import count, groupby
 
 from gpukern.core.diagnostics import Location, SourceFile
@@ -24,21 +26,70 @@ _CHUNK = 20
 _CONTEXT = 3
 _WIDEST_GAP = 16
 """The longest stretch of source lines without code that is still shown."""
+_WIDTHS, _SLOT_WIDTH, _MEASURED_ROWS = range(32, 80), 24, 150
+_TAG = re.compile(r"<[^>]*>")
+_SPILLS = {
+    "spill": "Registers ran out, so this puts a value away",
+    "reload": "Registers ran out, so this fetches a value that was put away",
+    "spill?": "A fixed place in scratch memory: a spill, or else a private variable",
+    "reload?": "A fixed place in scratch memory: a spill's reload, or else a private variable",
+}
 
 
-def pane(title: object, kind: str, rows: Sequence[Html], cut: str = "") -> Html:
-    """`cut` says where to find the rows that were left out."""
+def pane(title: object, kind: str, rows: Sequence[Html], cut: str = "", width: int = 0) -> Html:
+    """`cut` says where to find the rows that were left out.
+
+    Panes share the window by their `width` in characters, which is what most rows need.
+    """
     chunks = [tag("span.k", *rows[n : n + _CHUNK]) for n in range(0, len(rows), _CHUNK)]
     chunks += [tag("span.r.c", f"… {cut}", data_cut=True)] if cut else []
     code = tag("pre.gk-code", *chunks, tabindex=0)
-    return tag(f"div.gk-pane.{kind}", tag("div.gk-title", title), code)
+    style = f"--width:{width or _usual_width(rows)}"
+    return tag(f"div.gk-pane.{kind}", tag("div.gk-title", title), code, style=style)
+
+
+def _usual_width(rows: Sequence[Html]) -> int:
+    lengths = sorted(len(unescape(_TAG.sub("", row))) for row in rows[:_MEASURED_ROWS]) or [0]
+    return min(max(_WIDTHS.start, lengths[len(lengths) * 9 // 10]), _WIDTHS.stop)
 
 
 def _row(*children: object, **attributes: object) -> Html:
     return tag("span.r", *children, "\n", **attributes)
 
 
-def source_pane(build: Build, links: Links, detail: Detail) -> Html:
+def source_pane(
+    build: Build,
+    links: Links,
+    detail: Detail,
+    title: str = "Source",
+    marks: Mapping[Location, str] = {},
+) -> Html:
+    """`marks` has a class for the row of each line that is to stand out."""
+    used, rows, limit = _lines_with_code(build), list[Html](), detail.value // 2
+    for file, numbers in used.items():
+        rows += [_row(tag("span.c", file.name))] if len(used) > 1 else []
+        for n, stretch in enumerate(_stretches(file, numbers)):
+            rows += [_row(tag("span.c", "  ⋯"))] if n else []
+            shown = stretch[: max(0, limit + 1 - len(rows))]
+            coloured = highlight.lines_of(file, shown, build.language)
+            for number, line in zip(shown, coloured, strict=False):
+                place = Location(file, number)
+                name = f"span.r.{'n' * (number not in numbers)}.{marks.get(place, '')}"
+                margin = tag("span.g", f"{number:>3} ")
+                rows.append(tag(name, margin, line, "\n", data_s=links.line(place)))
+    cut = "the source goes on" if len(rows) > limit else ""
+    return pane(title, "gk-source", rows[:limit], cut)
+
+
+def source_lines(build: Build) -> list[Location]:
+    """Those that `source_pane` shows."""
+    files = _lines_with_code(build).items()
+    return [
+        Location(file, n) for file, used in files for each in _stretches(file, used) for n in each
+    ]
+
+
+def _lines_with_code(build: Build) -> dict[SourceFile, set[int]]:
     used: dict[SourceFile, set[int]] = defaultdict(set)
     locations = [each.location for each in build.binary.origins.values()]
     if module := build.module:
@@ -46,14 +97,7 @@ def source_pane(build: Build, links: Links, detail: Detail) -> Html:
     for location in locations:
         if location:
             used[location.file].add(location.line)
-    rows, limit = list[Html](), detail.value // 2
-    for file, numbers in used.items():
-        rows += [_row(tag("span.c", file.name))] if len(used) > 1 else []
-        for n, stretch in enumerate(_stretches(file, numbers)):
-            rows += [_row(tag("span.c", "  ⋯"))] if n else []
-            rows += _source_rows(build, links, file, stretch[: max(0, limit + 1 - len(rows))])
-    cut = "the source goes on" if len(rows) > limit else ""
-    return pane("Source", "gk-source", rows[:limit], cut)
+    return used
 
 
 def _stretches(file: SourceFile, numbers: Collection[int]) -> Iterator[range]:
@@ -68,19 +112,13 @@ def _stretches(file: SourceFile, numbers: Collection[int]) -> Iterator[range]:
         last = number or 0
 
 
-def _source_rows(build: Build, links: Links, file: SourceFile, numbers: range) -> Iterator[Html]:
-    marked = highlight.lines_of(file, numbers, build.language)
-    for number, line in zip(numbers, marked, strict=False):
-        yield _row(tag("span.g", f"{number:>3} "), line, data_s=links.line(Location(file, number)))
-
-
 def il_pane(module: Module, links: Links, detail: Detail) -> Html:
     """Declarations and metadata are left to `kernel.il`, but for the literals, which go last."""
     rows, literals = list[Html](), list[Html]()
     numbers, limit = count(), detail.value // 2
-    for text, instruction in printer.lines(module):
-        if instruction:
-            line = links.line(instruction.location)
+    for text, printed in printer.lines(module):
+        if printed:
+            line = links.line(printed.location)
             rows.append(_row(highlight.assembly(text), data_s=line, data_i=next(numbers)))
         elif text.startswith(("func", "endfunc", "dcl_literal")):
             (literals if text.startswith("dcl") else rows).append(_row(tag("span.c", text)))
@@ -102,27 +140,37 @@ def isa_pane(
 ) -> Html:
     """The rows whose numbers are in `changed` are marked."""
     rows = build.disassembly.rows
-    family = family_of(build.binary.chip)
-    names = family.slot_names(build.binary.chip)
+    names = family_of(build.binary.chip).slot_names(build.binary.chip)
     shown = []
     for is_alu, group in _groups(rows, detail.value):
         first, row = group[0]
         if is_alu:
             slots = list(map(_empty_slot, names))
             for number, each in group:
-                slot, text = each.slot or 0, family.abbreviated(each.text)
-                slots[slot] = _cell(names[slot], each, text, links, number in changed)
-            head = f"{gutter(first)}<span class=g>{row.bundle} </span>"
+                slots[each.slot or 0] = _cell(names[each.slot or 0], each, links, number in changed)
+            head = f"<span class=g>{gutter(first)}{_address(row)}{row.bundle:>3} </span>"
             shown.append(Html(f"<span class='r b{len(names)}'>{head}{''.join(slots)}\n</span>"))
         else:
             marks = "r" + " w" * row.is_ack_wait + " d" * (first in changed)
-            text = highlight.assembly(_on_one_line(row.text), row.meaning)
-            shown.append(
-                Html(f"<span class='{marks}'{links.of(row.address)}>{gutter(first)}{text}\n</span>")
-            )
+            text = f"{gutter(first)}{instruction(row)}"
+            shown.append(Html(f"<span class='{marks}'{links.of(row.address)}>{text}\n</span>"))
     cut = "print(kernel.isa) shows the rest" if len(rows) > detail.value else ""
-    grid = "gk-bundles" if names else ""
-    return pane(title, f"gk-isa.{grid}.{kind}", shown, cut)
+    if names:
+        return pane(title, f"gk-isa.gk-bundles.{kind}", shown, cut, _SLOT_WIDTH * len(names))
+    return pane(title, f"gk-isa.gk-aligned.{kind}", shown, cut)
+
+
+def instruction(row: Row, slot: str = "") -> Html:
+    """A row of machine code, with its address, and a tag if it spills."""
+    if row.address is None:
+        return Html(escaped(row.brief))
+    code = highlight.assembly(row.brief, row.meaning)
+    spill = row.spill and " " + tag("em", row.spill, title=_SPILLS[row.spill])
+    return Html(f"{_address(row)}{slot}{code}{spill}")
+
+
+def _address(row: Row) -> str:
+    return f"<span class=a>{row.address:04x} </span>"
 
 
 def _groups(rows: Sequence[Row], limit: int) -> Iterator[tuple[bool, list[tuple[int, Row]]]]:
@@ -139,13 +187,8 @@ def _groups(rows: Sequence[Row], limit: int) -> Iterator[tuple[bool, list[tuple[
         yield is_alu, members
 
 
-def _on_one_line(text: str) -> str:
-    first, *rest = text.split("\n")
-    return " ".join([first, *map(str.strip, rest)])
-
-
-def _cell(slot_name: str, row: Row, text: str, links: Links, is_changed: bool) -> str:
-    kind, code = "s d" if is_changed else "s", highlight.assembly(text, row.meaning)
+def _cell(slot_name: str, row: Row, links: Links, is_changed: bool) -> str:
+    kind, code = "s d" if is_changed else "s", highlight.assembly(row.brief, row.meaning)
     return f"<span class='{kind}'{links.of(row.address)}><u>{slot_name}: </u>{code} </span>"
 
 
@@ -159,9 +202,9 @@ def meter(share: float, text: str, title: str = "") -> Html:
     return Html(f"<span class=m style='--m:{share:.0%}'{tip}>{escaped(text)} </span>")
 
 
-def stack(*panes: Html) -> Html:
-    """One above the other, unless the window is wide."""
-    return tag("div.gk-stack" + ".gk-two" * (len(panes) > 1), *panes)
+def stack(*panes: Html, unfolds: bool = False) -> Html:
+    """One above the other. If it `unfolds`, they stand side by side in a wide window."""
+    return tag("div.gk-stack" + ".gk-unfolds" * unfolds, *panes)
 
 
 def side_by_side(*panes: Html) -> Html:

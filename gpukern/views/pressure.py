@@ -16,9 +16,22 @@ from gpukern.core.words import counted
 from gpukern.families import family_of
 from gpukern.isa.disassembly import USUAL_GROUP_SIZE, Row, resident_waves
 from gpukern.views.links import Links
-from gpukern.views.markup import Html, box, drawing, joined, label, note, quoted, table, tag
+from gpukern.views.markup import (
+    Html,
+    box,
+    fixed,
+    joined,
+    note,
+    quoted,
+    strip,
+    strip_label,
+    table,
+    tag,
+)
 
-_LEFT, _WIDTH, _CURVE_HEIGHT, _RANGES_HEIGHT = 44, 720, 130, 240
+_MARGINS = (36, 118)
+_WIDTH, _HEADROOM, _CURVE_HEIGHT, _RANGES_HEIGHT, _LINE_HEIGHT = 720, 20, 130, 240, 13
+_RANGES_TOP = _HEADROOM + _CURVE_HEIGHT + 16
 _COLUMNS = 240
 _LINKED_COLUMNS = 60
 
@@ -78,11 +91,15 @@ def registers(pressure: Pressure, links: Links) -> Html:
     spare = f" {binary.gprs} are allocated: the rest go to alignment, inputs and avoiding waits."
     spare += f" {binary.agprs} of them are accumulation registers." * bool(binary.agprs)
     sentences = [peak, ": " if line else "", line, ".", spare * (binary.gprs > pressure.peak)]
+    is_limited = len(list(_levels(_capped(binary), binary.gprs))) > 1
     parts = [
         tag("p", *sentences, data_to=address),
         tag("p", _verdict(binary, unit)),
         _chart(pressure, links),
-        note("Above, live registers along the listing; below, when each register is in use."),
+        note(
+            "Above, live registers along the listing; below, when each register is in use.",
+            " The green line is the step to the next wave." * is_limited,
+        ),
         _steps(_capped(binary), binary.gprs, unit),
     ]
     return joined(parts)
@@ -123,30 +140,42 @@ def _steps(chip: Chip, gprs: int, unit: str) -> Html:
 
 
 def _chart(pressure: Pressure, links: Links) -> Html:
-    binary = pressure.binary
-    top = max(binary.gprs + 1, binary.gprs * 9 // 8)
+    binary, peaks = pressure.binary, _peaks(pressure.live, _COLUMNS)
     lane = min(10.0, _RANGES_HEIGHT / binary.gprs)
-    bottom = _CURVE_HEIGHT + 24 + lane * binary.gprs
+    bottom = _RANGES_TOP + lane * binary.gprs
 
     def height(count: int) -> float:
-        return round(8 + _CURVE_HEIGHT * (1 - count / top), 1)
+        return round(_HEADROOM + _CURVE_HEIGHT * (1 - count / binary.gprs), 1)
 
-    peaks = _peaks(pressure.live, _COLUMNS)
-    step = _WIDTH / len(peaks)
-    outline = "".join(
-        f"V{height(peak):g}h{len(list(run)) * step:.1f}" for peak, run in groupby(peaks)
-    )
-    shapes = [tag("path.fill", d=f"M{_LEFT} {height(0)}{outline}V{height(0)}z")]
-    shapes += [label(count, _LEFT - 6, height(count) + 4, "end") for count in (0, binary.gprs)]
-    last = math.inf
-    for count, text in _levels(_capped(binary), binary.gprs, top):
-        shapes.append(tag("path.rule", d=f"M{_LEFT} {height(count)}h{_WIDTH}"))
-        if abs(last - height(count)) > 11:
-            shapes.append(label(text, _LEFT + _WIDTH + 6, height(count) + 4))
-            last = height(count)
-    shapes += _ranges(pressure, _CURVE_HEIGHT + 24, lane)
+    def area(kind: str, floor: int) -> Html:
+        runs = groupby(height(max(floor, peak)) for peak in peaks)
+        steps = (f"V{y:g}h{len(list(run)) * _WIDTH / len(peaks):.1f}" for y, run in runs)
+        return tag(f"path.{kind}", d=f"M0 {height(floor)}{''.join(steps)}V{height(floor)}z")
+
+    shapes = [
+        area("fill", 0),
+        *(strip_label(n, 0, height(n) + 4, "end", -6) for n in (0, binary.gprs)),
+    ]
+    last = -math.inf
+    for n, (count, text) in enumerate(_levels(_capped(binary), binary.gprs)):
+        kind = "next" * (n == 1)
+        shapes += [area("excess", count)] if kind else []
+        shapes.append(tag(f"path.rule.{kind}", d=f"M0 {height(count)}h{_WIDTH}"))
+        if kind or height(count) >= last + _LINE_HEIGHT:
+            last = max(height(count), last + _LINE_HEIGHT)
+            shapes.append(strip_label(text, 1, last + 4, kind, 6))
+    shapes += _peak_mark(pressure, links, height(pressure.peak))
+    shapes += _ranges(pressure, _RANGES_TOP, lane)
     shapes += _hot_spots(pressure, links, bottom)
-    return drawing(_LEFT + _WIDTH + 130, bottom + 4, "Live registers along the listing", *shapes)
+    return strip((_WIDTH, bottom + 4), _MARGINS, "Live registers along the listing", *shapes)
+
+
+def _peak_mark(pressure: Pressure, links: Links, y: float) -> Iterator[Html]:
+    address = pressure.peak_address
+    share = (pressure.addresses.index(address or 0) + 0.5) / len(pressure.addresses)
+    yield fixed("circle.peak", cx=f"{100 * share:.3g}%", cy=y, r=3.5)
+    side = "" if share < 0.2 else "middle" if share < 0.8 else "end"
+    yield strip_label(f"peak: {pressure.peak}, {links.where(address)}", share, _HEADROOM - 8, side)
 
 
 def _slices(count: int, most: int) -> list[range]:
@@ -158,12 +187,12 @@ def _peaks(live: list[int], most: int) -> list[int]:
     return [max(live[rows.start : rows.stop]) for rows in _slices(len(live), most)]
 
 
-def _levels(chip: Chip, gprs: int, top: int) -> Iterator[tuple[int, str]]:
+def _levels(chip: Chip, gprs: int) -> Iterator[tuple[int, str]]:
     """The allocation, then each step of occupancy below it."""
     yield gprs, f"allocated: {counted(chip.waves_by_registers(gprs), 'wave')}"
-    for count in range(min(gprs, top) - 1, 0, -1):
+    for count in range(gprs - 1, 0, -1):
         if chip.waves_by_registers(count) > chip.waves_by_registers(count + 1):
-            yield count, f"{count}: {counted(chip.waves_by_registers(count), 'wave')}"
+            yield count, f"at {count}: {counted(chip.waves_by_registers(count), 'wave')}"
 
 
 def _ranges(pressure: Pressure, top: float, lane: float) -> Iterator[Html]:
@@ -178,9 +207,9 @@ def _ranges(pressure: Pressure, top: float, lane: float) -> Iterator[Html]:
     for register, columns in enumerate(taken):
         y = top + (register + 0.5) * lane
         for run in re.finditer(b"\1+", _blurred(columns, 1500 // binary.gprs)):
-            strokes.append(f"M{_LEFT + run.start() * step} {y:.0f}h{len(run[0]) * step}")
+            strokes.append(f"M{run.start() * step} {y:.0f}h{len(run[0]) * step}")
         if register % math.ceil(11 / lane) == 0:
-            yield label(_name(binary, prefix, register), _LEFT - 6, y + 4, "end")
+            yield strip_label(_name(binary, prefix, register), 0, y + 4, "end", -6)
     yield tag("path.stroke", d="".join(strokes), stroke_width=f"{lane * 0.7:.1f}")
 
 
@@ -195,9 +224,7 @@ def _hot_spots(pressure: Pressure, links: Links, height: float) -> Iterator[Html
         row = max(rows, key=pressure.live.__getitem__)
         address = pressure.addresses[row]
         title = f"{pressure.live[row]} live, {links.where(address)}"
-        yield box(
-            "spot", _LEFT + rows.start * step, 0, len(rows) * step, height, title, data_to=address
-        )
+        yield box("spot", rows.start * step, 0, len(rows) * step, height, title, data_to=address)
 
 
 def _blurred(columns: bytearray, most: int) -> bytes:

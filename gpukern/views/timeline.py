@@ -9,11 +9,11 @@ from itertools import groupby
 from gpukern.core.words import counted
 from gpukern.timing.profile import STALLS, Profile, WaveTimeline
 from gpukern.views.links import Links
-from gpukern.views.markup import Html, drawing, joined, label, note, tag
+from gpukern.views.markup import Html, joined, note, strip, strip_label, tag
 from gpukern.views.stalls import MEANINGS, key
 from gpukern.views.view import Detail
 
-_LEFT, _WIDTH, _PITCH = 130, 780, 13
+_WIDTH, _PITCH = 780, 13
 _Activity = tuple[str, int | None]
 """A span's kind, and for a stall the address of the instruction that waits."""
 
@@ -26,9 +26,10 @@ def timeline(profile: Profile, links: Links, detail: Detail) -> Html:
     end = max(wave.spans[-1].end for wave in waves)
     strokes: dict[_Activity, list[str]] = defaultdict(list)
     shapes = []
-    for row, wave in enumerate(waves):
-        x, y = _LEFT, row * _PITCH + 7
-        shapes.append(label(f"group {wave.group}, wave {wave.wave}", _LEFT - 6, y + 4, "end"))
+    names = [f"group {wave.group}, wave {wave.wave}" for wave in waves]
+    for row, (wave, name) in enumerate(zip(waves, names, strict=True)):
+        x, y = 0, row * _PITCH + 7
+        shapes.append(strip_label(name, 0, y + 4, "end", -6))
         for activity, run in groupby(_sampled(wave, end, columns)):
             length = len(list(run)) * _WIDTH // columns
             strokes[activity or ("", None)].append(f"M{x} {y}h{length}")
@@ -36,13 +37,14 @@ def timeline(profile: Profile, links: Links, detail: Detail) -> Html:
     strokes.pop(("", None), None)
     shapes += (_path(activity, "".join(parts), links) for activity, parts in strokes.items())
     bottom = len(waves) * _PITCH + 16
-    shapes += [label("0", _LEFT, bottom), label(f"{end:,} cycles", _LEFT + _WIDTH, bottom, "end")]
+    shapes += [strip_label("0", 0, bottom), strip_label(f"{end:,} cycles", 1, bottom, "end")]
+    margins = (7 * max(map(len, names)), 0)
     kinds = {kind for kind, _ in strokes}
     keys = (key(kind, kind) for kind in MEANINGS if kind in kinds)
     cut = " The waves go on beyond the right edge." * any(wave.is_cut for wave in waves)
     return joined(
         [
-            drawing(_LEFT + _WIDTH, bottom + 4, "A timeline of waves", *shapes),
+            strip((_WIDTH, bottom + 4), margins, "A timeline of waves", *shapes),
             tag("div.gk-legend", joined(keys, " ")),
             note(
                 f"An estimate of the first {counted(len(waves), 'wave')} on one compute unit.{cut}"

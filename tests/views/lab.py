@@ -39,7 +39,9 @@ class Lab:
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
         page = self.open(name, theme, width, height)
         page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
-        page.evaluate("void " * (not waits) + "jupyterapp.commands.execute('notebook:run-all-cells')")
+        page.evaluate(
+            "void " * (not waits) + "jupyterapp.commands.execute('notebook:run-all-cells')"
+        )
         return page
 
     def open(self, name, theme="light", width=1200, height=2400):

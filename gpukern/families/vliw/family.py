@@ -52,9 +52,6 @@ class Vliw(Family):
     def slot_names(self, chip: Chip) -> str:
         return isa.CHANNELS if chip.generation is CAYMAN else SLOT_NAMES
 
-    def abbreviated(self, text: str) -> str:
-        return disassembly.abbreviated(text)
-
     def analysed(self, binary: Binary) -> Binary:
         generation = binary.chip.generation
         program = isa.decode(binary.code, generation)

@@ -89,6 +89,22 @@ def test_spilling_keeps_within_the_limit(target):
     assert "RD_SCRATCH" in kernel.isa
 
 
+@pytest.mark.parametrize("target", ONE_OF_EACH)
+@pytest.mark.parametrize(("options", "most"), [("", 16), ("--max-gprs 5", 5)])
+def test_words_that_wait_for_their_stores_share_registers(target, options, most):
+    body = """uint v[32];
+        for (int k = 0; k < 32; k++) v[k] = p[i + 64 * k];
+        for (uint r = 0; r < n; r++) for (int k = 0; k < 32; k++) v[k] += v[(k + 5) % 32];
+        for (int k = 0; k < 32; k++) p[i + 64 * k] = v[k];"""
+    kernel = build(body, target, options=options)
+    p = np.arange(32 * 64, dtype=np.uint32).reshape(32, 64)
+    expected = p.copy()
+    for k in [*range(32)] * 2:
+        expected[k] += expected[(k + 5) % 32]
+    kernel(p, 2, global_size=64)
+    assert (p == expected).all() and kernel.stats.gprs <= most
+
+
 def test_constants_from_many_cache_lines_split_the_clause():
     sums = "".join(f"imad r0.x, cb0[{40 * n}].x, cb1[{50 * n}].z, r0.x\n" for n in range(8))
     kernel = kernels.il(f"dcl_cb cb0[400]\ndcl_cb cb1[400]\n{sums}mov g[0].x, r0.x", target="barts")

@@ -2,22 +2,56 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from itertools import accumulate
 
-from gpukern.core.binary import Binary
+from gpukern.core.binary import Binary, Origin
 from gpukern.families.gcn import isa
 from gpukern.families.gcn.isa.counts import ack_waits, counts
 from gpukern.families.gcn.isa.listing import lines_of
-from gpukern.isa.disassembly import Disassembly, Row, basic_blocks, stats_of
+from gpukern.families.gcn.isa.operands import Type
+from gpukern.isa.disassembly import Disassembly, Row, basic_blocks, float_text, stats_of
+
+_LITERAL = re.compile(r"\b0x[0-9a-f]+\b")
+_ROUND_FLOAT = re.compile(r"-?[\d.]{3,8}f")
+"""A word that a move holds has no type. One that is such a short float is likely meant as one."""
 
 
-def _rows(lines: list[isa.Line], waits: Collection[int]) -> list[Row]:
+def _rows(lines: list[isa.Line], waits: Collection[int], binary: Binary) -> list[Row]:
     rows: list[Row] = []
     for line in lines:
-        rows += [Row(f"{line.label}:")] if line.label else []
-        rows.append(Row(f"  {line.text}", line.address, line.opcode.meaning, line.address in waits))
+        rows += [Row(f"{line.label}:", brief=f"{line.label}:")] if line.label else []
+        row = Row(f"  {line.text}", line.address, line.opcode.meaning, line.address in waits)
+        rows.append(row._replace(brief=_with_floats(line), spill=_spill(line, binary)))
     return rows
+
+
+def _with_floats(line: isa.Line) -> str:
+    if "0x" not in line.text:
+        return line.text
+    floats, remark = dict[int | None, str | None](), ""
+    for half in line.instruction.halves:
+        for slot, operand in half.operands():
+            if not isinstance(operand, isa.Constant) or half.inline_code(slot, operand) is not None:
+                continue
+            word, type = operand.literal_word(slot.type), slot.type
+            if type in (Type.F16, Type.F32, Type.F64):
+                floats[word] = float_text(operand.bits % (1 << type.bits), type.bits)
+            elif half.opcode.row.endswith(("mov_b32", "cndmask_b32", "cselect_b32")):
+                text = float_text(word or 0) or ""
+                remark = f" ; {text}" if _ROUND_FLOAT.fullmatch(text) else ""
+    return _LITERAL.sub(lambda word: floats.get(int(word[0], 16)) or word[0], line.text) + remark
+
+
+def _spill(line: isa.Line, binary: Binary) -> str:
+    origin, opcode = binary.origins.get(line.address, Origin()), line.opcode
+    if origin.spill:  # A wait or a `s_nop` shares the origin of the instruction that needs it.
+        return origin.spill * (opcode.unit is not isa.Unit.SALU)
+    is_foreign = origin.il_index < 0 and line.address not in binary.intended
+    if is_foreign and opcode.row.startswith("scratch_") and line.instruction.srcs[0] == isa.OFF:
+        return "reload?" if opcode.dsts else "spill?"
+    return ""
 
 
 def disassemble(binary: Binary) -> Disassembly:
@@ -27,9 +61,16 @@ def disassemble(binary: Binary) -> Disassembly:
     starts = [0, *accumulate(1 + bool(line.label) for line in lines)]
     edges = {block.start: block.successors for block in program.blocks.values()}
     text, stats = "".join(f"{line}\n" for line in lines), stats_of(binary, counts(program, waits))
-    return Disassembly(text, _rows(lines, waits), stats, basic_blocks(edges, starts))
+    rows = _rows(lines, waits, binary)
+
+    def name(row: int) -> str:
+        address = rows[row].address
+        return rows[row].text.rstrip(":") if address is None else f"{address:04x}"
+
+    return Disassembly(text, rows, stats, basic_blocks(edges, starts, name))
 
 
 def first_rows(binary: Binary, count: int) -> list[Row]:
     waits = {each.stall.wait for each in binary.remarks if each.stall}
-    return _rows(lines_of(isa.program_of(binary, count), binary.code, binary.variables), waits)
+    lines = lines_of(isa.program_of(binary, count), binary.code, binary.variables)
+    return _rows(lines, waits, binary)

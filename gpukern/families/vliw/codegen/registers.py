@@ -82,6 +82,7 @@ def allocate(
     blocks: Blocks, kernel: Kernel, chip: Chip, max_gprs: int, options: Options
 ) -> Allocation:
     limit, scratch = CHANNELS * max_gprs, _Scratch(kernel.scratch_bytes)
+    _keep_moves_to_x(blocks)
     budget = _order(blocks, kernel.signature, limit, options.schedule) if options.optimize else 0
     margin = 0
     while True:
@@ -99,6 +100,21 @@ def allocate(
             budget = 0
         else:
             margin = make_room(blocks, ranges, GPRS, limit, margin, scratch, max_gprs)
+
+
+def _keep_moves_to_x(blocks: Blocks) -> None:
+    """A store takes a lone word from channel x. Were the move there coalesced, each of many values
+    that wait for their stores would take a whole register for all its life."""
+    for block in blocks:
+        written, moves = set[Word](), []
+        for op in block.ops:
+            if op.is_copy and op.uses[0] not in written:
+                source, target = op.uses[0].span, op.defs[0].span
+                if len(target.words) == 1 and source.alignment < target.alignment:
+                    moves.append(op)
+            written.update(op.defs)
+        for move in moves if len(moves) > CHANNELS else ():
+            move.is_copy = False
 
 
 def _order(blocks: Blocks, signature: Signature, limit: int, aim: str) -> int:

@@ -5,27 +5,30 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-import numpy as np
-
 from gpukern.core.binary import Binary
 from gpukern.families.vliw import isa
-from gpukern.families.vliw.isa import flow
+from gpukern.families.vliw.isa import flow, model
 from gpukern.families.vliw.isa.decoder import decode_start
 from gpukern.families.vliw.isa.listing import lines_of
 from gpukern.families.vliw.isa.spare import mark_spare_bits
-from gpukern.isa.disassembly import Disassembly, Row, basic_blocks, stats_of
+from gpukern.isa.disassembly import Disassembly, Row, basic_blocks, float_text, stats_of
 
 _LITERAL = re.compile(r"\(0x0{0,7}(\w+), [^)]*\)\.[xyzw]")
+_NEW_LINE = re.compile(r"\n *")
 _SLOT = re.compile(r"\s*\d*\s+[xyzwt]: ")
 _ON_FLOATS = {name for name, opcode in isa.ALU.items() if set(opcode.sources) == {"f32"}}
 
 
-def _rows(lines: list[isa.Line]) -> list[Row]:
+def _rows(lines: list[isa.Line], binary: Binary) -> list[Row]:
     rows = []
     for line in lines:
         slot = line.instruction.slot if isinstance(line.instruction, isa.Operation) else None
-        is_wait = line.opcode.routine == "wait"
-        rows.append(Row(line.text, line.address, line.opcode.meaning, is_wait, slot, line.bundle))
+        is_wait, origin = line.opcode.routine == "wait", binary.origins.get(line.address)
+        brief = _NEW_LINE.sub(" ", line.text) if slot is None else _abbreviated(line.text)
+        moves = isinstance(line.instruction, model.MemoryRead | model.MemoryWrite)
+        spill = origin.spill if origin and moves else ""
+        meaning = line.opcode.meaning
+        rows.append(Row(line.text, line.address, meaning, is_wait, slot, line.bundle, brief, spill))
     return rows
 
 
@@ -36,8 +39,12 @@ def disassemble(binary: Binary) -> Disassembly:
     lines = lines_of(program)
     starts = [n for n, line in enumerate(lines) if isinstance(line.instruction, isa.Control)]
     text, stats = "".join(f"{line}\n" for line in lines), stats_of(binary, isa.counts(program))
-    blocks = basic_blocks(_edges(program), [*starts, len(lines)])
-    return Disassembly(text, _rows(lines), stats, blocks)
+
+    def name(row: int) -> str:
+        return " ".join(lines[row].text.split()[:2]).rstrip(":")
+
+    blocks = basic_blocks(_edges(program), [*starts, len(lines)], name)
+    return Disassembly(text, _rows(lines, binary), stats, blocks)
 
 
 def _edges(program: isa.Program) -> dict[int, tuple[int, ...]]:
@@ -52,10 +59,10 @@ def _edges(program: isa.Program) -> dict[int, tuple[int, ...]]:
 
 
 def first_rows(binary: Binary, count: int) -> list[Row]:
-    return _rows(lines_of(decode_start(binary.code, binary.chip.generation, count)))
+    return _rows(lines_of(decode_start(binary.code, binary.chip.generation, count)), binary)
 
 
-def abbreviated(text: str) -> str:
+def _abbreviated(text: str) -> str:
     """An ALU operation without its slot, and with short literals, to fit a cell of the grid."""
     name, *operands = _SLOT.sub("", text, count=1).split()
     literal = _as_float if name in _ON_FLOATS else r"0x\1"
@@ -64,10 +71,4 @@ def abbreviated(text: str) -> str:
 
 
 def _as_float(literal: re.Match[str]) -> str:
-    """A literal in the fewest digits that give its bits.
-
-    A NaN or a denormal is better seen as bits.
-    """
-    number = np.uint32(int(literal[1], 16)).view(np.float32)
-    is_normal = np.finfo(np.float32).tiny <= abs(number) < np.inf
-    return f"{number!s}f" if is_normal else f"0x{literal[1]}"
+    return float_text(int(literal[1], 16)) or f"0x{literal[1]}"
