@@ -166,3 +166,5 @@ class KernelFault(Error):
         """The global id of the work-item at fault, one number per dimension of the launch."""
         self._address: int | None = None
         """The address of the bad access, if that was to global memory."""
+        self._findings: list[Any] = []
+        """What the sanitizer had found until then."""

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import cast
@@ -34,9 +34,10 @@ from gpukern.emulator.lanes.ir import Function
 from gpukern.emulator.lanes.notes import add_notes
 from gpukern.emulator.lanes.prune import prune
 from gpukern.emulator.launch import DEFAULT_MAX_STEPS, Launch, Progress
-from gpukern.emulator.lifting import Lift, Lifted
+from gpukern.emulator.lifting import LaunchState, Lift, Lifted
 from gpukern.emulator.memory import AddressSpace, Buffer, Region
-from gpukern.emulator.sanitizer import Checks, Finding, Outline, Sanitizer
+from gpukern.emulator.sanitizer import Case, Checks, Finding, Outline, Sanitizer, cases_in_wave
+from gpukern.emulator.sanitizer.tags import untagging
 from gpukern.emulator.stepping import Stepper
 from gpukern.emulator.stepping.outstanding import Effect
 from gpukern.emulator.trace import Layout, Trace
@@ -47,16 +48,17 @@ __all__ = [
     "ENGINES",
     "AddressSpace",
     "Buffer",
+    "Case",
     "Checks",
     "Executable",
     "Finding",
     "Outcome",
     "Region",
+    "Rehearsal",
     "Sampler",
     "Trace",
     "load",
     "run",
-    "step_through",
 ]
 
 
@@ -126,7 +128,10 @@ def _copy_for_checking(
     lift: Lift, binary: Callable[[], Binary | None], setup: Setup, has_tags: bool
 ) -> tuple[Function, Outline, Layout]:
     """`binary` is a weak reference, which lives during any launch."""
-    function = lift(cast(Binary, binary()), setup).function
+    return _outlined(lift(cast(Binary, binary()), setup).function, has_tags)
+
+
+def _outlined(function: Function, has_tags: bool) -> tuple[Function, Outline, Layout]:
     outline = Outline.of(function, has_tags)
     return function, outline, _finish(function)
 
@@ -175,41 +180,58 @@ def run(
                 _copy_for_checking, executable.lift, weakref.ref(binary), setup, has_tags
             )
             prepared.sanitizer = Sanitizer(lift, prepared.engines.costs)
-        launch.arguments = state.arguments.ljust(max(checks.unset, default=0) + 4, b"\0")
+        launch.arguments = checks.after(state.arguments)
         return Outcome(*prepared.sanitizer.run(launch, checks, engine))
     except KernelFault as fault:
         state.explain(fault)
         raise
 
 
-def step_through(
-    binary: Binary,
-    lift: Lift,
-    effects: Mapping[int, Effect],
-    memory: AddressSpace,
-    grid: Grid,
-    arguments: bytes,
-    local_arguments: Mapping[int, Region],
-    samplers: Mapping[int, Sampler],
-    work_item: Sequence[int],
-    max_steps: int,
-) -> Stepper:
-    """The wave of this work-item, before its first instruction. `memory` becomes a copy."""
-    setup = Setup.of(binary, memory.buffers, samplers)
-    lifted = lift(binary, setup, stepwise=True)
-    memory.detach()
-    binary = replace(binary, storage=copy.deepcopy(binary.storage))
-    state = lifted.launch_state(binary, setup, memory, grid, arguments)
-    untraced = Layout([], binary.wave_size)
-    launch = Launch(
-        binary,
-        grid,
-        memory,
-        state.arguments,
-        local_arguments,
-        state.tables,
-        untraced,
-        max_steps,
-        None,
-    )
-    return Stepper(lifted.function, launch, *grid.place_of(work_item), state.explain, effects)
+@dataclass(frozen=True)
+class Rehearsal:
+    """A launch that the debugger runs as often as it likes, each time on copies of its memory."""
+
+    binary: Binary
+    lift: Lift
+    memory: AddressSpace
+    grid: Grid
+    arguments: bytes
+    local_arguments: Mapping[int, Region]
+    samplers: Mapping[int, Sampler]
+    max_steps: int
+    checks: Checks
+    """What a checked build needs to run. For any other, the default."""
+
+    def stepper(self, work_item: Sequence[int], effects: Mapping[int, Effect]) -> Stepper:
+        """The wave of this work-item, before its first instruction."""
+        lifted = self.lift(self.binary, self._setup, stepwise=True)
+        for block in lifted.function.blocks if self._has_tags else ():
+            block.statements = [s for each in block.statements for s in (*untagging(each), each)]
+        launch, state = self._launch(lifted)
+        place, tagged = self.grid.place_of(work_item), self.checks.tagged_in(launch)
+        return Stepper(lifted.function, launch, *place, state.explain, effects, tagged)
+
+    def cases(self, work_item: Sequence[int], rivals: Iterable[Sequence[int]]) -> list[Case]:
+        """The findings of this work-item's wave. The groups of `rivals` are sure to run too."""
+        lifted = self.lift(self.binary, self._setup)
+        launch, _ = self._launch(lifted)
+        group, item = self.grid.place_of(work_item)
+        wave, groups = item // self.binary.wave_size, [self.grid.place_of(n)[0] for n in rivals]
+        outlined = _outlined(lifted.function, self._has_tags)
+        return cases_in_wave(*outlined, launch, self.checks, (group, wave), groups)
+
+    @property
+    def _setup(self) -> Setup:
+        return Setup.of(self.binary, self.memory.buffers, self.samplers)
+
+    @property
+    def _has_tags(self) -> bool:
+        return self.checks.warp_size is not None
+
+    def _launch(self, lifted: Lifted) -> tuple[Launch, LaunchState]:
+        memory, grid = self.memory.detached(), self.grid
+        binary = replace(self.binary, storage=copy.deepcopy(self.binary.storage))
+        state = lifted.launch_state(binary, self._setup, memory, grid, self.arguments)
+        arguments = self.checks.after(state.arguments)
+        rest = (state.tables, Layout([], binary.wave_size), self.max_steps, None)
+        return Launch(binary, grid, memory, arguments, self.local_arguments, *rest), state

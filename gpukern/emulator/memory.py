@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -86,17 +87,20 @@ class AddressSpace:
                 self.regions[number] = _region(buffers[number], free + offset)
             free = round_up(max(self.regions[number].end for number in cluster), _GAP) + gap
 
-    def detach(self) -> None:
-        """Works on copies of the arrays from here on. Those that overlap still do."""
+    def detached(self) -> AddressSpace:
+        """The same addresses, with copies of the arrays. Those that overlap still do."""
+        other = copy.copy(self)
+        other.regions = dict(self.regions)
         for cluster in self._clusters:
             size = max(offset + self.regions[number].size for number, offset in cluster.items())
-            copy = np.zeros(size, np.uint8)
+            data = np.zeros(size, np.uint8)
             for number, offset in cluster.items():
                 region = self.regions[number]
                 assert region.data is not None
-                part = copy[offset : offset + region.size]
+                part = data[offset : offset + region.size]
                 part[:] = region.data
-                self.regions[number] = replace(region, data=part)
+                other.regions[number] = replace(region, data=part)
+        return other
 
     def overlapping(self) -> list[list[Region]]:
         """The regions that share bytes, each list in the order of their addresses."""

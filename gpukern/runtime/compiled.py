@@ -91,7 +91,7 @@ class Compiled:
             return replace(self, binary=binary), checks
         if not (self.job.source.text or self.il_places) or self.language not in _SOURCE_LANGUAGES:
             return None, Checks()
-        marks = Marks(self.module or self._module_from_source())
+        marks = Marks(self.module or self._module_from_source(), not self.options.keeps_variables)
         other = replace(Compiled.of(replace(self.job, marks=marks)), job=self.job)
         unset = {offset: each for each, offset in marks.offsets.items()}
         unfenced = unfenced_barriers(marks.module, other.binary)
@@ -116,16 +116,28 @@ class Compiled:
     def for_debugging(self) -> Compiled:
         """Machine code with no other source stays as it is."""
         if self.job.source.text and self.language in CLANG_LANGUAGES:
-            from gpukern.toolchains import cuda
-
-            binary, named, starts = cuda.for_debugging(clang_request(self.job), self.binary)
-            job = replace(self.job, options=replace(self.options, keeps_variables=True))
-            return replace(self, job=job, binary=binary, named=tuple(named), line_starts=starts)
+            return self._watched_by_clang(is_checked=False)[0]
         if not self.job.source.text or self.language not in _SOURCE_LANGUAGES:
             return self
         options = parse_options([*self.options.words, *_FOR_DEBUGGING])
         options = replace(options, keeps_variables=True, max_gprs=None, warnings=False)
         return Compiled.of(replace(self.job, options=options))
+
+    @cached_property
+    def for_checked_debugging(self) -> tuple[Compiled, Checks]:
+        """Like `for_checking`, but the build also serves the debugger."""
+        if self.job.source.text and self.language in CLANG_LANGUAGES:
+            return self._watched_by_clang(is_checked=True)
+        marked, checks = self.for_debugging.for_checking
+        return marked or self.for_debugging, checks
+
+    def _watched_by_clang(self, is_checked: bool) -> tuple[Compiled, Checks]:
+        from gpukern.toolchains import cuda
+
+        request = clang_request(self.job)
+        binary, named, starts, checks = cuda.for_debugging(request, self.binary, is_checked)
+        job = replace(self.job, options=replace(self.options, keeps_variables=True))
+        return replace(self, job=job, binary=binary, named=tuple(named), line_starts=starts), checks
 
     @cached_property
     def trusts_helpers(self) -> bool:

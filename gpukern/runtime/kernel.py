@@ -19,7 +19,7 @@ from gpukern.isa.disassembly import Disassembly, Stats
 from gpukern.runtime.arguments import SHARED_BYTES
 from gpukern.runtime.checking import checks_for, is_checked
 from gpukern.runtime.compiled import Compiled
-from gpukern.runtime.debugging import Debugger
+from gpukern.runtime.debugging import CheckedLaunch, Debugger
 from gpukern.runtime.displayed import Displayed
 from gpukern.runtime.errors import Stopped, WrongUse
 from gpukern.runtime.facts import summary
@@ -207,6 +207,8 @@ class Kernel(Displayed):
         global_offset: int | tuple[int, ...] | None = None,
         work_item: int | tuple[int, ...] | None = None,
         optimized: bool = False,
+        check: bool = False,
+        ignore: str | int | Collection[str | int] | None = None,
         max_steps: int | None = None,
         **kwargs: Any,
     ) -> Debugger:
@@ -214,10 +216,16 @@ class Kernel(Displayed):
 
         The source is compiled again, so that its lines stay in order and its variables can be
         read. `optimized=True` steps through `code` itself, with no variables.
+        With `check=True`, moves stop at the sanitizer's findings, but for those in `ignore`, and
+        the default `work_item` is that of the gravest.
         """
         compiled, values, named = self._resolve(*_in_numpy(args, kwargs))
-        request = Request(values, named, global_size, local_size, global_offset, "numpy", max_steps)
-        return Debugger(compiled if optimized else compiled.for_debugging, request, work_item)
+        request = Request(values, named, global_size, local_size, global_offset, "auto", max_steps)
+        try:
+            checked = CheckedLaunch.of(compiled, request, ignore) if is_checked(check) else None
+            return Debugger(compiled, request, work_item, optimized, checked)
+        except KeyboardInterrupt:
+            raise Stopped(f"'{self.name}' was interrupted") from None
 
     def tune(self, /, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Any:
         """Search the compiler's switches, unroll factors and group sizes, and give a `gk.Sweep`.

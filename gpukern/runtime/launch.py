@@ -63,26 +63,11 @@ def launch(build: Compiled, request: Request, checks: emulator.Checks | None = N
     written = tuple(p.name for p in binary.signature.explicit if p.name in binary.written)
     with (
         _explaining_interrupt(name, [each for each, _ in bound.arrays(written)]),
-        closing(ProgressBar(name, "groups")) as bar,
         bound.messages,
         device_messages.delivering(binary, bound.memory, grid),
         bound.copying_back(),
     ):
-        outcome = emulator.run(
-            family_of(binary.chip).load(binary),
-            bound.memory,
-            global_size=grid.global_size,
-            local_size=grid.local_size,
-            global_offset=grid.global_offset,
-            arguments=bound.argument_bytes,
-            local_arguments=bound.local_regions,
-            samplers=bound.samplers,
-            max_steps=max_steps,
-            progress=bar.show,
-            engine=engine,
-            threads=config.threads,
-            checks=checks,
-        )
+        outcome = emulate(binary, bound, grid, max_steps, engine, checks)
     seconds = time.perf_counter() - started
     return Run(
         name=name,
@@ -97,6 +82,32 @@ def launch(build: Compiled, request: Request, checks: emulator.Checks | None = N
         _previews=tuple(Preview.of(*each) for each in bound.arrays(written)),
         _findings=outcome.findings,
     )
+
+
+def emulate(
+    binary: Binary,
+    bound: Bound,
+    grid: geometry.Geometry,
+    max_steps: int,
+    engine: str,
+    checks: emulator.Checks | None,
+) -> emulator.Outcome:
+    with closing(ProgressBar(binary.signature.name, "groups")) as bar:
+        return emulator.run(
+            family_of(binary.chip).load(binary),
+            bound.memory,
+            global_size=grid.global_size,
+            local_size=grid.local_size,
+            global_offset=grid.global_offset,
+            arguments=bound.argument_bytes,
+            local_arguments=bound.local_regions,
+            samplers=bound.samplers,
+            max_steps=max_steps,
+            progress=bar.show,
+            engine=engine,
+            threads=config.threads,
+            checks=checks,
+        )
 
 
 @contextmanager

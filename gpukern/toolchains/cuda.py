@@ -130,22 +130,34 @@ def stages(request: Request) -> list[tuple[str, str]]:
 def for_checking(request: Request, plain: Binary) -> tuple[Binary, Checks]:
     """The build of one kernel that the sanitizer runs, and what the sanitizer must know of it."""
     rebuilder, unit = _rebuilder(request, plain, max(request.options.level, 1))
-    as_ir = (*_AS_IR, "-O3", *bounds.UNROLLING)
-    arrays = bounds.unproven(rebuilder.layout(), lambda ir: rebuilder.compiled(ir, as_ir).decode())
-    binary, _, (unset, tagged) = rebuilder.built(partial(marking.mark, request.chip, arrays))
-    warp_size = 32 if request.language == "cuda" else binary.wave_size
-    checks = Checks(unset=unset, warp_size=warp_size, tagged=tuple(tagged))
-    return _with_sources(binary, unit, request), checks
+    edit = partial(marking.mark, request.chip, _arrays_to_tag(rebuilder))
+    binary, _, marks = rebuilder.built(edit)
+    return _with_sources(binary, unit, request), _checks(request, binary, marks)
 
 
-def for_debugging(request: Request, plain: Binary) -> tuple[Binary, list[Named], frozenset[int]]:
-    """The debugger's build of one kernel, its variables, and the addresses where lines start."""
+def for_debugging(
+    request: Request, plain: Binary, is_checked: bool
+) -> tuple[Binary, list[Named], frozenset[int], Checks]:
+    """The debugger's build of one kernel, its variables, the addresses where lines start, and what
+    the sanitizer must know of it."""
     rebuilder, unit = _rebuilder(request, plain, level=1)
-    binary, elf, layout = rebuilder.built(watching.watch)
+    edit = partial(watching.watch, _arrays_to_tag(rebuilder) if is_checked else None)
+    binary, elf, (layout, tagged) = rebuilder.built(edit)
     named, starts = watching.variables(layout, elf), watching.line_starts(binary)
     homes = tuple(each.variable for each in watching.placed_in(layout))
     binary = replace(binary, variables=binary.variables + homes)
-    return _with_sources(binary, unit, request), named, starts
+    checks = _checks(request, binary, marking.Marks({}, tagged)) if is_checked else Checks()
+    return _with_sources(binary, unit, request), named, starts, checks
+
+
+def _arrays_to_tag(rebuilder: Rebuilder) -> set[str]:
+    as_ir = (*_AS_IR, "-O3", *bounds.UNROLLING)
+    return bounds.unproven(rebuilder.layout(), lambda ir: rebuilder.compiled(ir, as_ir).decode())
+
+
+def _checks(request: Request, binary: Binary, marks: marking.Marks) -> Checks:
+    warp_size = 32 if request.language == "cuda" else binary.wave_size
+    return Checks(unset=marks.unset, warp_size=warp_size, tagged=tuple(marks.tagged))
 
 
 def _rebuilder(request: Request, plain: Binary, level: int) -> tuple[Rebuilder, Unit]:

@@ -53,22 +53,34 @@ class Marks(NamedTuple):
     tagged: list[Variable]
 
 
+class Tags:
+    """Gives pointers their tags. `arrays` are the private ones to tag, by their nodes."""
+
+    def __init__(self, arrays: set[str]) -> None:
+        self._arrays, self.tagged = arrays, list[Variable]()
+
+    def pointer(self, variable: Variable) -> int:
+        if variable not in self.tagged:
+            self.tagged.append(variable)
+        return (self.tagged.index(variable) + 1) * abi.TAG_UNIT + variable.address
+
+    def private_pointer(self, placed: Placed) -> str | None:
+        is_tagged = placed.node in self._arrays and len(self.tagged) + 1 < abi.SYNC_WARP_TAG
+        return f"inttoptr i32 {self.pointer(placed.variable)}" if is_tagged else None
+
+
 def mark(chip: Chip, arrays: set[str], layout: Layout, private_start: int) -> Marks:
-    """Changes the layout's text. `arrays` are the private ones to tag, by their nodes."""
-    marker, tagged = _UnsetMarker(layout.information, chip, layout.sources), list[Variable]()
-
-    def tagged_pointer(variable: Variable) -> int:
-        if variable not in tagged:
-            tagged.append(variable)
-        return (tagged.index(variable) + 1) * abi.TAG_UNIT + variable.address
-
-    def if_unproven(placed: Placed) -> str | None:
-        is_tagged = placed.node in arrays and len(tagged) + 1 < abi.SYNC_WARP_TAG
-        return f"inttoptr i32 {tagged_pointer(placed.variable)}" if is_tagged else None
-
+    """Changes the layout's text. `arrays` are as for `Tags`."""
+    marker, tags = _UnsetMarker(layout.information, chip, layout.sources), Tags(arrays)
     layout.edit_functions(marker.marked)
-    layout.place_shared(tagged_pointer)
-    layout.place_private(private_start, if_unproven)
+    layout.place_shared(tags.pointer)
+    layout.place_private(private_start, tags.private_pointer)
+    show_synchronisation(layout)
+    return Marks(marker.unset, tags.tagged)
+
+
+def show_synchronisation(layout: Layout) -> None:
+    """Changes the layout's text, so that whatever orders accesses stays an instruction."""
     text = layout.text
     for pattern, replacement in _VISIBLE.items():
         text = re.sub(pattern, replacement, text)
@@ -76,7 +88,6 @@ def mark(chip: Chip, arrays: set[str], layout: Layout, private_start: int) -> Ma
         lambda each: f"%old{each.start()} = atomicrmw volatile xchg {each[2]}, {each[1]}", text
     )
     layout.text = _INTEGER_ATOMIC.sub(_with_opaque_operand, text)
-    return Marks(marker.unset, tagged)
 
 
 def _with_opaque_operand(atomic: re.Match[str]) -> str:

@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
+from operator import attrgetter
 
 from gpukern.core.binary import Binary, Variable
 from gpukern.core.diagnostics import Location
@@ -19,6 +20,7 @@ from gpukern.core.signature import DataType
 from gpukern.files import cxx_names, line_tables
 from gpukern.files.elf import Elf
 from gpukern.il.model import Named
+from gpukern.toolchains import marking
 from gpukern.toolchains.layout import Layout, Placed
 
 _START_COLUMN = 0xFFFF
@@ -28,8 +30,15 @@ _NO_WORK = re.compile(r"br label|call void @llvm.lifetime|unreachable|%\S+ = phi
 _DYNAMIC_TYPES = {"i8": "char", "i16": "short", "i32": "int", "i64": "long"}
 
 
-def watch(layout: Layout, private_start: int) -> Layout:
-    """Changes the layout's text."""
+def watch(
+    arrays: set[str] | None, layout: Layout, private_start: int
+) -> tuple[Layout, list[Variable]]:
+    """Changes the layout's text, and also gives the variables that it has tagged.
+
+    With `arrays`, as for `marking.Tags`, the sanitizer can run the build too. It needs no mark
+    for an unset variable, since all are in memory.
+    """
+    tags = marking.Tags(arrays or set())
     information, added = layout.information, list[str]()
     numbers = count(1 + max(map(int, re.findall(r"(?m)^!(\d+) = ", layout.text))))
 
@@ -49,9 +58,14 @@ def watch(layout: Layout, private_start: int) -> Layout:
             rows.append(row)
         return "\n".join(rows)
 
+    def private_pointer(placed: Placed) -> str:
+        return tags.private_pointer(placed) or f"inttoptr i32 {placed.variable.address}"
+
     layout.edit_functions(with_starts)
-    layout.place_shared(lambda variable: variable.address)
-    layout.place_private(private_start, lambda placed: f"inttoptr i32 {placed.variable.address}")
+    layout.place_shared(attrgetter("address") if arrays is None else tags.pointer)
+    layout.place_private(private_start, private_pointer)
+    if arrays is not None:
+        marking.show_synchronisation(layout)
     unit = re.findall(r"(?m)^(!\d+) = distinct !DICompileUnit", layout.text)[0]
     entries = []
     for number, each in enumerate(placed_in(layout)):
@@ -64,7 +78,7 @@ def watch(layout: Layout, private_start: int) -> Layout:
                 node(f"!DIGlobalVariableExpression(var: {entry}, expr: !DIExpression())")
             )
     layout.text = _with_globals(layout.text, entries, node) + "".join(added)
-    return layout
+    return layout, tags.tagged
 
 
 def _with_globals(text: str, entries: list[str], node: Callable[[str], str]) -> str:

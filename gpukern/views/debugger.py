@@ -9,17 +9,15 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from gpukern.core.abi import Aperture
+from gpukern.core.abi import TAG_UNIT, Aperture
 from gpukern.core.binary import Space
 from gpukern.core.diagnostics import SourceFile
 from gpukern.emulator.memory import Region
 from gpukern.runtime.debugging import Debugger
 from gpukern.runtime.debugging.scene import Scene
-from gpukern.views import highlight, lanes, panes
+from gpukern.views import findings, highlight, lanes, lds, panes
 from gpukern.views.facts import flags
-from gpukern.views.lanes import FORMATS, Line
+from gpukern.views.lanes import FORMATS, Column, Line
 from gpukern.views.markup import Html, asset, joined, note, section, table, tag
 from gpukern.views.view import Detail, View
 
@@ -37,7 +35,6 @@ _MOST_PARTS = 16
 """The most elements or fields shown of one variable."""
 _SPACES: dict[int, Space] = {Aperture.LOCAL: Space.LOCAL, Aperture.PRIVATE: Space.PRIVATE}
 """By a pointer's high word."""
-_LDS_COLUMNS = 16
 _ROWS_IN_SIGHT = 12
 """Static HTML cannot scroll to where the wave is."""
 
@@ -55,6 +52,10 @@ class DebuggerView(View):
             ids = re.findall(r"[^\s(),]+", value)
             item = tuple(int(n) if n.isascii() and n.isdigit() else n for n in ids)
             self.debugger.follow(item[0] if len(item) == 1 else item)
+        elif action == "finding":
+            self.debugger.go_to(self.debugger.findings[value])
+        elif action == "fault":
+            self.debugger.follow(tuple(value)).run()
         elif action == "line":
             scene = self.debugger._scene()
             scene.at_lines.symmetric_difference_update([(_shown_file(scene), value)])
@@ -87,7 +88,11 @@ class _Page:
         self.scene = debugger._scene()
         self.stepper, self.binary = self.scene.stepper, self.scene.build.binary
         self.items = list(map(_item_name, debugger.work_items))
-        self.is_on = debugger.mask.tolist()[: len(self.items)]
+        culprit = debugger.fault or debugger.finding
+        marks = {debugger.work_item: "gk-followed"}
+        marks |= {culprit.work_item: "gk-culprit"} if culprit and culprit.work_item else {}
+        pairs = zip(debugger.mask.tolist(), debugger.work_items, strict=False)
+        self.columns = [Column(is_on, marks.get(item, "")) for is_on, item in pairs]
         self.room = detail.value // (1 if self.is_live else 10)
         """The rows that each pane may show."""
 
@@ -99,12 +104,14 @@ class _Page:
             self._headline(),
             self._controls() if self.is_live else "",
             tag("pre.gk-error.gk-fault", fault, role="alert") if fault else "",
+            *map(findings.card, self.scene.found),
             self._mask(),
             panes.side_by_side(*([self._source()] if has_source else []), self._listing()),
             section("Variables", self._variables(), is_open=True) if has_variables else "",
             section("Registers", self._formats(), self._registers(), is_open=not has_variables),
-            section("LDS", self._formats(), self._lds()) if self.stepper.launch.lds_bytes else "",
+            section("LDS", self._lds()) if self.scene.lds else "",
             section(f"Outstanding ({len(self._outstanding())})", self._accesses()),
+            self._findings(),
         ]
         return tag("div.gk-debugger", *parts)
 
@@ -113,6 +120,9 @@ class _Page:
         wave = f"wave {self.stepper.slot} of group {self.stepper.group}"
         status = tag("span.gk-pill", self.scene.status, role="status")
         heads = [tag("strong", name), tag("span.gk-dim", where), tag("span.gk-pill", wave), status]
+        if checked := self.scene.checked:
+            is_bad = bool(checked.findings or checked.fault)
+            heads.append(tag("span.gk-pill" + ".w" * is_bad, checked.verdict))
         return tag("div.gk-head", joined(heads, " "))
 
     def _controls(self) -> Html:
@@ -133,10 +143,10 @@ class _Page:
 
     def _mask(self) -> Html:
         lamps = (
-            tag("i.on" if is_on else "i", title=item if self.is_live else None)
-            for item, is_on in zip(self.items, self.is_on, strict=True)
+            tag(f"i.{'on' * is_on}.{mark}", title=item if self.is_live else None)
+            for item, (is_on, mark) in zip(self.items, self.columns, strict=True)
         )
-        words = f"{sum(self.is_on)} of {self.binary.wave_size} lanes on"
+        words = f"{sum(each.is_on for each in self.columns)} of {self.binary.wave_size} lanes on"
         return tag("div.gk-mask", tag("span", *lamps, role="img", aria_label=words), words)
 
     # Code.
@@ -186,8 +196,8 @@ class _Page:
 
     def _across_lanes(self, lines: Sequence[Line]) -> Html:
         shown = [line._replace(cells=line.cells[: len(self.items)]) for line in lines[: self.room]]
-        grid = lanes.grid(Line("work-item", self.items, "c"), shown, self.is_on)
-        return joined([grid, _left_out(len(lines) - self.room, "rows")])
+        grid = lanes.grid(Line("work-item", self.items, "c"), shown, self.columns)
+        return joined([grid, lanes.left_out(len(lines) - self.room, "rows")])
 
     def _variables(self) -> Html:
         lines = list(self._variable_lines())
@@ -210,6 +220,8 @@ class _Page:
         if text == lanes.UNSET:
             return text
         aperture, address = divmod(int(text), 1 << 32)
+        if aperture in _SPACES and self.scene.checked:
+            address %= TAG_UNIT
         regions = self._regions(_SPACES.get(aperture, Space.GLOBAL))
         # A pointer may be just past an array's end, unless another array starts there.
         for region in sorted(regions, key=lambda each: each.address, reverse=True):
@@ -242,19 +254,25 @@ class _Page:
         return joined([self._across_lanes(lines), note(legend)])
 
     def _lds(self) -> Html:
-        data, stamps = (each[0] for each in self.stepper.memory(Space.LOCAL))
-        words = np.ma.MaskedArray(data.view(np.uint32), ~stamps.reshape(-1, 4).any(axis=1))
-        launch = self.stepper.launch
-        regions = [*self._regions(Space.LOCAL), *launch.local_arguments.values()]
-        arrays = [(each.name, each.address, each.size) for each in regions]
-        lines = []
-        for name, start, size in arrays or [("LDS", 0, launch.lds_bytes)]:
-            texts = lanes.as_text(words[start // 4 : (start + size + 3) // 4], self.format)
-            for first in range(0, len(texts), _LDS_COLUMNS):
-                lines.append(Line(f"{name} + {first}", texts[first : first + _LDS_COLUMNS]))
-        heading = Line("word", [f"+{n}" for n in range(_LDS_COLUMNS)], "c")
-        grid = lanes.grid(heading, lines[: self.room])
-        return joined([grid, _left_out(len(lines) - self.room, "rows")])
+        formats = "" if all(each.type for each in self.scene.lds) else self._formats()
+        return joined([formats, lds.grids(self.scene.lds, self.format, self.room)])
+
+    def _findings(self) -> Html | str:
+        """Those of the whole launch, in whichever wave."""
+        checked, limit = self.scene.checked, self.room // 10 + 1
+        if not (checked and (checked.findings or checked.fault)):
+            return ""
+        shown = enumerate(checked.findings[:limit])
+        cards = [findings.card(each, None, self._way_to("finding", n)) for n, each in shown]
+        if (fault := checked.fault) and fault.work_item:
+            way = self._way_to("fault", fault.work_item)
+            cards.insert(0, tag("div.gk-card.w", tag("pre.gk-code", fault.diagnostics[0]), way))
+        title = f"Findings ({len(checked.findings) + bool(fault)})"
+        return section(title, *cards, lanes.left_out(len(checked.findings) - limit, "findings"))
+
+    def _way_to(self, action: str, value: object) -> Html | str:
+        button = _asking("button", "Go there", action, value, title="Follow its work-item to it")
+        return tag("div.gk-moves", button) if self.is_live else ""
 
     def _outstanding(self) -> list[list[object]]:
         return [
@@ -271,7 +289,3 @@ class _Page:
 
 def _row(is_now: bool, *children: object) -> Html:
     return tag("span.r" + ".gk-now" * is_now, *children, "\n")
-
-
-def _left_out(count: int, what: str) -> Html:
-    return note(f"{count:,} more {what} can be read from Python.") if count > 0 else Html()

@@ -27,14 +27,15 @@ def pill(findings: Sequence[Finding]) -> Html:
 
 def cards(findings: Sequence[Finding], links: Links, detail: Detail) -> Html:
     limit = detail.value // 10
-    shown = [_card(each, links) for each in findings[:limit]]
+    shown = [card(each, links) for each in findings[:limit]]
     if len(findings) > limit:
         shown.append(tag("p.gk-dim", "… run.findings has the rest", data_cut=True))
     advice = note("To silence one that is meant, pass its buffer or its line in ignore=[...].")
     return joined([*shown, advice])
 
 
-def _card(finding: Finding, links: Links) -> Html:
+def card(finding: Finding, links: Links | None = None, *more: object) -> Html:
+    """With `links`, its lines lead to the listing."""
     subject = f": {finding.buffer}" if finding.buffer else ""
     times = tag("span.gk-dim", f" ({counted(finding.count, 'case')})")
     parts = [
@@ -47,9 +48,9 @@ def _card(finding: Finding, links: Links) -> Html:
     if lines:
         parts.append(tag("pre.gk-code", *(_line(lines[key], links) for key in sorted(lines))))
     parts.append(tag("div", tag("span.gk-dim", "Cure: "), finding.hint, "."))
-    return tag("div.gk-card.w", *parts)
+    return tag("div.gk-card.w", *parts, *more)
 
 
-def _line(location: Location, links: Links) -> Html:
+def _line(location: Location, links: Links | None) -> Html:
     number = tag("span.c", f"line {location.line:<5}")
-    return tag("span.r", number, quoted(location), "\n", data_s=links.line(location))
+    return tag("span.r", number, quoted(location), "\n", data_s=links and links.line(location))

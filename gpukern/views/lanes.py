@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpukern.views.markup import Html, joined, tag
+from gpukern.views.markup import Html, joined, note, tag
 
 FORMATS = ("int", "float", "hex")
 UNSET = "·"
@@ -21,6 +21,13 @@ class Line(NamedTuple):
     """A cell for each column, or one for them all."""
     kind: str = ""
     """A class, for a line that stands out."""
+
+
+class Column(NamedTuple):
+    is_on: bool = True
+    """A lane that is off is dimmed."""
+    mark: str = ""
+    """A class, for a lane that stands out."""
 
 
 def as_text(numbers: NDArray[Any], format: str = "") -> list[str]:
@@ -49,22 +56,28 @@ def parts(name: str, values: NDArray[Any], skip: bool) -> Iterator[tuple[str, ND
         yield name, values
 
 
-def grid(heading: Line, lines: Sequence[Line], is_on: Sequence[bool] = ()) -> Html:
-    """Columns that are not on are dimmed."""
-    columns = [line for line in (heading, *lines) if len(line.cells) > 1]
-    width = max((len(cell) for line in columns for cell in line.cells), default=0) + 2
+def grid(heading: Line, lines: Sequence[Line], columns: Sequence[Column] = ()) -> Html:
+    """With `columns`, each is a lane, and a line of one cell holds for all of them."""
+    across = [line for line in (heading, *lines) if len(line.cells) > 1 or len(columns) < 2]
+    width = max((len(cell) for line in across for cell in line.cells), default=0) + 2
     margin = max(len(line.name) for line in (heading, *lines))
-    rows = (_row(line, margin, width, is_on) for line in (heading, *lines))
-    return tag("pre.gk-code.gk-lanes", *rows, tabindex=0)
+    rows = (_row(line, margin, width, columns) for line in (heading, *lines))
+    return tag("pre.gk-code.gk-lanes", tag("span", *rows), tabindex=0)
 
 
-def _row(line: Line, margin: int, width: int, is_on: Sequence[bool]) -> Html:
-    cells = [cell.rjust(width) for cell in line.cells]
-    stretches: list[object] = list(cells)
-    if len(cells) == 1 < len(is_on) and line.kind != "c":
-        stretches.append(tag("s", "  in all lanes"))
-    elif len(cells) > 1 and is_on:
-        runs = groupby(zip(cells, is_on, strict=False), lambda pair: pair[1])
-        texts = ((on, "".join(cell for cell, _ in run)) for on, run in runs)
-        stretches = [text if on else tag("s", text) for on, text in texts]
-    return tag(f"span.{line.kind}", tag("u", line.name.ljust(margin)), joined(stretches), "\n")
+def _row(line: Line, margin: int, width: int, columns: Sequence[Column]) -> Html:
+    name, cells = tag("u", line.name.ljust(margin)), [cell.rjust(width) for cell in line.cells]
+    if len(cells) == 1 < len(columns):
+        words = tag("s", "  in all lanes") if line.kind != "c" else ""
+        return tag(f"span.{line.kind}", tag("span.gk-for-all", name, cells[0], words), "\n")
+    stretches = []
+    pairs = zip(cells, columns or [Column()] * len(cells), strict=False)
+    for (is_on, mark), run in groupby(pairs, lambda pair: pair[1]):
+        text: str = "".join(cell for cell, _ in run)
+        text = text if is_on else tag("s", text)
+        stretches.append(tag(f"mark.{mark}", text) if mark else text)
+    return tag(f"span.{line.kind}", name, joined(stretches), "\n")
+
+
+def left_out(count: int, what: str) -> Html:
+    return note(f"{count:,} more {what} can be read from Python.") if count > 0 else Html()

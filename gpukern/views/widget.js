@@ -2,11 +2,15 @@
 
 /* How long an answer may trail the kernel's word that it is idle. */
 const GRACE_MILLISECONDS = 3000;
+/* These keep their places from one page to the next. Cards come and go. */
+const SCROLLED = ".gk-code:not(.gk-card *)";
 
 class LivePage extends Page {
   constructor(model, host) {
     super(host);
     Object.assign(this, { model, loads: 0, askings: 0 });
+    /* A grid has no size until its tab shows. */
+    this.grids = new ResizeObserver((grids) => grids.forEach(({ target }) => revealLane(target)));
     host.addEventListener("click", (event) => this.press(event.target.closest(":not(input)[data-ask]")));
   }
 
@@ -15,12 +19,18 @@ class LivePage extends Page {
     const html = await inflate(bytes);
     if (load !== this.loads) return;
     const typed = this.host.querySelector("[name=options]")?.value;
-    const scrolls = all(this.host, ".gk-code").map((pane) => [pane.scrollLeft, pane.scrollTop]);
+    const scrolls = all(this.host, SCROLLED).map((pane) => [pane.scrollLeft, pane.scrollTop]);
+    const left = all(this.host, ".gk-lanes").map((grid) => !isLaneInSight(grid) && markedLane(grid).textContent.trim());
     const focus = all(this.host, "[tabindex], input, select, button").indexOf(document.activeElement);
     this.host.innerHTML = html;
     this.enliven();
     this.wireControls(isWhole ? typed : undefined);
-    all(this.host, ".gk-code").forEach((pane, n) => scrolls[n]?.some(Boolean) && pane.scrollTo(...scrolls[n]));
+    all(this.host, SCROLLED).forEach((pane, n) => scrolls[n]?.some(Boolean) && pane.scrollTo(...scrolls[n]));
+    /* A grid that the user has scrolled away from its lane stays there, until another is marked. */
+    this.grids.disconnect();
+    all(this.host, ".gk-lanes").forEach((grid, n) => {
+      if (left[n] !== markedLane(grid)?.textContent.trim()) this.grids.observe(grid);
+    });
     if (!this.staysPut) all(this.host, ".gk-now").forEach(reveal);
     all(this.host, "[tabindex], input, select, button")[focus]?.focus({ preventScroll: true });
     if (!isWhole && this.host.querySelector("[data-cut]")) this.send({ do: "whole" });
@@ -102,6 +112,25 @@ class LivePage extends Page {
     event.preventDefault();
     event.stopPropagation();
   }
+}
+
+/* The heading of the debugger's lane that has a fault or a finding, or else of the followed one. */
+function markedLane(grid) {
+  return grid.querySelector("mark.gk-culprit") ?? grid.querySelector("mark");
+}
+
+/* Also true if the grid is hidden, or marks no lane. */
+function isLaneInSight(grid) {
+  const lane = markedLane(grid)?.getBoundingClientRect();
+  const names = grid.querySelector("u").getBoundingClientRect();
+  const frame = grid.getBoundingClientRect();
+  return !lane || (lane.left >= names.right - 1 && lane.right <= frame.left + grid.clientWidth + 2);
+}
+
+function revealLane(grid) {
+  if (isLaneInSight(grid)) return;
+  const [lane, names] = [markedLane(grid), grid.querySelector("u")].map((each) => each.getBoundingClientRect());
+  grid.scrollLeft += lane.left - names.right - (grid.clientWidth - names.width - lane.width) / 2;
 }
 
 /* The options with `choice` taken out if they have it, and else put in place of its rivals. */

@@ -8,7 +8,7 @@ only groups that it suspects. Each has its own copy of the lifted code; other la
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -24,13 +24,14 @@ from gpukern.emulator.launch import Launch
 from gpukern.emulator.sanitizer.backup import Backup
 from gpukern.emulator.sanitizer.batch import CheckedBatch
 from gpukern.emulator.sanitizer.findings import Checks, Finding, Report
+from gpukern.emulator.sanitizer.one_wave import Case, WaveReport
 from gpukern.emulator.sanitizer.probes import Outline, add_probes
 from gpukern.emulator.sanitizer.races import Races
 from gpukern.emulator.sanitizer.screen import Screen, Suspects
 from gpukern.emulator.sanitizer.updates import feeding_loads
 from gpukern.emulator.trace import Layout, Trace
 
-__all__ = ["Checks", "Finding", "Outline", "Sanitizer"]
+__all__ = ["Case", "Checks", "Finding", "Outline", "Sanitizer", "cases_in_wave"]
 
 _MOST_ITEMS_RUN_AGAIN = 8192
 """NumPy takes little longer over so many than over one group."""
@@ -125,7 +126,32 @@ class Sanitizer:
 
         self._prober = prober = self._prober or _Prober(*self._copy())
         launch = replace(launch, layout=prober.layout)
-        return Checked("numpy", launch.trace, prober.run(launch, checks, groups, give_up_if_late))
+        findings = prober.run(Report(launch, checks), groups, give_up_if_late)
+        return Checked("numpy", launch.trace, findings)
+
+
+def cases_in_wave(
+    function: ir.Function,
+    outline: Outline,
+    layout: Layout,
+    launch: Launch,
+    checks: Checks,
+    place: tuple[int, int],
+    rivals: Collection[int],
+) -> list[Case]:
+    """What one wave meets until the launch ends or faults. `place` is its group and its number.
+
+    Of a large launch, only its group runs, with the two beside it and the groups `rivals`.
+    """
+    group, wave = place
+    report = WaveReport(replace(launch, layout=layout), checks, group, wave)
+    report.count_visits(function, outline)
+    groups: Sequence[int] = range(launch.grid.groups)
+    if len(groups) * launch.grid.group_size > _MOST_ITEMS_RUN_AGAIN:
+        groups = sorted({*rivals, *groups[max(0, group - 1) : group + 2]})
+    with suppress(KernelFault):
+        _Prober(function, outline, layout).run(report, groups, lambda: False)
+    return report.cases()
 
 
 class _Prober:
@@ -139,20 +165,17 @@ class _Prober:
         self._engine = NumpyEngine(function)
 
     def run(
-        self,
-        launch: Launch,
-        checks: Checks,
-        groups: Sequence[int] | None,
-        between_turns: Callable[[], bool],
+        self, report: Report, groups: Sequence[int] | None, between_turns: Callable[[], bool]
     ) -> list[Finding]:
         """A fault gets what was found until then as its notes: that is often its cause."""
-        report = Report(launch, checks)
         races = Races(report, self._accesses, self._feeding, self._has_fences)
         try:
-            self._engine.run(launch, between_turns, partial(CheckedBatch, report, races), groups)
+            make_batch = partial(CheckedBatch, report, races)
+            self._engine.run(report.launch, between_turns, make_batch, groups)
         except KernelFault as fault:
             races.finish()
-            fault.diagnostics += [finding.diagnostic for finding in report.findings()]
+            fault._findings = report.findings()
+            fault.diagnostics += [finding.diagnostic for finding in fault._findings]
             raise
         races.finish()
         return report.findings()

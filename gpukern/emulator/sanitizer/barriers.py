@@ -87,10 +87,12 @@ class Barriers:
         barriers = instructions[np.arange(len(groups)), leaders]
         present = arrived * (instructions == barriers[:, np.newaxis])
         is_divergent = (present != expected).any(axis=1) & arrived.any(axis=1)
+        is_divergent &= self._report.heeds(self._batch.numbers[groups])
         for barrier in np.unique(barriers[is_divergent]):
             cases = (is_divergent & (barriers == barrier)).nonzero()[0]
             make = partial(self._finding, int(groups[cases[0]]), int(barrier), present[cases[0]])
-            self._report.add(("barrier", self._report.spot(int(barrier)).key), cases.size, make)
+            key = "barrier", self._report.spot(int(barrier)).key
+            self._report.add(key, None, cases.size, make)
         self._arrived[groups] = 0
         self.epochs[Space.LOCAL][groups] += ~self._lack_fence(barriers, Space.LOCAL)
         # A barrier does not wait for stores. The fence that a source asks for is a wait before it.

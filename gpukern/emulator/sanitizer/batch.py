@@ -9,7 +9,7 @@ import numpy as np
 
 from gpukern.core.abi import LANE_SLOTS
 from gpukern.core.binary import Space, Variable
-from gpukern.emulator.engines.numpy.batch import Batch, Layout
+from gpukern.emulator.engines.numpy.batch import Layout
 from gpukern.emulator.engines.numpy.values import DTYPES, Lanes, anywhere, is_uniform
 from gpukern.emulator.engines.numpy.wave_set import WaveSet, spread
 from gpukern.emulator.engines.numpy.windows import Window
@@ -18,10 +18,11 @@ from gpukern.emulator.sanitizer.barriers import Barriers
 from gpukern.emulator.sanitizer.findings import Report
 from gpukern.emulator.sanitizer.races import Races, Visit
 from gpukern.emulator.sanitizer.shadow import Shadow
+from gpukern.emulator.sanitizer.tags import TaggedBatch
 from gpukern.emulator.sanitizer.uses import Uses
 
 
-class CheckedBatch(Batch):
+class CheckedBatch(TaggedBatch):
     def __init__(
         self,
         report: Report,
@@ -37,6 +38,9 @@ class CheckedBatch(Batch):
         self.barriers = Barriers(report, batch, races.stamps.warp_size)
         self.uses = Uses(report, batch)
         self.shadows = {space: Shadow(report, batch, self.uses, space) for space in self.rows}
+
+    def sync_warps(self, lanes: Lanes) -> None:
+        self.barriers.note_warp_sync(lanes)
 
     def pass_barrier(self, wave_sets: Iterable[WaveSet]) -> None:
         if groups := [wave_set.group.ravel() for wave_set in wave_sets]:

@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from gpukern.core.binary import Space, Unset, Variable
 from gpukern.core.diagnostics import Diagnostic, Location
 from gpukern.emulator import faults
+from gpukern.emulator.engines.numpy.values import Lanes
 from gpukern.emulator.faults import WorkItem
 from gpukern.emulator.launch import Launch
 from gpukern.emulator.memory import Region
@@ -33,6 +36,14 @@ class Checks:
     """Only for a checked build with tagged pointers: of CUDA or HIP, or with wave barriers."""
     tagged: tuple[Variable, ...] = ()
     """That build's variables, in the order of their tags. Dynamic shared memory has no size."""
+
+    def tagged_in(self, launch: Launch) -> list[Variable]:
+        """`tagged`, with the size that this launch gives dynamic shared memory."""
+        return [replace(v, size=v.size or launch.lds_bytes - v.address) for v in self.tagged]
+
+    def after(self, arguments: bytes) -> bytes:
+        """The arguments, and a zero for each word in `unset`."""
+        return arguments.ljust(max(self.unset, default=0) + 4, b"\0")
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,15 +106,21 @@ class Report:
     def __init__(self, launch: Launch, checks: Checks) -> None:
         self.launch, self.checks = launch, checks
         self.spot = cache(partial(_spot, launch))
-        self.tagged = [
-            replace(each, size=each.size or launch.lds_bytes - each.address)
-            for each in checks.tagged
-        ]
+        self.tagged = checks.tagged_in(launch)
         self._findings: dict[Hashable, Finding] = {}
         self._superseded: set[Hashable] = set()
 
-    def add(self, key: Hashable, count: int, make: Callable[[], Finding]) -> None:
-        """Only the first case under a key is put into words."""
+    def heeds(self, groups: Lanes, waves: Lanes | None = None) -> Lanes:
+        """Whether to report the cases of these waves of these groups. See `WaveReport`."""
+        return np.True_
+
+    def add(
+        self, key: Hashable, instruction: int | None, count: int, make: Callable[[], Finding]
+    ) -> None:
+        """Only the first case under a key is put into words.
+
+        A barrier's case has no one instruction: each wave of the group stands at its own.
+        """
         first = self._findings.get(key) or replace(make(), count=0)
         self._findings[key] = replace(first, count=first.count + count)
 
@@ -115,9 +132,15 @@ class Report:
         self._superseded.add(key)
 
     def findings(self) -> list[Finding]:
-        news = (each for key, each in self._findings.items() if key not in self._superseded)
-        kept = (each for each in news if not self._is_ignored(each))
-        return sorted(kept, key=lambda each: (_GRAVEST_FIRST.index(each.kind), each.line or 0))
+        return [each for _, each in self._kept()]
+
+    def _kept(self) -> list[tuple[Hashable, Finding]]:
+        """The findings to show, each after its key."""
+        news = ((key, each) for key, each in self._findings.items() if key not in self._superseded)
+        kept = ((key, each) for key, each in news if not self._is_ignored(each))
+        return sorted(
+            kept, key=lambda pair: (_GRAVEST_FIRST.index(pair[1].kind), pair[1].line or 0)
+        )
 
     def _is_ignored(self, finding: Finding) -> bool:
         lines, buffers = self.checks.ignored_lines, self.checks.ignored_buffers

@@ -34,6 +34,8 @@ class Outline:
     instructions: dict[ir.Statement, int] = field(default_factory=dict)
     masks: set[ir.Value] = field(default_factory=set)
     """The masks under which instructions run."""
+    addresses: dict[ir.Block, list[int]] = field(default_factory=dict)
+    """Of each block's instructions."""
 
     @classmethod
     def of(cls, function: ir.Function, has_tags: bool) -> Outline:
@@ -41,6 +43,7 @@ class Outline:
         outline = cls()
         for block in function.blocks:
             outline.masks.update(mask for _, mask in block.executed if mask)
+            outline.addresses[block] = [address for address, _ in block.executed]
             instruction = block.address
             for position, statement in enumerate(block.statements):
                 instruction = block.starts.get(position, instruction)

@@ -191,7 +191,7 @@ class Races:
         is_lost = is_same_store & self._are_racing(visit, own, rivals)
         repeats = (np.diff(cells[fed]) == 0).nonzero()[0]
         is_lost[repeats + 1], rivals[repeats + 1] = True, own[repeats]
-        if not is_lost.any():
+        if not is_lost.any() or not (is_lost := is_lost & self._are_heeded(own)).any():
             return
         first, parts = is_lost.argmax(), cells.size // visit.stamps.size
         lane, part = divmod(int(fed[first]), parts)
@@ -199,9 +199,14 @@ class Races:
         region, pair = self._region_at(visit, address), (int(own[first]), int(rivals[first]))
         make = partial(self._lost_update, load, region, address, pair)
         lines = self._lines(load, visit.statement)
-        self._report.add(("lost", region.name, lines), np.unique(fed[is_lost] // parts).size, make)
+        at, count = visit.statement.access.instruction, np.unique(fed[is_lost] // parts).size
+        self._report.add(("lost", region.name, lines), at, count, make)
         for kind, covered in product(("race", "lockstep"), (lines, self._lines(visit.statement))):
             self._report.supersede((kind, region.name, covered))
+
+    def _are_heeded(self, stamps: Lanes) -> Lanes:
+        waves = self.stamps.item_of(stamps) // self._launch.binary.wave_size
+        return self._report.heeds(field_of(self.stamps.group, stamps), waves)
 
     def _lines(self, *statements: ir.MemoryStatement) -> frozenset[Hashable]:
         return frozenset(self._report.spot(each.access.instruction).key for each in statements)
@@ -302,9 +307,9 @@ class Races:
     ) -> None:
         """`skipped` is how far into each lane's access the two meet."""
         addresses = visit.addresses[lanes] + skipped
-        sites = field_of(self.stamps.site, others)
+        sites, is_heeded = field_of(self.stamps.site, others), self._are_heeded(visit.stamps[lanes])
         for site in np.unique(sites):
-            left = sites == site
+            left = (sites == site) & is_heeded
             while left.any():
                 first = int(left.argmax())
                 address = int(addresses[first])
@@ -325,13 +330,15 @@ class Races:
     ) -> None:
         """Where two lines race between waves, that they also meet within one is no news."""
         report, sites = self._report, [self._statement(each) for each in stamps]
-        pair = self._lines(*sites)
+        pair, at = self._lines(*sites), sites[0].access.instruction
         race, lockstep = ("race", region.name, pair), ("lockstep", region.name, pair)
         if is_race:
             report.supersede(lockstep)
-            report.add(race, count, lambda: self._finding("race", region, address, stamps))
+            report.add(race, at, count, lambda: self._finding("race", region, address, stamps))
         elif not (self._trusts_lockstep or any(each.access.scalar for each in sites)):
-            report.add(lockstep, count, lambda: self._finding("lockstep", region, address, stamps))
+            report.add(
+                lockstep, at, count, partial(self._finding, "lockstep", region, address, stamps)
+            )
 
     def _finding(
         self, kind: Kind, region: Region, address: int, stamps: tuple[int, int]

@@ -53,6 +53,10 @@ class Stamps:
         """A number for each warp of the launch."""
         return stamps & np.uint64(self.group.put(-1) | self.warp.put(-1))
 
+    def item_of(self, stamps: Lanes) -> Lanes:
+        """Each work-item's number within its group."""
+        return field_of(self.warp, stamps) * self.warp_size + field_of(self.lane, stamps)
+
     def work_item(self, stamp: int) -> WorkItem:
         item = self.warp.get(stamp) * self.warp_size + self.lane.get(stamp)
         return self._grid.work_item(self.group.get(stamp), item)

@@ -6,7 +6,7 @@ high bits does, and survives all arithmetic, as in HWASan. See `core/abi.py` for
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,11 +15,20 @@ from gpukern.core import abi
 from gpukern.core.binary import Space, Variable
 from gpukern.core.chips import round_up
 from gpukern.emulator import faults
+from gpukern.emulator.engines.numpy.batch import Batch
 from gpukern.emulator.engines.numpy.values import Lanes, anywhere
 from gpukern.emulator.engines.numpy.wave_set import spread
 from gpukern.emulator.lanes import ir
 from gpukern.emulator.lanes.ir import Op, Type
-from gpukern.emulator.sanitizer.batch import CheckedBatch
+
+
+class TaggedBatch(Batch):
+    """A batch that can run code with tagged pointers: the sanitizer's, or the debugger's."""
+
+    tagged: Sequence[Variable] = ()
+
+    def sync_warps(self, lanes: Lanes) -> None:
+        """Hears of the lanes that synchronise their warps."""
 
 
 def untagging(statement: ir.Statement) -> Iterator[ir.Statement]:
@@ -36,12 +45,12 @@ def untagging(statement: ir.Statement) -> Iterator[ir.Statement]:
 class Untag:
     statement: ir.MemoryStatement
 
-    def __call__(self, batch: CheckedBatch, *operands: Lanes) -> tuple[Lanes, Lanes]:
+    def __call__(self, batch: TaggedBatch, *operands: Lanes) -> tuple[Lanes, Lanes]:
         return _checked(self.statement, batch, *operands)
 
 
 def _checked(
-    statement: ir.MemoryStatement, batch: CheckedBatch, mask: Lanes, base: Lanes, offset: Lanes
+    statement: ir.MemoryStatement, batch: TaggedBatch, mask: Lanes, base: Lanes, offset: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Gives the lanes that do access memory, and their tags in place."""
     address = base + offset
@@ -50,7 +59,7 @@ def _checked(
     for tag in np.unique(spread(tags, batch.shape)[spread(mask, batch.shape)]):
         lanes = mask & (tags == tag)
         if tag == abi.SYNC_WARP_TAG and space is Space.LOCAL:
-            batch.barriers.note_warp_sync(lanes)
+            batch.sync_warps(lanes)
             mask = mask & ~lanes
         elif 0 < tag <= len(batch.tagged) and batch.tagged[tag - 1].space is space:
             _check_bounds(
@@ -63,7 +72,7 @@ def _checked(
 
 def _check_bounds(
     statement: ir.MemoryStatement,
-    batch: CheckedBatch,
+    batch: TaggedBatch,
     variable: Variable,
     lanes: Lanes,
     address: Lanes,

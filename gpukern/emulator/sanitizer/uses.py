@@ -87,16 +87,16 @@ class Uses:
 
     def branch(self, instruction: int, lanes: Lanes, taint: Taint) -> None:
         """Masks hand the doubt on to each later change of lanes, so a source's first one counts."""
-        self._use(instruction, "branches on", lanes, taint, is_once=True)
+        self._use(instruction, "branches on", self._heeded(lanes), taint, is_once=True)
 
     def address(self, instruction: int, lanes: Lanes, taint: Taint) -> None:
-        self._use(instruction, "takes an address or an index from", lanes, taint)
+        self._use(instruction, "takes an address or an index from", self._heeded(lanes), taint)
 
     def store(
         self, access: ir.Access, region: Region, address: Lanes, lanes: Lanes, taint: Taint
     ) -> None:
         """Checks the store of one element. A struct's padding may hold anything."""
-        lanes = lanes & (taint.bits & self._meaningful(access, region, address) != 0)
+        lanes = self._heeded(lanes) & (taint.bits & self._meaningful(access, region, address) != 0)
         if not anywhere(lanes):
             return
         if region.name == MESSAGE_BUFFER:
@@ -105,6 +105,10 @@ class Uses:
         position, _ = self._batch.first_item(lanes)
         target = element(region, spread(address, self._batch.shape).item(position))
         self._use(access.instruction, f"sets {target} from", lanes, taint, key=region.name)
+
+    def _heeded(self, lanes: Lanes) -> Lanes:
+        waves = self._batch.wave_set
+        return lanes & self._report.heeds(self._batch.numbers[waves.group], waves.slot)
 
     def _meaningful(self, access: ir.Access, region: Region, address: Lanes) -> Lanes:
         """The bits of an element at this address that belong to a field."""
@@ -137,7 +141,7 @@ class Uses:
             first = self._report.first(group)
             if first is None or first.location == spot.location or not is_once:
                 make = partial(self._finding, instruction, verb, alike, source)
-                self._report.add(group, int(alike.sum()), make)
+                self._report.add(group, instruction, int(alike.sum()), make)
 
     def _finding(self, instruction: int, verb: str, lanes: Lanes, source: Source) -> Finding:
         spot, (_, item) = self._report.spot(instruction), self._batch.first_item(lanes)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpukern.emulator.engines.numpy.batch import Batch, Layout
+from gpukern.emulator.engines.numpy.batch import Layout
 from gpukern.emulator.engines.numpy.values import Lanes
 from gpukern.emulator.engines.numpy.wave_set import spread
 from gpukern.emulator.lanes import ir
+from gpukern.emulator.sanitizer.tags import TaggedBatch
 
 
-class JournalledBatch(Batch):
+class JournalledBatch(TaggedBatch):
     def __init__(self, layout: Layout, group: int, registers: dict[int, Lanes]) -> None:
         super().__init__(layout, range(group, group + 1), registers)
         self.stamps = {space: np.zeros(rows.shape, np.uint32) for space, rows in self.rows.items()}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpukern.core.binary import Space
+from gpukern.core.binary import Space, Variable
 from gpukern.core.diagnostics import KernelFault
 from gpukern.emulator import faults
 from gpukern.emulator.engines.numpy.arithmetic import quiet_errors
@@ -60,6 +60,7 @@ class Stepper:
         item: int,
         explain: Callable[[KernelFault], None],
         effects: Mapping[int, Effect],
+        tagged: Sequence[Variable],
     ) -> None:
         self.launch, self.group, self._explain = launch, group, explain
         self._function, self._effects = function, effects
@@ -76,6 +77,7 @@ class Stepper:
         self._keys = {each: generator.key(each) for each in _registers_of(function)}
         zeros = {key: DTYPES[each.type].type(0) for each, key in self._keys.items()}
         self._batch = JournalledBatch(Layout(launch, self._lanes), group, zeros)
+        self._batch.tagged = tagged
         with quiet_errors():
             self._waves = self._started()
         self._checkpoints = [self._checkpoint()]
@@ -95,6 +97,13 @@ class Stepper:
     @property
     def mask(self) -> int:
         return int(self._value(self._function.active).item(0))
+
+    @property
+    def work_items(self) -> list[faults.WorkItem]:
+        """The global id of each lane's work-item, as far as the group reaches."""
+        grid, size = self.launch.grid, self._lanes.size
+        items = range(grid.group_size)[self.slot * size :][:size]
+        return [grid.work_item(self.group, item) for item in items]
 
     @property
     def outstanding(self) -> tuple[Outstanding, ...]:

@@ -32,6 +32,8 @@ class Marks:
     """A marked build of `module` fills in the other fields."""
 
     module: Module
+    fills_memory: bool = True
+    """Not in the debugger's build. Its arrays stay in memory, where unwritten parts must show."""
     offsets: dict[Unset, int] = field(default_factory=dict)
     """The offset of each variable's word in the argument buffer."""
     has_wave_barriers: bool = False
@@ -45,7 +47,7 @@ class Marks:
     def start(self, builder: Builder, resources: Resources) -> dict[Cell, Value]:
         """Fills the private variables with their words, and gives those of the registers."""
         word = partial(self.word, builder, resources)
-        for number, variable in enumerate(resources.variables):
+        for number, variable in enumerate(resources.variables if self.fills_memory else ()):
             if variable.space is Space.PRIVATE and variable.size <= _MOST_BYTES:
                 value, size = word(Unset(variable.name, None)), math.gcd(4, variable.element_size)
                 for offset in range(0, variable.size - size + 1, size):

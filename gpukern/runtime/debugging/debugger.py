@@ -14,15 +14,19 @@ from numpy.typing import DTypeLike, NDArray
 from gpukern import emulator
 from gpukern.core.binary import Space
 from gpukern.core.diagnostics import Error, KernelFault, LaunchError, Location, did_you_mean
+from gpukern.emulator import Finding
 from gpukern.emulator.grid import Grid
-from gpukern.emulator.stepping import Outstanding, Stepper
+from gpukern.emulator.stepping import Outstanding
 from gpukern.families import family_of
 from gpukern.ir.construct.watches import source_variables
 from gpukern.runtime.compiled import Compiled
+from gpukern.runtime.debugging.findings import CheckedLaunch, Stops
+from gpukern.runtime.debugging.lds import local_arrays
 from gpukern.runtime.debugging.lines import Line, LineTable
 from gpukern.runtime.debugging.scene import Masked, Scene
 from gpukern.runtime.debugging.variables import readings
 from gpukern.runtime.displayed import Displayed
+from gpukern.runtime.dtypes import describe
 from gpukern.runtime.errors import Stopped
 from gpukern.runtime.launch import Request, prepare, step_limit
 from gpukern.runtime.settings import whole_number
@@ -41,30 +45,50 @@ class Debugger(Displayed):
     Each move returns the debugger, so that a notebook shows where it has come to.
     """
 
-    def __init__(self, build: Compiled, request: Request, work_item: object) -> None:
+    def __init__(
+        self,
+        compiled: Compiled,
+        request: Request,
+        work_item: object,
+        optimized: bool,
+        checked: CheckedLaunch | None,
+    ) -> None:
+        self._compiled, self._checked = compiled, checked
+        if checked:
+            build, checks = checked.build_to_debug(compiled, optimized)
+        else:
+            build, checks = compiled if optimized else compiled.for_debugging, emulator.Checks()
         self._build, self._table = build, LineTable(build)
-        self._binary = replace(build.binary, storage=copy.deepcopy(build.binary.storage))
-        """Later launches must not change the `__device__` variables that `follow` starts with."""
-        self._bound, sizes = prepare(build.binary, request)
+        bound, sizes = prepare(build.binary, request)
         dimensions = len(sizes.global_size)
         self._grid = Grid.of(sizes.global_size, sizes.local_size, sizes.global_offset, dimensions)
         self._max_steps = step_limit(request.max_steps, _PATIENCE)
+        self._scattered = bound.scattered
+        # Later launches must not change the arrays and variables that `follow` starts with.
+        self._rehearsal = emulator.Rehearsal(
+            replace(build.binary, storage=copy.deepcopy(build.binary.storage)),
+            family_of(build.binary.chip).lift,
+            bound.memory.detached(),
+            self._grid,
+            bound.argument_bytes,
+            bound.local_regions,
+            bound.samplers,
+            self._max_steps,
+            checks,
+        )
         self._at_lines: set[Line] = set()
         self._at_addresses: set[int] = set()
+        self._start(checked.first_suspect if checked and work_item is None else work_item)
+
+    def _start(self, work_item: object) -> None:
+        item, binary = _checked_item(work_item, self._grid), self._build.binary
+        stepper = self._rehearsal.stepper(item, family_of(binary.chip).access_effects(binary))
+        findings = self._checked.findings if self._checked else []
+        self._stepper, self._stops = stepper, Stops(findings, self._rehearsal, stepper, self._table)
         self._notice = ""
         self._is_unstarted = True
         """Whether no move has been made, so that a breakpoint on the first instruction is still
         ahead."""
-        self._stepper = self._start(work_item)
-
-    def _start(self, work_item: object) -> Stepper:
-        bound, item = self._bound, _checked_item(work_item, self._grid)
-        launch = (bound.argument_bytes, bound.local_regions, bound.samplers, item, self._max_steps)
-        binary, family = self._binary, family_of(self._binary.chip)
-        effects = family.access_effects(binary)
-        return emulator.step_through(
-            binary, family.lift, effects, bound.memory, self._grid, *launch
-        )
 
     # Moves.
 
@@ -86,22 +110,41 @@ class Debugger(Displayed):
         return self.step_line(-_checked_count(count))
 
     def run(self) -> Self:
-        """To the next breakpoint, a fault, or the end."""
+        """To the next breakpoint, a finding, a fault, or the end."""
         is_hit = self.address is not None and self._is_breakpoint(self.address, self._stepper.mask)
+        is_hit = is_hit or self.finding is not None
         return self._move(0 if is_hit and self._is_unstarted else 1, self._is_breakpoint)
 
     def run_back(self) -> Self:
+        """To the last breakpoint or finding, or the start."""
         return self._move(-1, self._is_breakpoint)
 
     def restart(self) -> Self:
-        self._move(-1, lambda address, mask: False)
-        self._is_unstarted = True
+        self._stepper.rewind(0)
+        self._notice, self._is_unstarted = "", True
         return self
 
     def follow(self, work_item: int | tuple[int, ...]) -> Self:
         """Start again, in the wave that holds this work-item."""
-        _checked_item(work_item, self._grid)
-        self._stepper = self.restart()._start(work_item)
+        try:
+            self._start(work_item)
+        except KeyboardInterrupt:
+            raise Stopped(f"the debugger is paused at step {self.steps:,}") from None
+        return self
+
+    def go_to(self, finding: Finding) -> Self:
+        """Follow the work-item of one of `findings`, and run to that finding, past breakpoints."""
+        if not isinstance(finding, Finding) or finding not in self.findings:
+            hint = "pass one of debugger.findings, as in debugger.go_to(debugger.findings[0])"
+            raise Error(
+                f"cannot go to {describe(finding)}: this launch has no such finding", hint=hint
+            )
+        wanted = self.follow(finding.work_item)._stops.nearest_to(finding)
+        while wanted not in self._stops.at(self.steps):
+            if self.finished or self.fault or self._notice:
+                self._notice += "; " * bool(self._notice) + "the wave has not met that finding"
+                break
+            self._move(1, lambda address, mask: False)
         return self
 
     def _move(self, count: int, is_stop: Callable[[int, int], bool]) -> Self:
@@ -118,6 +161,8 @@ class Debugger(Displayed):
     def _go_forward(self, count: int, is_stop: Callable[[int, int], bool]) -> None:
         stepper, deadline = self._stepper, self.steps + self._max_steps
         while count and stepper.step():
+            if self._stops.at(stepper.time):
+                return
             count -= stepper.address is not None and is_stop(stepper.address, stepper.mask)
             if count and stepper.time == deadline:
                 self._notice = f"paused after {self._max_steps:,} instructions (max_steps)"
@@ -127,6 +172,8 @@ class Debugger(Displayed):
         time = self.steps
         while count and time:
             time -= 1
+            if self._stops.at(time):
+                break
             count -= is_stop(*self._stepper.moment(time))
         self._stepper.rewind(time)
 
@@ -204,17 +251,33 @@ class Debugger(Displayed):
         return self._stepper.fault
 
     @property
+    def finding(self) -> Finding | None:
+        """The sanitizer's finding that the next instruction leads to, as this wave meets it."""
+        return next(iter(self._stops.at(self.steps)), None)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Those of the whole launch, as in `run.findings`."""
+        if self._checked is None:
+            hint = "pass check=True to debug"
+            raise Error("this launch was not checked, so it has no findings", hint=hint)
+        return list(self._checked.findings)
+
+    @property
     def _location(self) -> Location | None:
         return None if self.address is None else self._table.locations[self.address]
 
     # What the wave holds.
 
     @property
+    def work_item(self) -> tuple[int, ...]:
+        """The global id of the work-item that is followed."""
+        return self.work_items[self._stepper.lane]
+
+    @property
     def work_items(self) -> list[tuple[int, ...]]:
         """The global id of each lane's work-item, as far as the group reaches."""
-        size = self._build.binary.wave_size
-        items = range(self._grid.group_size)[self._stepper.slot * size :][:size]
-        return [self._grid.work_item(self._stepper.group, item) for item in items]
+        return self._stepper.work_items
 
     @property
     def mask(self) -> NDArray[np.bool_]:
@@ -266,13 +329,11 @@ class Debugger(Displayed):
     @property
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arguments' arrays, with what this group has written so far."""
-        memory, arrays = self._bound.memory, {}
+        memory, arrays = self._stepper.launch.memory, {}
         for number, buffer in memory.buffers.items():
             data = np.array(memory.regions[number].data)
             arrays[buffer.name] = data.view(buffer.array.dtype).reshape(buffer.array.shape)
-        return arrays | {
-            each.name: each.within(arrays[each.name]) for each in self._bound.scattered
-        }
+        return arrays | {each.name: each.within(arrays[each.name]) for each in self._scattered}
 
     # The view.
 
@@ -294,6 +355,9 @@ class Debugger(Displayed):
             self._at_lines,
             self._at_addresses,
             self._status,
+            local_arrays(self._build, self._compiled, self._stepper, self._rehearsal.checks),
+            self._checked,
+            self._stops.at(self.steps),
         )
 
     @property
@@ -304,11 +368,15 @@ class Debugger(Displayed):
         if self.fault:
             is_own = self.fault.work_item in self.work_items
             notice = "stopped by a fault" + " in another wave" * (not is_own)
+        elif self.finding and not notice:
+            notice = "stopped by a finding"
         return "; ".join(filter(None, [f"step {self.steps:,}, {place}", notice]))
 
     def __repr__(self) -> str:
         name, lanes = self._build.binary.signature.name, f"{self.mask.sum()} lanes on"
-        parts = [f"{name}: {self._status}; {lanes}", self.instruction, self.fault]
+        verdict = f"; {self._checked.verdict}" if self._checked else ""
+        found = self._stops.at(self.steps)
+        parts = [f"{name}: {self._status}; {lanes}{verdict}", self.instruction, self.fault, *found]
         return "\n".join(map(str, filter(None, parts)))
 
 

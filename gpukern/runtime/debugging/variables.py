@@ -83,7 +83,7 @@ def _arguments(stepper: Stepper) -> Iterator[tuple[str, Reading]]:
         if parameter.kind is Kind.VALUE:
             size = parameter.type.size
             data = np.frombuffer(stepper.launch.arguments, np.uint8, size, parameter.offset)
-            values = _typed(data[np.newaxis], np.ones((1, size)), parameter.type, ())
+            values = typed(data[np.newaxis], np.ones((1, size)), parameter.type, ())
             yield parameter.name, Reading(values.reshape(values.shape[1:]), per_lane=False)
 
 
@@ -107,7 +107,7 @@ def _read(named: Named, stepper: Stepper) -> _Candidate | None:
     data, stamps = (each[:, columns.ravel()] for each in stepper.memory(Space.PRIVATE))
     if not stamps.any():
         return None
-    return _Candidate(named, _typed(data, stamps, named.type, ()), stamps.max(axis=1))
+    return _Candidate(named, typed(data, stamps, named.type, ()), stamps.max(axis=1))
 
 
 def _is_same(placed: Variable, declared: Variable) -> bool:
@@ -120,13 +120,13 @@ def _is_same(placed: Variable, declared: Variable) -> bool:
 def _in_memory(named: Named, home: Variable, stepper: Stepper) -> _Candidate:
     columns = slice(home.address, home.address + home.size)
     data, stamps = (each[:, columns] for each in stepper.memory(home.space))
-    values = _typed(data, stamps, named.type, named.shape)
+    values = typed(data, stamps, named.type, named.shape)
     if home.space is Space.LOCAL:
         values = values.reshape(values.shape[1:])
     return _Candidate(named, values, stamps.max(axis=1, initial=0))
 
 
-def _typed(
+def typed(
     data: NDArray[np.uint8], stamps: NDArray[Any], type: DataType, shape: tuple[int, ...]
 ) -> Masked:
     """Typed values from a row of bytes for each lane. What was never written is masked."""
