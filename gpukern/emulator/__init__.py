@@ -16,10 +16,9 @@ Each family's `lift` package says how its code names its resources.
 
 from __future__ import annotations
 
-import copy
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import cast
 
@@ -27,19 +26,15 @@ from gpukern.core.binary import Binary
 from gpukern.core.diagnostics import KernelFault
 from gpukern.core.images import Sampler
 from gpukern.emulator.engines.choice import ENGINES, Engines
+from gpukern.emulator.finishing import finish, outlined
 from gpukern.emulator.grid import Grid
 from gpukern.emulator.images import Setup
-from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Function
-from gpukern.emulator.lanes.notes import add_notes
-from gpukern.emulator.lanes.prune import prune
 from gpukern.emulator.launch import DEFAULT_MAX_STEPS, Launch, Progress
-from gpukern.emulator.lifting import LaunchState, Lift, Lifted
+from gpukern.emulator.lifting import Lift, Lifted
 from gpukern.emulator.memory import AddressSpace, Buffer, Region
-from gpukern.emulator.sanitizer import Case, Checks, Finding, Outline, Sanitizer, cases_in_wave
-from gpukern.emulator.sanitizer.tags import untagging
-from gpukern.emulator.stepping import Stepper
-from gpukern.emulator.stepping.outstanding import Effect
+from gpukern.emulator.rehearsal import Rehearsal
+from gpukern.emulator.sanitizer import Checks, Finding, Outline, Sanitizer
 from gpukern.emulator.trace import Layout, Trace
 from gpukern.host.collector import collector_paused
 
@@ -48,7 +43,6 @@ __all__ = [
     "ENGINES",
     "AddressSpace",
     "Buffer",
-    "Case",
     "Checks",
     "Executable",
     "Finding",
@@ -114,26 +108,14 @@ def load(binary: Binary, lift: Lift) -> Executable:
 
 
 def _prepared(lifted: Lifted) -> _Prepared:
-    return _Prepared(lifted, _finish(lifted.function))
-
-
-def _finish(function: Function) -> Layout:
-    layout = Layout(add_notes(function), function.wave_size)
-    prune(function)
-    drop_needless_flushes(function)
-    return layout
+    return _Prepared(lifted, finish(lifted.function))
 
 
 def _copy_for_checking(
     lift: Lift, binary: Callable[[], Binary | None], setup: Setup, has_tags: bool
 ) -> tuple[Function, Outline, Layout]:
     """`binary` is a weak reference, which lives during any launch."""
-    return _outlined(lift(cast(Binary, binary()), setup).function, has_tags)
-
-
-def _outlined(function: Function, has_tags: bool) -> tuple[Function, Outline, Layout]:
-    outline = Outline.of(function, has_tags)
-    return function, outline, _finish(function)
+    return outlined(lift(cast(Binary, binary()), setup).function, has_tags)
 
 
 def run(
@@ -185,53 +167,3 @@ def run(
     except KernelFault as fault:
         state.explain(fault)
         raise
-
-
-@dataclass(frozen=True)
-class Rehearsal:
-    """A launch that the debugger runs as often as it likes, each time on copies of its memory."""
-
-    binary: Binary
-    lift: Lift
-    memory: AddressSpace
-    grid: Grid
-    arguments: bytes
-    local_arguments: Mapping[int, Region]
-    samplers: Mapping[int, Sampler]
-    max_steps: int
-    checks: Checks
-    """What a checked build needs to run. For any other, the default."""
-
-    def stepper(self, work_item: Sequence[int], effects: Mapping[int, Effect]) -> Stepper:
-        """The wave of this work-item, before its first instruction."""
-        lifted = self.lift(self.binary, self._setup, stepwise=True)
-        for block in lifted.function.blocks if self._has_tags else ():
-            block.statements = [s for each in block.statements for s in (*untagging(each), each)]
-        launch, state = self._launch(lifted)
-        place, tagged = self.grid.place_of(work_item), self.checks.tagged_in(launch)
-        return Stepper(lifted.function, launch, *place, state.explain, effects, tagged)
-
-    def cases(self, work_item: Sequence[int], rivals: Iterable[Sequence[int]]) -> list[Case]:
-        """The findings of this work-item's wave. The groups of `rivals` are sure to run too."""
-        lifted = self.lift(self.binary, self._setup)
-        launch, _ = self._launch(lifted)
-        group, item = self.grid.place_of(work_item)
-        wave, groups = item // self.binary.wave_size, [self.grid.place_of(n)[0] for n in rivals]
-        outlined = _outlined(lifted.function, self._has_tags)
-        return cases_in_wave(*outlined, launch, self.checks, (group, wave), groups)
-
-    @property
-    def _setup(self) -> Setup:
-        return Setup.of(self.binary, self.memory.buffers, self.samplers)
-
-    @property
-    def _has_tags(self) -> bool:
-        return self.checks.warp_size is not None
-
-    def _launch(self, lifted: Lifted) -> tuple[Launch, LaunchState]:
-        memory, grid = self.memory.detached(), self.grid
-        binary = replace(self.binary, storage=copy.deepcopy(self.binary.storage))
-        state = lifted.launch_state(binary, self._setup, memory, grid, self.arguments)
-        arguments = self.checks.after(state.arguments)
-        rest = (state.tables, Layout([], binary.wave_size), self.max_steps, None)
-        return Launch(binary, grid, memory, arguments, self.local_arguments, *rest), state

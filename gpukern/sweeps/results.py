@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import product
 from typing import Any, overload
 
 from gpukern.core.diagnostics import Error, did_you_mean
@@ -120,13 +121,16 @@ class Sweep(Sequence[SweepRow]):
         return not any(row.mismatch for row in self._rows)
 
     def to_pandas(self) -> Any:
-        """A `pandas.DataFrame` of each row's `to_dict()`."""
+        """A `pandas.DataFrame` of each row's `to_dict()`. A size of one dimension is a number."""
         try:
             pandas = importlib.import_module("pandas")
         except ImportError:
             hint = "run 'pip install pandas', or use each row's to_dict()"
             raise Error("to_pandas needs pandas, which is not installed", hint=hint) from None
         records = [row.to_dict() for row in self._rows]
+        for record, name in product(records, ("global_size", "local_size")):
+            if isinstance(record[name], tuple) and len(record[name]) == 1:
+                (record[name],) = record[name]
         fullest = max(records, key=len)  # A row that failed lacks some columns.
         return pandas.DataFrame(records, columns=list(fullest))
 

@@ -121,8 +121,7 @@ class _Page:
         status = tag("span.gk-pill", self.scene.status, role="status")
         heads = [tag("strong", name), tag("span.gk-dim", where), tag("span.gk-pill", wave), status]
         if checked := self.scene.checked:
-            is_bad = bool(checked.findings or checked.fault)
-            heads.append(tag("span.gk-pill" + ".w" * is_bad, checked.verdict))
+            heads.append(tag("span.gk-pill" + ".w" * (not checked.is_clean), checked.verdict))
         return tag("div.gk-head", joined(heads, " "))
 
     def _controls(self) -> Html:
@@ -260,7 +259,7 @@ class _Page:
     def _findings(self) -> Html | str:
         """Those of the whole launch, in whichever wave."""
         checked, limit = self.scene.checked, self.room // 10 + 1
-        if not (checked and (checked.findings or checked.fault)):
+        if checked is None or checked.is_clean:
             return ""
         shown = enumerate(checked.findings[:limit])
         cards = [findings.card(each, None, self._way_to("finding", n)) for n, each in shown]

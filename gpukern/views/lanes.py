@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpukern.runtime.debugging.scene import Masked
 from gpukern.views.markup import Html, joined, note, tag
 
 FORMATS = ("int", "float", "hex")
@@ -50,10 +51,16 @@ def parts(name: str, values: NDArray[Any], skip: bool) -> Iterator[tuple[str, ND
             element = values[:, n, ...] if skip else values[n, ...]
             yield from parts(f"{name}[{n}]", element, skip)
     elif values.dtype.names:
-        for field in values.dtype.names:
-            yield from parts(f"{name}.{field}", values[field], skip)
+        for each in values.dtype.names:
+            yield from parts(f"{name}.{each}", field(values, each), skip)
     else:
         yield name, values
+
+
+def field(structs: NDArray[Any], name: str) -> Masked:
+    """Plain indexing would warn of the fill value, if the field is an array."""
+    masks: NDArray[Any] = np.ma.getmaskarray(structs)
+    return np.ma.MaskedArray(np.ma.getdata(structs)[name], masks[name])
 
 
 def grid(heading: Line, lines: Sequence[Line], columns: Sequence[Column] = ()) -> Html:

@@ -47,7 +47,8 @@ def _by_field(array: _Plain) -> Iterator[_Plain]:
     for field in array.type.fields:
         pattern = f"{array.pattern}.{field.name}" + "[{}]" * len(field.shape)
         shape = (*array.shape, *field.shape)
-        yield from _by_field(_Plain(pattern, field.type, shape, array.values[field.name]))
+        values = lanes.field(array.values, field.name)
+        yield from _by_field(_Plain(pattern, field.type, shape, values))
 
 
 def _grid(array: _Plain, format: str, room: int) -> Html:

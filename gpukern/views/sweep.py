@@ -36,12 +36,12 @@ class _Count(NamedTuple):
 
 
 _COUNTS = (
-    _Count("Waves", lambda stats, profile: profile.occupancy),
-    _Count("GPRs", lambda stats, profile: stats.gprs),
-    _Count("LDS", lambda stats, profile: stats.lds_bytes),
-    _Count("Scratch", lambda stats, profile: stats.scratch_bytes),
-    _Count("Instructions", lambda stats, profile: stats.instructions),
-    _Count("ACK waits", lambda stats, profile: stats.ack_waits),
+    _Count("occupancy", lambda stats, profile: profile.occupancy),
+    _Count("gprs", lambda stats, profile: stats.gprs),
+    _Count("lds_bytes", lambda stats, profile: stats.lds_bytes),
+    _Count("scratch_bytes", lambda stats, profile: stats.scratch_bytes),
+    _Count("instructions", lambda stats, profile: stats.instructions),
+    _Count("ack_waits", lambda stats, profile: stats.ack_waits),
 )
 
 
@@ -141,7 +141,10 @@ class SweepView:
         ), f"Not shown: {counted(len(self._rows) - limit, 'slower or failed row')}."
 
     def _headings(self) -> list[str]:
-        return ["#", *self._axes, "Time", "Bound by", *(each.heading for each in self._counts)]
+        """The names of the same columns in `to_pandas`."""
+        figures = ["seconds", "bound", *(each.heading for each in self._counts)]
+        choices = {*self._rows[0]["defines"], *self._rows[0]["constants"]}
+        return ["#", *self._axes, *(name + "_" * (name in choices) for name in figures)]
 
     def _figures(self, stats: Stats, profile: Profile) -> list[str]:
         return [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gpukern.core.words import duration
@@ -50,8 +50,8 @@ class _Scale:
 def plot(axes: list[str], points: list[Point]) -> Html:
     if len(points) < 2:
         return Html()
-    values = [list(dict.fromkeys(each.labels[n] for each in points)) for n in range(len(axes))]
-    across = max(range(len(axes)), key=lambda n: (values[n][0][:1].isdigit(), len(values[n]), n))
+    values = [_in_order(each.labels[n] for each in points) for n in range(len(axes))]
+    across = max(range(len(axes)), key=lambda n: (_is_scale(values[n]), len(values[n]), n))
     styled = [n for n in range(len(axes)) if n != across and len(values[n]) > 1][:2]
     scale = _Scale([each.seconds for each in points])
     width = (_RIGHT - _LEFT) / len(values[across])
@@ -69,6 +69,24 @@ def plot(axes: list[str], points: list[Point]) -> Html:
     keys = (_key(n, axes[axis], values[axis]) for n, axis in enumerate(styled))
     figure = drawing(_RIGHT + 10, _BOTTOM + 38, f"Estimated time by {axes[across]}", *shapes)
     return joined([figure, *keys])
+
+
+def _size(text: str) -> tuple[float, ...] | None:
+    """Sorts a number, or a size such as 16x8, which goes by its product. None for a word."""
+    try:
+        sides = [float(each) for each in text.rstrip("fu").split("x")]
+    except ValueError:
+        return None
+    return math.prod(sides), *sides
+
+
+def _is_scale(labels: list[str]) -> bool:
+    return sum(_size(each) is not None for each in labels) > 1
+
+
+def _in_order(labels: Iterable[str]) -> list[str]:
+    """Words, such as "default", as they came, and then numbers from the least up."""
+    return sorted(dict.fromkeys(labels), key=lambda each: _size(each) or ())
 
 
 def _style(rank: int, number: int) -> str:

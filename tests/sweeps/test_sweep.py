@@ -1,3 +1,4 @@
+import re
 import sys
 
 import numpy as np
@@ -230,6 +231,34 @@ def test_where_takes_any_callable_but_a_program_or_a_kernel():
     for wrong in (program, program.scale):
         with pytest.raises(gk.Error, match="where must be a function"):
             fill([1], where=wrong)
+
+
+def by_size():
+    """The first line of its plot lacks the two least sizes."""
+    return gk.sweep(
+        "kernel void k(global float* y) { y[get_global_id(0)] = 1; }",
+        args=(np.zeros(256, np.float32),),
+        defines={"bound": [1, 2]},
+        local_sizes=[32, 64, 128, 256],
+        global_size=256,
+        where=lambda bound, local_size: bound == 2 or local_size > 64,
+    )
+
+
+def test_the_plot_s_axis_rises():
+    labels = re.findall(r"<text[^>]*>(\d+)<", by_size()._repr_html_())
+    assert labels == ["0", "32", "64", "128", "256"]
+
+
+def test_pandas_has_the_table_s_columns_and_plain_sizes():
+    pytest.importorskip("pandas")
+    rows = by_size()
+    frame, (_, headings, *lines) = rows.to_pandas(), repr(rows).split("\n")
+    assert frame.index[frame.local_size == 64].tolist() == [3]
+    shown = dict(zip(headings.split(), re.split(r"\s{2,}", lines[3]), strict=False))
+    assert shown.keys() - set(frame.columns) == {"#"}
+    for name in ("bound", "bound_", "local_size", "occupancy", "gprs", "instructions"):
+        assert shown[name] == str(frame[name][3])
 
 
 def test_it_converts_to_pandas(monkeypatch):

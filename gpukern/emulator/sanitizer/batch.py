@@ -31,8 +31,8 @@ class CheckedBatch(TaggedBatch):
         groups: Sequence[int],
         registers: dict[int, Lanes],
     ) -> None:
-        super().__init__(layout, groups, registers)
-        self._races, self.tagged = races, report.tagged
+        super().__init__(report.tagged, layout, groups, registers)
+        self._races = races
         self._local_history = races.local_history(self.rows[Space.LOCAL].size)
         batch = weakref.proxy(self)  # A cycle would keep each batch's arrays until a collection.
         self.barriers = Barriers(report, batch, races.stamps.warp_size)

@@ -15,7 +15,7 @@ from gpukern.core import abi
 from gpukern.core.binary import Space, Variable
 from gpukern.core.chips import round_up
 from gpukern.emulator import faults
-from gpukern.emulator.engines.numpy.batch import Batch
+from gpukern.emulator.engines.numpy.batch import Batch, Layout
 from gpukern.emulator.engines.numpy.values import Lanes, anywhere
 from gpukern.emulator.engines.numpy.wave_set import spread
 from gpukern.emulator.lanes import ir
@@ -25,7 +25,15 @@ from gpukern.emulator.lanes.ir import Op, Type
 class TaggedBatch(Batch):
     """A batch that can run code with tagged pointers: the sanitizer's, or the debugger's."""
 
-    tagged: Sequence[Variable] = ()
+    def __init__(
+        self,
+        tagged: Sequence[Variable],
+        layout: Layout,
+        groups: Sequence[int],
+        registers: dict[int, Lanes],
+    ) -> None:
+        super().__init__(layout, groups, registers)
+        self.tagged = tagged
 
     def sync_warps(self, lanes: Lanes) -> None:
         """Hears of the lanes that synchronise their warps."""

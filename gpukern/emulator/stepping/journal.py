@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from gpukern.core.binary import Variable
 from gpukern.emulator.engines.numpy.batch import Layout
 from gpukern.emulator.engines.numpy.values import Lanes
 from gpukern.emulator.engines.numpy.wave_set import spread
@@ -12,8 +15,10 @@ from gpukern.emulator.sanitizer.tags import TaggedBatch
 
 
 class JournalledBatch(TaggedBatch):
-    def __init__(self, layout: Layout, group: int, registers: dict[int, Lanes]) -> None:
-        super().__init__(layout, range(group, group + 1), registers)
+    def __init__(
+        self, tagged: Sequence[Variable], layout: Layout, group: int, registers: dict[int, Lanes]
+    ) -> None:
+        super().__init__(tagged, layout, range(group, group + 1), registers)
         self.stamps = {space: np.zeros(rows.shape, np.uint32) for space, rows in self.rows.items()}
         """For each byte of LDS and private memory: higher if written later, and 0 if never."""
         self.journal: list[tuple[Lanes, Lanes, Lanes]] = []

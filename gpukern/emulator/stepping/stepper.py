@@ -76,8 +76,7 @@ class Stepper:
         ]
         self._keys = {each: generator.key(each) for each in _registers_of(function)}
         zeros = {key: DTYPES[each.type].type(0) for each, key in self._keys.items()}
-        self._batch = JournalledBatch(Layout(launch, self._lanes), group, zeros)
-        self._batch.tagged = tagged
+        self._batch = JournalledBatch(tagged, Layout(launch, self._lanes), group, zeros)
         with quiet_errors():
             self._waves = self._started()
         self._checkpoints = [self._checkpoint()]

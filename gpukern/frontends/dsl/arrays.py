@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -169,14 +169,25 @@ def shape_given(cx: Context, given: Value) -> list[Value]:
 
 
 def _new_array(space: AddressSpace, cx: Context, shape: Value, dtype: Value) -> Value:
-    return allocate(cx, space, shape_given(cx, shape), element_named(cx, dtype))
+    sides = shape_given(cx, shape)
+    array = allocate(cx, space, sides, element_named(cx, dtype))
+    _show_as(cx.unit.arrays[-1], list(map(known_integer, sides)), array.element)
+    return array
+
+
+def _show_as(variable: tree.Variable, shape: Sequence[int | None], element: Element) -> None:
+    """Tells the debugger an array's shape and type, the first time that all are known."""
+    if variable.shown_as is None and all(shape):
+        variable.shown_as = reduce(types.Array, reversed(shape), stored_as(element))
 
 
 def dynamic_local(cx: Context, dtype: Value) -> View:
     """The LDS that the launch has given. All such arrays of a kernel start at one address."""
     variable, element = cx.unit.dynamic_local, element_named(cx, dtype)
     assert variable
-    return over(cx, variable, [Known(variable.type.size // element.size)], element)
+    length = variable.type.size // element.size
+    _show_as(variable, [length], element)
+    return over(cx, variable, [Known(length)], element)
 
 
 compiles(language.local_array)(partial(_new_array, AddressSpace.LOCAL))

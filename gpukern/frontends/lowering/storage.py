@@ -11,7 +11,7 @@ from gpukern.frontends.lowering.interface import Interface, data_type, shape_of
 from gpukern.frontends.lowering.layout import Layout
 from gpukern.frontends.lowering.memory import Address, Memory
 from gpukern.frontends.typed import tree
-from gpukern.frontends.typed.types import Handle, Number, Pointer, Type, as_number
+from gpukern.frontends.typed.types import AddressSpace, Handle, Number, Pointer, Type, as_number
 from gpukern.il import model as il
 
 
@@ -156,9 +156,12 @@ class Storage:
         callee.code.restrict = tuple(promised)
 
     def named(self) -> list[il.Named]:
-        """The user's variables, once all the code is written."""
-        homes = self.layout.homes().items()
-        found = [replace(_named(each), home=home) for each, home in homes if each.last_line]
+        """The user's variables and all of local memory, once all the code is written."""
+        found = [
+            replace(_named(each), home=home)
+            for each, home in self.layout.homes().items()
+            if each.last_line or each.qualifiers.space is AddressSpace.LOCAL
+        ]
         for variable, value in self._values.items():
             held = (word for word in value if isinstance(word, Component))
             words = tuple((w.register.number, w.position) for w in held if _is_temporary(w))
@@ -172,6 +175,6 @@ def _is_temporary(word: Component) -> bool:
 
 
 def _named(variable: tree.Variable) -> il.Named:
-    type, scope = variable.type, (variable.location, variable.last_line)
+    type, scope = variable.shown_as or variable.type, (variable.location, variable.last_line)
     is_pointer = isinstance(type, Pointer)
     return il.Named(variable.name, data_type(type), shape_of(type), is_pointer, *scope)

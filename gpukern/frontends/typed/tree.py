@@ -43,6 +43,8 @@ class Variable:
     """If the array is not packed: those for its strides, and last for where it starts."""
     last_line: int = 0
     """The last line of the variable's scope, if the user named the variable."""
+    shown_as: Type | None = None
+    """For the debugger: the type that the user gave, if the compiler keeps it flat or as bytes."""
 
     @property
     def in_memory(self) -> bool:

@@ -82,8 +82,9 @@ class Debugger(Displayed):
 
     def _start(self, work_item: object) -> None:
         item, binary = _checked_item(work_item, self._grid), self._build.binary
-        stepper = self._rehearsal.stepper(item, family_of(binary.chip).access_effects(binary))
-        findings = self._checked.findings if self._checked else []
+        checked, effects = self._checked, family_of(binary.chip).access_effects(binary)
+        findings = checked.findings if checked else []
+        stepper = self._rehearsal.stepper(item, effects, bool(checked and not checked.is_clean))
         self._stepper, self._stops = stepper, Stops(findings, self._rehearsal, stepper, self._table)
         self._notice = ""
         self._is_unstarted = True

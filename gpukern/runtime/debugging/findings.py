@@ -54,6 +54,10 @@ class CheckedLaunch:
         return build, replace(checks, ignored_lines=lines, ignored_buffers=buffers)
 
     @property
+    def is_clean(self) -> bool:
+        return not (self.findings or self.fault)
+
+    @property
     def first_suspect(self) -> WorkItem | None:
         """The work-item to follow, unless the user names one."""
         gravest = self.fault or next(iter(self.findings), None)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-
-import numpy as np
 
 from gpukern.core.binary import Space
 from gpukern.core.diagnostics import CompileError
@@ -31,7 +30,7 @@ def local_arrays(
         element = type or _WORD
         if shape is None:  # The last word may be only partly the array's own.
             shape = ((region.size + (0 if type else _WORD.size - 1)) // element.size,)
-        size = int(np.prod(shape)) * element.size
+        size = math.prod(shape) * element.size
         if size and region.address + size <= data.shape[1]:
             columns = slice(region.address, region.address + size)
             values = typed(data[:, columns], stamps[:, columns], element, shape)
@@ -45,15 +44,15 @@ def _declarations(
     """Each array's place, and its type and shape as far as they are known."""
     launch, parameters = stepper.launch, build.binary.signature.parameters
     variables = [v for v in (*build.binary.variables, *checks.tagged) if v.space is Space.LOCAL]
-    declared = _declared(build if build.options.keeps_variables else plain) if variables else []
-    starts = [each.address for each in (*variables, *launch.local_arguments.values())]
+    declared = _declared(build, plain) if variables else []
+    starts = [v.address for v in variables] + [r.address for r in launch.local_arguments.values()]
     if static := min(starts, default=launch.lds_bytes):
         yield Region("LDS", 0, static), None, None
     for each in sorted(set(variables), key=lambda each: each.address):
         region = Region(each.name, each.address, each.size or launch.lds_bytes - each.address)
         alike = [n for n in declared if n.home and (n.name, n.home.size) == (each.name, each.size)]
         named = min(alike, key=lambda n: n.home != each, default=None)
-        yield region, named and named.type, named.shape if named and each.size else None
+        yield region, named.type if named else None, named.shape if named and each.size else None
     for number, region in launch.local_arguments.items():
         if number < len(parameters):
             type = parameters[number].type
@@ -62,9 +61,9 @@ def _declarations(
             yield region, None, None
 
 
-def _declared(build: Compiled) -> Sequence[Named]:
+def _declared(build: Compiled, plain: Compiled) -> Sequence[Named]:
     """Only the debugger's build of a kernel knows the types of its variables."""
     with suppress(CompileError):
-        build = build if build.options.keeps_variables else build.for_debugging
+        build = build if build.options.keeps_variables else plain.for_debugging
     named = build.module.named if build.module else build.named
     return [each for each in named or () if each.home and each.home.space is Space.LOCAL]

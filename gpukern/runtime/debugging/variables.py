@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -118,7 +119,7 @@ def _is_same(placed: Variable, declared: Variable) -> bool:
 
 
 def _in_memory(named: Named, home: Variable, stepper: Stepper) -> _Candidate:
-    columns = slice(home.address, home.address + home.size)
+    columns = slice(home.address, home.address + math.prod(named.shape) * named.type.size)
     data, stamps = (each[:, columns] for each in stepper.memory(home.space))
     values = typed(data, stamps, named.type, named.shape)
     if home.space is Space.LOCAL:
