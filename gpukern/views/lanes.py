@@ -66,16 +66,17 @@ def field(structs: NDArray[Any], name: str) -> Masked:
 def grid(heading: Line, lines: Sequence[Line], columns: Sequence[Column] = ()) -> Html:
     """With `columns`, each is a lane, and a line of one cell holds for all of them."""
     across = [line for line in (heading, *lines) if len(line.cells) > 1 or len(columns) < 2]
-    width = max((len(cell) for line in across for cell in line.cells), default=0) + 2
+    width = max((len(cell) for line in across for cell in line.cells), default=0)
     margin = max(len(line.name) for line in (heading, *lines))
     rows = (_row(line, margin, width, columns) for line in (heading, *lines))
-    return tag("pre.gk-code.gk-lanes", tag("span", *rows), tabindex=0)
+    whole = tag("span", *rows, style=f"--column:{width + 2}ch" if columns else None)
+    return tag("pre.gk-code.gk-lanes", whole, tabindex=0)
 
 
 def _row(line: Line, margin: int, width: int, columns: Sequence[Column]) -> Html:
-    name, cells = tag("u", line.name.ljust(margin)), [cell.rjust(width) for cell in line.cells]
+    name, cells = tag("u", line.name.ljust(margin)), [f" {cell:>{width}} " for cell in line.cells]
     if len(cells) == 1 < len(columns):
-        words = tag("s", "  in all lanes") if line.kind != "c" else ""
+        words = tag("s", " in all lanes") if line.kind != "c" else ""
         return tag(f"span.{line.kind}", tag("span.gk-for-all", name, cells[0], words), "\n")
     stretches = []
     pairs = zip(cells, columns or [Column()] * len(cells), strict=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -60,6 +61,15 @@ def _label(name: str, value: object) -> str:
         text
         if len(text) <= _LABEL_LENGTH * (2 if name == "options" else 1)
         else text[: _LABEL_LENGTH - 1] + "…"
+    )
+
+
+def _choice_cell(name: str, text: str) -> Html:
+    """In a narrow window, a line breaks between options."""
+    if name != "options":
+        return tag("td", text)
+    return tag(
+        "td.gk-options", joined((tag("span", each) for each in re.split(" (?=-)", text)), " ")
     )
 
 
@@ -188,7 +198,7 @@ class SweepView:
 
     def _table_row(self, number: int) -> Html:
         row = self._rows[number]
-        cells = [tag("td", each) for each in (number, *self._labels(row))]
+        cells = [tag("td", number), *map(_choice_cell, self._axes, self._labels(row))]
         if row.stats and row.profile:
             cells.append(self._time_cell(row.profile))
         rest = len(self._headings()) - len(cells)

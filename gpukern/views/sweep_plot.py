@@ -11,7 +11,8 @@ from gpukern.views.markup import Html, drawing, joined, label, tag
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 600, 12, 182
 _COLOURS, _DASHES = 9, 4
-_CHARACTER_WIDTH = 6.5
+_CHARACTER_WIDTH = 8
+"""At the larger size of a narrow window."""
 
 
 class Point(NamedTuple):

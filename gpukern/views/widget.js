@@ -127,10 +127,14 @@ function isLaneInSight(grid) {
   return !lane || (lane.left >= names.right - 1 && lane.right <= frame.left + grid.clientWidth + 2);
 }
 
+/* It scrolls by whole columns, since a number that is cut short would mislead. */
 function revealLane(grid) {
   if (isLaneInSight(grid)) return;
   const [lane, names] = [markedLane(grid), grid.querySelector("u")].map((each) => each.getBoundingClientRect());
-  grid.scrollLeft += lane.left - names.right - (grid.clientWidth - names.width - lane.width) / 2;
+  const columnsBefore = Math.max(0, Math.floor((grid.clientWidth - names.width - lane.width) / lane.width / 2));
+  const wanted = grid.scrollLeft + lane.left - names.right - columnsBefore * lane.width;
+  const last = Math.floor((grid.scrollWidth - grid.clientWidth) / lane.width) * lane.width;
+  grid.scrollLeft = Math.min(wanted, last);
 }
 
 /* The options with `choice` taken out if they have it, and else put in place of its rivals. */
