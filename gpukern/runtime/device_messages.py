@@ -38,27 +38,46 @@ class _Record(NamedTuple):
 @contextmanager
 def delivering(binary: Binary, memory: AddressSpace, grid: Geometry) -> Iterator[None]:
     """Run the kernel inside this. It prints what the kernel has printed, however that ends."""
-    buffer = next((each for each in binary.variables if _BUFFER.match(each.name)), None)
-    if buffer is None:
+    if (words := _buffer(binary)) is None:
         yield
         return
-    words = np.frombuffer(binary.storage[buffer], np.uint64)
-    words[: int(words[0]) + 1] = 0
+    clear(binary)
     try:
         yield
     except KernelFault as fault:
-        failure = next((each for each in _records(words) if each.is_failure), None)
-        if failure is None or "s_trap" not in str(fault):
-            raise
-        item = _work_item(failure, grid)
-        text = string_at(failure.words[0] & 0xFFFF_FFFF, binary, memory)
-        message = f"work-item {item if item[1:] else item[0]} fails an assertion: {text}"
-        raise KernelFault(message, fault.diagnostics[0].location, work_item=item) from None
+        if worded := failure(fault, binary, memory, grid):
+            raise worded from None
+        raise
     finally:
         records = (each for each in _records(words) if not each.is_failure)
         print(*(_text(each.words, binary, memory) for each in records), sep="", end="", flush=True)
     if words[0] >= len(words):
         raise overflow_fault()
+
+
+def clear(binary: Binary) -> None:
+    """Forgets the records of an earlier launch."""
+    if (words := _buffer(binary)) is not None:
+        words[: int(words[0]) + 1] = 0
+
+
+def failure(
+    fault: KernelFault, binary: Binary, memory: AddressSpace, grid: Geometry
+) -> KernelFault | None:
+    """The assertion that this fault stands for, if any."""
+    if (words := _buffer(binary)) is None or "s_trap" not in str(fault):
+        return None
+    if (record := next((each for each in _records(words) if each.is_failure), None)) is None:
+        return None
+    item = _work_item(record, grid)
+    text = string_at(record.words[0] & 0xFFFF_FFFF, binary, memory)
+    message = f"work-item {item if item[1:] else item[0]} fails an assertion: {text}"
+    return KernelFault(message, fault.diagnostics[0].location, work_item=item)
+
+
+def _buffer(binary: Binary) -> NDArray[np.uint64] | None:
+    buffer = next((each for each in binary.variables if _BUFFER.match(each.name)), None)
+    return None if buffer is None else np.frombuffer(binary.storage[buffer], np.uint64)
 
 
 def _records(words: NDArray[np.uint64]) -> list[_Record]:

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from gpukern import emulator
 from gpukern.core.binary import Binary
 from gpukern.core.chips import divide_up
-from gpukern.core.diagnostics import LaunchError
+from gpukern.core.diagnostics import KernelFault, LaunchError
 from gpukern.families import family_of
-from gpukern.runtime import device_messages, geometry
+from gpukern.runtime import device_messages, geometry, messages
 from gpukern.runtime.arguments import Bound, bind
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.previews import Preview
@@ -108,6 +108,14 @@ def emulate(
             threads=config.threads,
             checks=checks,
         )
+
+
+def worded(
+    fault: KernelFault, binary: Binary, memory: emulator.AddressSpace, grid: geometry.Geometry
+) -> KernelFault:
+    """A fault of the bare emulator as a launch would raise it: a failed assertion says so."""
+    failure = messages.failure(fault, binary, memory)
+    return failure or device_messages.failure(fault, binary, memory, grid) or fault
 
 
 @contextmanager

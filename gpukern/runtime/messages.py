@@ -12,7 +12,7 @@ import numpy as np
 from gpukern.core import abi
 from gpukern.core.binary import Binary
 from gpukern.core.diagnostics import KernelFault
-from gpukern.core.signature import C_CONVERSION, Message, Placeholder
+from gpukern.core.signature import C_CONVERSION, MESSAGE_BUFFER, Message, Placeholder
 from gpukern.emulator import AddressSpace
 from gpukern.runtime.printf import as_c_prints
 
@@ -42,9 +42,8 @@ class Mailbox:
         try:
             yield
         except KernelFault as fault:
-            distance = memory.address(self._parameter) - (fault._address or 0)
-            if 0 < distance <= _WORD * len(self._messages):
-                raise self._failure(fault, distance // _WORD, memory) from None
+            if failure := self.failure(fault, memory):
+                raise failure from None
             raise
         finally:
             self._print(memory)
@@ -57,10 +56,14 @@ class Mailbox:
         texts = (self._text(each, memory) for each in records if not each.message.is_failure)
         print(*texts, sep="", end="", flush=True)
 
-    def _failure(self, fault: KernelFault, number: int, memory: AddressSpace) -> KernelFault:
+    def failure(self, fault: KernelFault, memory: AddressSpace) -> KernelFault | None:
+        """The assertion that this fault stands for, if any."""
+        distance = memory.address(self._parameter) - (fault._address or 0)
+        if not 0 < distance <= _WORD * len(self._messages):
+            return None
         item = fault.work_item or (0,)
         x, y, z = (*item, 0, 0)[:3]
-        blank = _Record((z, y, x), self._messages[number - 1], b"")
+        blank = _Record((z, y, x), self._messages[distance // _WORD - 1], b"")
         own = (each for each in self._records() if each.place == blank.place)
         record = next((each for each in own if each.message == blank.message), blank)
         who = item[0] if len(item) == 1 else item
@@ -100,6 +103,16 @@ class Mailbox:
         spec = placeholder.format
         texts = [format(lane.item(), spec) if spec else str(lane) for lane in lanes]
         return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"
+
+
+def failure(fault: KernelFault, binary: Binary, memory: AddressSpace) -> KernelFault | None:
+    """`Mailbox.failure`, for a launch that ran on a copy of its memory."""
+    for number, region in memory.regions.items():
+        if region.name == MESSAGE_BUFFER and region.data is not None:
+            mailbox = Mailbox(binary, number)
+            mailbox.words = region.data.view(np.uint32)
+            return mailbox.failure(fault, memory)
+    return None
 
 
 def string_at(address: int, binary: Binary, memory: AddressSpace) -> str:

@@ -97,7 +97,7 @@ class _Page:
         """The rows that each pane may show."""
 
     def whole(self) -> Html:
-        fault, has_variables = self.stepper.fault, self.scene.build.options.keeps_variables
+        fault, has_variables = self.debugger.fault, self.scene.build.options.keeps_variables
         has_source = self.scene.starts and self.scene.build.language != "isa"
         parts = [
             tag("style", Html(asset("debugger.css"))),

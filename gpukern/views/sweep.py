@@ -64,6 +64,10 @@ def _label(name: str, value: object) -> str:
     )
 
 
+def _heading_cell(name: str) -> Html:
+    return tag("th" + ".gk-options" * (name == "options"), name)
+
+
 def _choice_cell(name: str, text: str) -> Html:
     """In a narrow window, a line breaks between options."""
     if name != "options":
@@ -186,7 +190,7 @@ class SweepView:
 
     def render(self, limit: int = _LIVE_ROWS) -> Html:
         numbers, omitted = self._shown(limit)
-        head = tag("thead", tag("tr", *(tag("th", each) for each in self._headings())))
+        head = tag("thead", tag("tr", *map(_heading_cell, self._headings())))
         body = tag("tbody", *map(self._table_row, numbers))
         return tag(
             "div.gk-sweep.tex2jax_ignore.mathjax_ignore",

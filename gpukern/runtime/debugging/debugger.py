@@ -19,6 +19,7 @@ from gpukern.emulator.grid import Grid
 from gpukern.emulator.stepping import Outstanding
 from gpukern.families import family_of
 from gpukern.ir.construct.watches import source_variables
+from gpukern.runtime import device_messages
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.debugging.findings import CheckedLaunch, Stops
 from gpukern.runtime.debugging.lds import local_arrays
@@ -28,7 +29,7 @@ from gpukern.runtime.debugging.variables import readings
 from gpukern.runtime.displayed import Displayed
 from gpukern.runtime.dtypes import describe
 from gpukern.runtime.errors import Stopped
-from gpukern.runtime.launch import Request, prepare, step_limit
+from gpukern.runtime.launch import Request, prepare, step_limit, worded
 from gpukern.runtime.settings import whole_number
 
 _Held = TypeVar("_Held")
@@ -63,7 +64,7 @@ class Debugger(Displayed):
         dimensions = len(sizes.global_size)
         self._grid = Grid.of(sizes.global_size, sizes.local_size, sizes.global_offset, dimensions)
         self._max_steps = step_limit(request.max_steps, _PATIENCE)
-        self._scattered = bound.scattered
+        self._scattered, self._sizes = bound.scattered, sizes
         # Later launches must not change the arrays and variables that `follow` starts with.
         self._rehearsal = emulator.Rehearsal(
             replace(build.binary, storage=copy.deepcopy(build.binary.storage)),
@@ -76,6 +77,7 @@ class Debugger(Displayed):
             self._max_steps,
             checks,
         )
+        device_messages.clear(self._rehearsal.binary)
         self._at_lines: set[Line] = set()
         self._at_addresses: set[int] = set()
         self._start(checked.first_suspect if checked and work_item is None else work_item)
@@ -249,7 +251,8 @@ class Debugger(Displayed):
     @property
     def fault(self) -> KernelFault | None:
         """Why the next instruction cannot run, once a move has tried it."""
-        return self._stepper.fault
+        fault, launch = self._stepper.fault, self._stepper.launch
+        return fault and worded(fault, launch.binary, launch.memory, self._sizes)
 
     @property
     def finding(self) -> Finding | None:

@@ -15,10 +15,11 @@ from gpukern.emulator import Checks, Finding, Rehearsal
 from gpukern.emulator.faults import WorkItem
 from gpukern.emulator.sanitizer.findings import who
 from gpukern.emulator.stepping import Stepper
+from gpukern.runtime import device_messages
 from gpukern.runtime.checking import checks_for
 from gpukern.runtime.compiled import Compiled
 from gpukern.runtime.debugging.lines import LineTable
-from gpukern.runtime.launch import Request, checked_step_limit, emulate, prepare, step_limit
+from gpukern.runtime.launch import Request, checked_step_limit, emulate, prepare, step_limit, worded
 from gpukern.runtime.run import verdict
 from gpukern.runtime.symbols import restoring
 
@@ -38,11 +39,13 @@ class CheckedLaunch:
         bound, grid = prepare(build.binary, request)
         bound = replace(bound, memory=bound.memory.detached())
         max_steps = step_limit(request.max_steps, checked_step_limit())
-        try:
-            with restoring(build.binary):
+        with restoring(build.binary):
+            device_messages.clear(build.binary)
+            try:
                 outcome = emulate(build.binary, bound, grid, max_steps, "auto", checks)
-        except KernelFault as fault:
-            return cls(build, checks, fault._findings, fault.with_traceback(None))
+            except KernelFault as fault:
+                told = worded(fault.with_traceback(None), build.binary, bound.memory, grid)
+                return cls(build, checks, fault._findings, told)
         return cls(build, checks, outcome.findings or [], None)
 
     def build_to_debug(self, compiled: Compiled, optimized: bool) -> tuple[Compiled, Checks]:

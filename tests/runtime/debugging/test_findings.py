@@ -110,6 +110,18 @@ def test_a_fault_in_another_group_is_told_with_the_findings_before_it():
     assert "faults in work-item 255, after 1 finding" in repr(debugger.follow(0))
 
 
+def test_a_failed_assertion_is_worded_as_in_a_launch():
+    @gk.kernel
+    def python(out):
+        assert gk.global_id(0) != 199, "unlucky"
+
+    source = "#include <cassert>\n__global__ void k(int*) { assert(threadIdx.x != 199); }"
+    for kernel, words in ((python, "unlucky"), (gk.compile(source).k, "threadIdx.x != 199")):
+        debugger = kernel[1, 256].debug(np.zeros(1, np.int32), check=True).run()
+        assert debugger.work_item == debugger.fault.work_item == (199,)
+        assert "fails an assertion" in str(debugger.fault) and words in str(debugger.fault)
+
+
 def test_cuda_stops_at_an_unset_variable_and_at_an_overrun_of_a_shared_array():
     source = """__global__ void k(int* out) {
         __shared__ int first[32], second[32];
