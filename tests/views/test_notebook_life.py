@@ -73,8 +73,8 @@ def test_a_reopened_notebook_has_its_views_alone_with_tabs_and_links(lab, page):
     expect(inspector.locator(".gk-isa .gk-near", has_text="buffer_store")).to_have_count(1)
     inspector.get_by_role("tab", name="Registers").click()
     expect(inspector.get_by_role("img")).to_be_visible()
-    reopened.locator(".gk-sweep").get_by_role("button", name="Time").click()
-    expect(reopened.locator("[aria-sort]")).to_contain_text("Time")
+    reopened.locator(".gk-sweep").get_by_role("button", name="seconds").click()
+    expect(reopened.locator("[aria-sort]")).to_contain_text("seconds")
     reopened.close()
 
 
