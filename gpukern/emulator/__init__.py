@@ -16,10 +16,9 @@ Each family's `lift` package says how its code names its resources.
 
 from __future__ import annotations
 
-import copy
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import cast
 
@@ -27,18 +26,15 @@ from gpukern.core.binary import Binary
 from gpukern.core.diagnostics import KernelFault
 from gpukern.core.images import Sampler
 from gpukern.emulator.engines.choice import ENGINES, Engines
+from gpukern.emulator.finishing import finish, outlined
 from gpukern.emulator.grid import Grid
 from gpukern.emulator.images import Setup
-from gpukern.emulator.lanes.denormals import drop_needless_flushes
 from gpukern.emulator.lanes.ir import Function
-from gpukern.emulator.lanes.notes import add_notes
-from gpukern.emulator.lanes.prune import prune
 from gpukern.emulator.launch import DEFAULT_MAX_STEPS, Launch, Progress
 from gpukern.emulator.lifting import Lift, Lifted
 from gpukern.emulator.memory import AddressSpace, Buffer, Region
+from gpukern.emulator.rehearsal import Rehearsal
 from gpukern.emulator.sanitizer import Checks, Finding, Outline, Sanitizer
-from gpukern.emulator.stepping import Stepper
-from gpukern.emulator.stepping.outstanding import Effect
 from gpukern.emulator.trace import Layout, Trace
 from gpukern.host.collector import collector_paused
 
@@ -52,11 +48,11 @@ __all__ = [
     "Finding",
     "Outcome",
     "Region",
+    "Rehearsal",
     "Sampler",
     "Trace",
     "load",
     "run",
-    "step_through",
 ]
 
 
@@ -112,23 +108,14 @@ def load(binary: Binary, lift: Lift) -> Executable:
 
 
 def _prepared(lifted: Lifted) -> _Prepared:
-    return _Prepared(lifted, _finish(lifted.function))
-
-
-def _finish(function: Function) -> Layout:
-    layout = Layout(add_notes(function), function.wave_size)
-    prune(function)
-    drop_needless_flushes(function)
-    return layout
+    return _Prepared(lifted, finish(lifted.function))
 
 
 def _copy_for_checking(
     lift: Lift, binary: Callable[[], Binary | None], setup: Setup, has_tags: bool
 ) -> tuple[Function, Outline, Layout]:
     """`binary` is a weak reference, which lives during any launch."""
-    function = lift(cast(Binary, binary()), setup).function
-    outline = Outline.of(function, has_tags)
-    return function, outline, _finish(function)
+    return outlined(lift(cast(Binary, binary()), setup).function, has_tags)
 
 
 def run(
@@ -175,41 +162,8 @@ def run(
                 _copy_for_checking, executable.lift, weakref.ref(binary), setup, has_tags
             )
             prepared.sanitizer = Sanitizer(lift, prepared.engines.costs)
-        launch.arguments = state.arguments.ljust(max(checks.unset, default=0) + 4, b"\0")
+        launch.arguments = checks.after(state.arguments)
         return Outcome(*prepared.sanitizer.run(launch, checks, engine))
     except KernelFault as fault:
         state.explain(fault)
         raise
-
-
-def step_through(
-    binary: Binary,
-    lift: Lift,
-    effects: Mapping[int, Effect],
-    memory: AddressSpace,
-    grid: Grid,
-    arguments: bytes,
-    local_arguments: Mapping[int, Region],
-    samplers: Mapping[int, Sampler],
-    work_item: Sequence[int],
-    max_steps: int,
-) -> Stepper:
-    """The wave of this work-item, before its first instruction. `memory` becomes a copy."""
-    setup = Setup.of(binary, memory.buffers, samplers)
-    lifted = lift(binary, setup, stepwise=True)
-    memory.detach()
-    binary = replace(binary, storage=copy.deepcopy(binary.storage))
-    state = lifted.launch_state(binary, setup, memory, grid, arguments)
-    untraced = Layout([], binary.wave_size)
-    launch = Launch(
-        binary,
-        grid,
-        memory,
-        state.arguments,
-        local_arguments,
-        state.tables,
-        untraced,
-        max_steps,
-        None,
-    )
-    return Stepper(lifted.function, launch, *grid.place_of(work_item), state.explain, effects)

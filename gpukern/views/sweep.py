@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -36,12 +37,12 @@ class _Count(NamedTuple):
 
 
 _COUNTS = (
-    _Count("Waves", lambda stats, profile: profile.occupancy),
-    _Count("GPRs", lambda stats, profile: stats.gprs),
-    _Count("LDS", lambda stats, profile: stats.lds_bytes),
-    _Count("Scratch", lambda stats, profile: stats.scratch_bytes),
-    _Count("Instructions", lambda stats, profile: stats.instructions),
-    _Count("ACK waits", lambda stats, profile: stats.ack_waits),
+    _Count("occupancy", lambda stats, profile: profile.occupancy),
+    _Count("gprs", lambda stats, profile: stats.gprs),
+    _Count("lds_bytes", lambda stats, profile: stats.lds_bytes),
+    _Count("scratch_bytes", lambda stats, profile: stats.scratch_bytes),
+    _Count("instructions", lambda stats, profile: stats.instructions),
+    _Count("ack_waits", lambda stats, profile: stats.ack_waits),
 )
 
 
@@ -60,6 +61,19 @@ def _label(name: str, value: object) -> str:
         text
         if len(text) <= _LABEL_LENGTH * (2 if name == "options" else 1)
         else text[: _LABEL_LENGTH - 1] + "…"
+    )
+
+
+def _heading_cell(name: str) -> Html:
+    return tag("th" + ".gk-options" * (name == "options"), name)
+
+
+def _choice_cell(name: str, text: str) -> Html:
+    """In a narrow window, a line breaks between options."""
+    if name != "options":
+        return tag("td", text)
+    return tag(
+        "td.gk-options", joined((tag("span", each) for each in re.split(" (?=-)", text)), " ")
     )
 
 
@@ -141,7 +155,10 @@ class SweepView:
         ), f"Not shown: {counted(len(self._rows) - limit, 'slower or failed row')}."
 
     def _headings(self) -> list[str]:
-        return ["#", *self._axes, "Time", "Bound by", *(each.heading for each in self._counts)]
+        """The names of the same columns in `to_pandas`."""
+        figures = ["seconds", "bound", *(each.heading for each in self._counts)]
+        choices = {*self._rows[0]["defines"], *self._rows[0]["constants"]}
+        return ["#", *self._axes, *(name + "_" * (name in choices) for name in figures)]
 
     def _figures(self, stats: Stats, profile: Profile) -> list[str]:
         return [
@@ -173,7 +190,7 @@ class SweepView:
 
     def render(self, limit: int = _LIVE_ROWS) -> Html:
         numbers, omitted = self._shown(limit)
-        head = tag("thead", tag("tr", *(tag("th", each) for each in self._headings())))
+        head = tag("thead", tag("tr", *map(_heading_cell, self._headings())))
         body = tag("tbody", *map(self._table_row, numbers))
         return tag(
             "div.gk-sweep.tex2jax_ignore.mathjax_ignore",
@@ -185,7 +202,7 @@ class SweepView:
 
     def _table_row(self, number: int) -> Html:
         row = self._rows[number]
-        cells = [tag("td", each) for each in (number, *self._labels(row))]
+        cells = [tag("td", number), *map(_choice_cell, self._axes, self._labels(row))]
         if row.stats and row.profile:
             cells.append(self._time_cell(row.profile))
         rest = len(self._headings()) - len(cells)

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpukern.core.abi import LANE_SLOTS
 from gpukern.core.binary import Space, Variable
-from gpukern.emulator.engines.numpy.batch import Batch, Layout
+from gpukern.emulator.engines.numpy.batch import Layout
 from gpukern.emulator.engines.numpy.values import DTYPES, Lanes, anywhere, is_uniform
 from gpukern.emulator.engines.numpy.wave_set import WaveSet, spread
 from gpukern.emulator.engines.numpy.windows import Window
@@ -18,10 +18,11 @@ from gpukern.emulator.sanitizer.barriers import Barriers
 from gpukern.emulator.sanitizer.findings import Report
 from gpukern.emulator.sanitizer.races import Races, Visit
 from gpukern.emulator.sanitizer.shadow import Shadow
+from gpukern.emulator.sanitizer.tags import TaggedBatch
 from gpukern.emulator.sanitizer.uses import Uses
 
 
-class CheckedBatch(Batch):
+class CheckedBatch(TaggedBatch):
     def __init__(
         self,
         report: Report,
@@ -30,13 +31,16 @@ class CheckedBatch(Batch):
         groups: Sequence[int],
         registers: dict[int, Lanes],
     ) -> None:
-        super().__init__(layout, groups, registers)
-        self._races, self.tagged = races, report.tagged
+        super().__init__(report.tagged, layout, groups, registers)
+        self._races = races
         self._local_history = races.local_history(self.rows[Space.LOCAL].size)
         batch = weakref.proxy(self)  # A cycle would keep each batch's arrays until a collection.
         self.barriers = Barriers(report, batch, races.stamps.warp_size)
         self.uses = Uses(report, batch)
         self.shadows = {space: Shadow(report, batch, self.uses, space) for space in self.rows}
+
+    def sync_warps(self, lanes: Lanes) -> None:
+        self.barriers.note_warp_sync(lanes)
 
     def pass_barrier(self, wave_sets: Iterable[WaveSet]) -> None:
         if groups := [wave_set.group.ravel() for wave_set in wave_sets]:
