@@ -38,7 +38,7 @@ class Lab:
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.folder / f"{name}.ipynb")
         page = self.open(name, theme, width, height)
-        page.evaluate("jupyterapp.commands.execute('application:toggle-left-area')")
+        page.evaluate("jupyterapp.shell.collapseLeft()")
         page.evaluate(
             "void " * (not waits) + "jupyterapp.commands.execute('notebook:run-all-cells')"
         )

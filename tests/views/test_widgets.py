@@ -81,7 +81,7 @@ def test_switching_the_chip_opening_the_stall_and_taking_the_cure(page):
     expect(inspector.locator(".gk-tied")).to_have_text(
         [re.compile(each) for each in ("WAIT_ACK", "VFETCH", "MEM_RAT")]
     )
-    inspector.get_by_label("Switch an option").select_option("-fno-alias")
+    inspector.get_by_label("Toggle an option").select_option("-fno-alias")
     expect(inspector.locator(".gk-head")).to_contain_text("0 ACK waits -1")
     expect(inspector).to_contain_text("halve is still built for tahiti")
 
@@ -130,7 +130,6 @@ def test_the_debugger_steps_forward_and_back(lab):
     page.keyboard.press("ArrowDown")
     expect(now).to_contain_text("out[i]")
     view.get_by_role("tab", name="LDS").click()
-    panel.get_by_role("button", name="float").click()
     expect(panel).to_contain_text(re.compile(r"·\s+0\.5\s+·\s+1\.5"))
     view.get_by_role("button", name="◀ Line").click()
     expect(panel).not_to_contain_text("0.5")
@@ -162,7 +161,7 @@ def tools(lab):
 def test_a_sweeps_table_sorts_with_its_failures_last(tools):
     table = tools.locator(".gk-live .gk-sweep:has(button)")
     for order in (["1", "8", "64", "typo"], ["64", "8", "1", "typo"]):
-        table.get_by_role("button", name="Time").click()
+        table.get_by_role("button", name="seconds").click()
         expect(table.locator("td:nth-child(2)")).to_have_text(order)
     expect(tools.locator(".gk-sweep:visible")).to_have_count(1)
 
