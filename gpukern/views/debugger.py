@@ -180,7 +180,7 @@ class _Page:
         rows = []
         for address in (addresses[n] for n in self._around(middle, range(len(addresses)))):
             step = self.scene.steps[address]
-            text = joined((highlight.assembly(row.text, row.meaning) for row in step), "\n      ")
+            text = joined((highlight.assembly(row.brief, row.meaning) for row in step), "\n      ")
             if self._keeps_a_variable(address):
                 text = tag("span.gk-faint", text, title="It keeps a variable for the debugger")
             dot = self._dot(address in self.scene.at_addresses, "address", address)

@@ -26,7 +26,9 @@ _CHUNK = 20
 _CONTEXT = 3
 _WIDEST_GAP = 16
 """The longest stretch of source lines without code that is still shown."""
-_WIDTHS, _SLOT_WIDTH, _MEASURED_ROWS = range(32, 80), 24, 150
+_WIDTHS, _SLOT_WIDTH, _MEASURED_ROWS = range(32, 66), 24, 150
+_ALIGNMENT = 10
+"""About what a row gains in width when its operands are aligned."""
 _TAG = re.compile(r"<[^>]*>")
 _SPILLS = {
     "spill": "Registers ran out, so this puts a value away",
@@ -157,7 +159,7 @@ def isa_pane(
     cut = "print(kernel.isa) shows the rest" if len(rows) > detail.value else ""
     if names:
         return pane(title, f"gk-isa.gk-bundles.{kind}", shown, cut, _SLOT_WIDTH * len(names))
-    return pane(title, f"gk-isa.gk-aligned.{kind}", shown, cut)
+    return pane(title, f"gk-isa.gk-aligned.{kind}", shown, cut, _usual_width(shown) + _ALIGNMENT)
 
 
 def instruction(row: Row, slot: str = "") -> Html:
