@@ -13,6 +13,7 @@ from benchmarks.tables import Table
 from benchmarks.workloads import Workload
 from gpukern.runtime.displayed import Displayed
 from gpukern.views.display import view_of
+from gpukern.views.markup import asset
 from gpukern.views.view import Detail
 from gpukern.views.widget import Widget
 
@@ -25,10 +26,11 @@ def _timed(work: Callable[[], _Result]) -> tuple[_Result, float]:
 
 
 def saved_bytes(shown: Displayed) -> int:
-    """Its HTML as a notebook stores it, and the widget's state, which some front ends save."""
+    """Its HTML and script as stored, and the widget's state, which some front ends save."""
     view, html = view_of(shown), shown._repr_html_()
     assert view and html
     state = Widget(view).get_state()
+    html += asset("page.js")
     lines = json.dumps(html.splitlines(keepends=True), indent=7, ensure_ascii=False)
     return len(lines.encode()) + len(state["page"]) * 4 // 3 + len(state["_esm"] + state["_css"])
 

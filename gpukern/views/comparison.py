@@ -64,8 +64,11 @@ class KernelComparison(View):
         a, b = enough_of(self.first, detail), enough_of(self.second, detail)
         titles, both = _titles(a, b), _links(a, b)
         sides = list(zip((Inspector(a, b), Inspector(b, a)), both, strict=True))
+        # The bundles repeat the diff's instructions, so a saved notebook is spared them.
+        has_bundles = not detail.is_saved and any(each.disassembly.stats.bundles for each in (a, b))
+        rows = detail if detail is Detail.WHOLE else Detail.SAVED_LEAST
         listings = [
-            tag("div.gk-stack", view.listing(links, detail, title), data_side=n)
+            tag("div.gk-stack", view.listing(links, rows, title), data_side=n)
             for n, ((view, links), title) in enumerate(zip(sides, titles, strict=True))
         ]
         marked = note("Marked instructions have no counterpart on the other side.")
@@ -76,7 +79,7 @@ class KernelComparison(View):
             headline(a),
             headline(b, a),
             section("Code", diff((a, b), both, titles, detail), is_open=True),
-            bundles if any(each.disassembly.stats.bundles for each in (a, b)) else "",
+            bundles if has_bundles else "",
             section("Registers", _sides(titles, *pressures, is_wide=True)),
             section("Remarks", _sides(titles, *remarks)),
         ]

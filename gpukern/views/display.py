@@ -30,8 +30,8 @@ _HIDE_LOST = Html(
     " { display: none; }"
 )
 """JupyterLab shows an error in place of a widget whose kernel has gone."""
-_SAVED_CHARACTERS = 97_000
-"""With a widget's state, that keeps a cell under 150 KB of a saved notebook."""
+_SAVED_CHARACTERS = 78_000
+"""With its script and a widget's state, that keeps a cell under 150 KB of a saved notebook."""
 
 
 @singledispatch

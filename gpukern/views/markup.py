@@ -90,7 +90,8 @@ def strip(size: tuple[float, float], margins: tuple[int, int], label: str, *shap
     """
     width, height = (f"{each:g}" for each in size)
     stretched = [each for each in shapes if not isinstance(each, _Fixed)]
-    plot = tag("svg", *stretched, viewBox=f"0 0 {width} {height}", preserveAspectRatio="none")
+    box = f"0 0 {width} {height}"
+    plot = tag("svg", *stretched, viewBox=box, preserveAspectRatio="none", role="none")
     labels = (each for each in shapes if isinstance(each, _Fixed))
     style = f"--left:{margins[0]}px;--right:{margins[1]}px;height:{height}px"
     svg = tag("svg.gk-strip", plot, *labels, style=style, role="img", aria_label=label)

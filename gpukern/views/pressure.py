@@ -135,7 +135,8 @@ def _steps(chip: Chip, gprs: int, unit: str) -> Html:
 
     limits = [cell(chip.gprs_for_waves(waves), waves) for waves in counts]
     return table(
-        ["Waves", *(cell(waves, waves) for waves in counts)], [[f"{unit}s, at most", *limits]]
+        ["Waves", *(cell(waves, waves) for waves in counts)],
+        [[f"Most\N{NO-BREAK SPACE}{unit}s", *limits]],
     )
 
 

@@ -90,7 +90,8 @@ class LivePage extends Page {
   }
 
   answer(message, buffers) {
-    if (message.is === "whole") return this.load(buffers[0], true);
+    if (buffers?.length) this.load(buffers[0], message.is === "whole");
+    if (message.is === "whole") return;
     this.host.ariaBusy = false;
     this.host.querySelector(".gk-error:not(.gk-fault)")?.remove();
     if (message.is === "error") {
@@ -148,10 +149,10 @@ function switched(options, choice) {
 export default {
   async render({ model, el }) {
     const page = new LivePage(model, el.appendChild(element("div", "")));
-    const load = () => page.load(model.get("page"), false);
-    model.on("change:page", load);
-    model.on("msg:custom", (message, buffers) => page.answer(message, buffers));
-    await load();
+    const answer = (message, buffers) => page.answer(message, buffers);
+    const answers = model.get("layout").on("msg:custom", answer); /* widget.py says why. */
+    await page.load(model.get("page"), false);
     replaceSaved(model, el);
+    return () => answers.off("msg:custom", answer);
   },
 };

@@ -31,13 +31,16 @@ class Widget(anywidget.AnyWidget):
         self.on_msg(self._answer)
 
     def _answer(self, _: object, request: dict[str, Any], buffers: object) -> None:
+        # anywidget ignores every message to a widget that a busy browser took over two seconds
+        # to load. The widget's layout is a plain ipywidgets model, which always listens.
+        send = self.layout.send
         if request.get("do") == "whole":
-            self.send({"is": "whole"}, [_packed(self.view, Detail.WHOLE)])
+            send({"is": "whole"}, [_packed(self.view, Detail.WHOLE)])
             return
         try:
             self.view = self.view.after(request)
         except Error as error:
-            self.send({"is": "error", "text": str(error)})
+            send({"is": "error", "text": str(error)})
         else:
             self.page = _packed(self.view, Detail.FIRST)
-            self.send({"is": "done"})
+            send({"is": "done"}, [self.page])

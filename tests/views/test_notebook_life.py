@@ -89,6 +89,20 @@ def test_an_untrusted_notebook_names_its_charts_and_drops_their_labels(lab, page
     theirs.close()
 
 
+def test_a_view_that_a_busy_browser_was_slow_to_load_still_answers(lab):
+    page = lab.run("slow", CELLS[:1])
+    page.evaluate(
+        "AbortSignal.timeout = ((of) => () => of.call(AbortSignal, 0))(AbortSignal.timeout), 0"
+    )
+    page.locator(".jp-Cell .cm-content").last.fill(KERNEL)
+    page.keyboard.press("Control+Enter")
+    inspector = page.locator(".gk-live").first
+    inspector.get_by_label("Chip").select_option("cayman")
+    expect(inspector.locator(".gk-head")).to_contain_text("for cayman")
+    assert "[anywidget] Failed to initialize model." in lab.errors
+    page.close()
+
+
 def test_a_mistake_in_a_launch_and_an_interrupt_show_the_users_own_line(lab):
     page = lab.run("errors", ["y = np.ones(64, 'f4')", KERNEL.replace("y.size", "y.szie")])
     error = page.locator("[data-mime-type='application/vnd.jupyter.stderr']")

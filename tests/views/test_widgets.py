@@ -43,7 +43,9 @@ def page(lab):
 def _no_console_error(lab):
     yield
     # Without its kernel, JupyterLab itself complains of each widget that it cannot restore.
-    assert [each for each in lab.errors if "widget model not found" not in each] == []
+    # anywidget complains of each that loads slowly.
+    harmless = re.compile("widget model not found|Failed to initialize model")
+    assert [each for each in lab.errors if not harmless.search(each)] == []
 
 
 def widget(page, number):
@@ -71,6 +73,47 @@ def test_the_keyboard_moves_through_rows_and_tabs(page):
     inspector.get_by_role("tab", name="Passes").click()
     expect(inspector.get_by_role("tabpanel")).to_contain_text("construct")
     inspector.get_by_role("tab", name="Code").click()
+
+
+def test_a_line_and_its_code_keep_one_colour(page):
+    def colour(pane, text):
+        row = widget(page, 0).locator(f"{pane} .r", has_text=text).first
+        return row.evaluate("row => getComputedStyle(row).boxShadow")
+
+    assert colour(".gk-source", "v * 0.5f") == colour(".gk-isa", "v_mul_f32")
+    assert colour(".gk-source", "v * 0.5f") != colour(".gk-source", "float v")
+
+
+def test_panes_are_resized_by_dragging(page):
+    inspector = widget(page, 2)
+    code = inspector.locator(".gk-isa .gk-code")
+
+    def drag(grip, right, down):
+        grip.hover()
+        at = grip.bounding_box()
+        page.mouse.down()
+        page.mouse.move(at["x"] + at["width"] / 2 + right, at["y"] + at["height"] / 2 + down)
+        page.mouse.up()
+
+    expect(code.locator(".r").last).to_contain_text("s_endpgm")
+    before = code.bounding_box()
+    drag(inspector.locator(".gk-isa > .gk-divider"), -100, 0)
+    drag(inspector.locator(".gk-grip"), 0, 150)
+    after = code.bounding_box()
+    assert after["width"] - before["width"] == pytest.approx(100, abs=5)
+    assert after["height"] - before["height"] == pytest.approx(150, abs=10)
+
+
+def test_a_search_counts_its_matches_and_scrolls_to_each(page):
+    inspector = widget(page, 2)
+    expect(inspector.locator(".gk-isa .r").last).to_contain_text("s_endpgm")
+    field = inspector.get_by_label("Find in the code")
+    field.fill("V_XOR")
+    field.press("Shift+Enter")
+    expect(inspector.locator(".gk-find")).to_have_text("400 of 400")
+    expect(inspector.locator(".gk-isa .r", has_text="v_xor").last).to_be_in_viewport()
+    field.fill("v_nothing")
+    expect(inspector.locator(".gk-find")).to_have_text("No match")
 
 
 def test_switching_the_chip_opening_the_stall_and_taking_the_cure(page):
