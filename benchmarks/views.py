@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
+from uuid import uuid4
 
 import gpukern
 from benchmarks.compiling import arithmetic, generated
@@ -56,7 +57,7 @@ def _long_listing(chips: Sequence[str]) -> None:
     columns = ("Instructions", "Compile", "First page", "Whole listing")
     table = Table("Seconds for a long listing", "Chip", *columns)
     for chip in chips:
-        source = generated(arithmetic, 6_700)
+        source = f"{generated(arithmetic, 6_700)}// {uuid4()}"  # No cache can answer.
         kernel, compiling = _timed(lambda: gpukern.compile(source, chip)["k"])  # noqa: B023
         _, first = _timed(lambda: (kernel._repr_html_(), Widget(view_of(kernel))))  # noqa: B023
         _, whole = _timed(lambda: view_of(kernel).render(Detail.WHOLE))  # noqa: B023
