@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
@@ -15,6 +16,7 @@ from gpukern.core.chips import divide_up
 
 USUAL_GROUP_SIZE = 256
 _FLOAT_SUFFIXES = {16: "h", 32: "f", 64: ""}
+_SHORT_FLOAT = re.compile(r"-?([\d.]{3,8}|[\d.]{1,4}e[-+]\d+)f")
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,15 @@ def basic_blocks(
 def float_text(bits: int, width: int = 32) -> str | None:
     """The fewest digits that give these bits. A NaN or a denormal is better seen as bits: None."""
     number = np.array(bits, f"u{width // 8}").view(f"f{width // 8}")[()]
-    if np.isnan(number) or abs(number) < np.finfo(number.dtype).tiny:
+    if np.isnan(number) or 0 < abs(number) < np.finfo(number.dtype).tiny:
         return None
     return str(number) + _FLOAT_SUFFIXES[width] * bool(np.isfinite(number))
+
+
+def float_remark(word: int) -> str:
+    """A word that is only moved has no type. If it is a short float, it is likely meant as one."""
+    text = float_text(word) or ""
+    return f" ; {text}" if word and _SHORT_FLOAT.fullmatch(text) else ""
 
 
 def stats_of(binary: Binary, counts: Counts) -> Stats:

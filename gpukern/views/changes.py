@@ -18,6 +18,12 @@ _MOST_BITS = 1 << 29
 _NAMES = re.compile(r"%\d+")
 _OPCODE = re.compile(r"[A-Za-z]\w+")
 _ENCODING = re.compile(r"_e(32|64)$")
+_PLACES = re.compile(
+    r"\b([sva](\d+|\[\d+:\d+\])|vcc(_lo|_hi)?|([RT]|P[VS])\d+(\.\w+)?|____|(label|function)_\w+"
+    r"|(ADDR|CNT)\(\d+\))(?!\w)"
+)
+"""Registers, and places in the code. Both shift with every change."""
+_IGNORED = re.compile(r" (VEC|SCL)_\d+| ;.*")
 
 
 def matches(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
@@ -87,3 +93,11 @@ def opcodes(build: Build) -> list[str]:
     rows = build.disassembly.rows
     names = (row.address is not None and _OPCODE.search(row.brief) for row in rows)
     return [_ENCODING.sub("", name[0]) if name else "" for name in names]
+
+
+def shapes(build: Build) -> list[Hashable]:
+    """Each row without its registers and addresses."""
+    rows = build.disassembly.rows
+    texts = (_IGNORED.sub("", _OPCODE.split(row.brief, maxsplit=1)[-1]) for row in rows)
+    operands = (_PLACES.sub("_", text) for text in texts)
+    return list(zip(opcodes(build), operands, (row.spill for row in rows), strict=True))

@@ -7,7 +7,7 @@ from itertools import islice
 
 from gpukern.families import family_of
 from gpukern.isa.disassembly import Row
-from gpukern.views import changes, highlight, panes
+from gpukern.views import changes, panes
 from gpukern.views.links import Links
 from gpukern.views.markup import Html, joined, note, tag
 from gpukern.views.view import Build, Detail
@@ -20,7 +20,7 @@ def diff(
 ) -> Html:
     a, b = builds
     is_comparable = changes.are_comparable(a, b)
-    shapes = [_shapes(each) for each in builds]
+    shapes = [changes.shapes(each) for each in builds]
     keys = (_keys(*side, links, is_comparable) for side in zip(builds, links, strict=True))
     pairs = list(islice(changes.aligned(*keys), detail.value + 1))
     rows = []
@@ -36,19 +36,14 @@ def diff(
     )
     is_cut = len(pairs) > detail.value
     cut = "print(kernel.isa) shows the rest of each" * is_cut
-    listing = panes.pane(joined(names, " "), "gk-isa.gk-diff", rows, cut, width=130)
+    kind = "gk-isa.gk-diff" + ".gk-unlike" * (not is_comparable)
+    listing = panes.pane(joined(names, " "), kind, rows, cut, width=130)
     legend = (
         "Marked instructions differ in more than their registers."
         if is_comparable
         else "The chips have no instruction in common, so the listings are aligned by source line."
     )
     return joined([panes.side_by_side(*_sources(builds, links, detail), listing), note(legend)])
-
-
-def _shapes(build: Build) -> list[Hashable]:
-    """Each row's opcode and constants. Its registers shift with every change."""
-    constants = (highlight.operand_numbers(row.brief) for row in build.disassembly.rows)
-    return list(zip(changes.opcodes(build), constants, strict=True))
 
 
 def _keys(
@@ -59,7 +54,8 @@ def _keys(
     lines = [place and place.file.line(place.line).strip() for place in places]
     if not is_comparable:
         return lines
-    opcodes = changes.opcodes(build)
+    spills = (row.spill for row in build.disassembly.rows)
+    opcodes = list(zip(changes.opcodes(build), spills, strict=True))
     return list(zip(opcodes, lines, strict=True)) if _share_source(links) else opcodes
 
 

@@ -44,12 +44,6 @@ def assembly(code: str, meaning: str = "") -> Html:
     return Html(f"{escape(code[: opcode.start()])}{_opcode(opcode[0], meaning)}{operands}{remark}")
 
 
-def operand_numbers(code: str) -> tuple[str, ...]:
-    """The constants among an instruction's operands."""
-    opcode = _OPCODE.search(code)
-    return tuple(_NUMBER.findall(code.partition(";")[0], opcode.end())) if opcode else ()
-
-
 @lru_cache(maxsize=2048)
 def _opcode(name: str, meaning: str) -> Html:
     return tag("b", name, title=meaning or None)

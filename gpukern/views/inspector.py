@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from gpukern.core.languages import FOREIGN_LANGUAGES
+from gpukern.core.languages import CLANG_LANGUAGES, FOREIGN_LANGUAGES
 from gpukern.core.options import FLAGS
 from gpukern.families import targets
 from gpukern.views import changes, explanation, panes
@@ -21,6 +21,15 @@ from gpukern.views.view import Build, Detail, View, enough_of
 
 _SWITCHES = ("-O0", "-fno-alias", "--single-uav", "--reassociate", "--distribute")
 _SWITCHES_WITH_CHOICES = ("--calls", "--schedule", "--arrays")
+_CLANGS_SWITCHES = ("-O0", "-O1", "--use_fast_math")
+
+
+def _switches(language: str) -> list[str]:
+    if language in FOREIGN_LANGUAGES:
+        return list(_CLANGS_SWITCHES) if language in CLANG_LANGUAGES else []
+    chosen = (flag for flag in FLAGS if flag.name in _SWITCHES_WITH_CHOICES)
+    choices = (f"{flag.name} {choice}" for flag in chosen for choice in flag.metavar.split("|"))
+    return [*_SWITCHES, *choices]
 
 
 @dataclass
@@ -104,10 +113,7 @@ class Inspector(View):
         )
         labels = dict.fromkeys([*compiled_for, (self.original or self.build).binary.chip.label])
         chips = (tag("option", name, selected=name == chip or None) for name in labels)
-        switches = list(_SWITCHES)
-        for flag in (flag for flag in FLAGS if flag.name in _SWITCHES_WITH_CHOICES):
-            switches += (f"{flag.name} {choice}" for choice in flag.metavar.split("|"))
-        menu = (tag("option", each) for each in switches)
+        menu = [tag("option", each) for each in _switches(self.build.language)]
         return tag(
             "form.gk-controls",
             tag("select", *chips, name="target", aria_label="Chip"),
@@ -125,5 +131,6 @@ class Inspector(View):
                 *menu,
                 name="switch",
                 aria_label="Toggle an option",
+                hidden=not menu or None,
             ),
         )

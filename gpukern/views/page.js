@@ -106,20 +106,22 @@ function searchField(panes, state) {
   Object.assign(input, { type: "search", placeholder: "Find", ariaLabel: "Find in the code", spellcheck: false });
   input.value = state.query ?? "";
   let [found, current] = [[], 0];
-  const show = (step) => {
+  const show = (step, scrolls = true) => {
     current = (current + step + found.length) % found.length || 0;
     const among = panes.querySelector("[data-cut]") ? " in the rows shown" : "";
     count.textContent = !input.value ? "" : (found.length ? `${current + 1} of ${found.length}` : "No match") + among;
     CSS.highlights?.set("gk-current", new Highlight(...found.slice(current, current + 1)));
-    if (found.length) reveal(found[current].startContainer.parentNode);
+    if (found.length && scrolls) reveal(found[current].startContainer.parentNode);
   };
-  input.oninput = () => {
+  const search = (scrolls) => {
     const query = (state.query = input.value).toLowerCase();
     found = query ? [...occurrences(all(panes, ":not(.gk-folded) > .gk-code .r"), query)] : [];
     CSS.highlights?.set("gk-found", found.reduce((set, range) => set.add(range), new Highlight()));
-    show(-current);
+    show(-current, scrolls);
   };
-  input.onkeydown = ({ key, shiftKey }) => key === "Enter" && (found.length ? show(shiftKey ? -1 : 1) : input.oninput());
+  input.oninput = () => search(true);
+  input.addEventListener("keydown", ({ key, shiftKey }) => key === "Enter" && show(shiftKey ? -1 : 1));
+  if (input.value) search(false);
   bar.append(count, input);
   return bar;
 }
@@ -153,8 +155,10 @@ class Page {
     const setWidth = (part, share) => part.style.setProperty("--width", (layout.widths[parts.indexOf(part)] = share));
     const setHeight = (pixels) => panes.style.setProperty("--height", `${(layout.height = pixels)}px`);
     const dividing = (right) => () => {
-      const before = right.previousElementSibling;
-      const left = before.offsetWidth ? before : all(before, ".gk-pane").at(-1);
+      const isLeftOf = (each) => each.getBoundingClientRect().right <= right.getBoundingClientRect().left;
+      const shared = (each) => each.offsetWidth && !each.matches(".gk-folded") && !each.parentNode.closest(".gk-stack")?.offsetWidth;
+      const left = parts.findLast((each) => shared(each) && isLeftOf(each));
+      if (!left) return () => {};
       const [start, both] = [left.offsetWidth, left.offsetWidth + right.offsetWidth];
       const shares = Number(getComputedStyle(left).flexGrow) + Number(getComputedStyle(right).flexGrow);
       return (pixels) => {

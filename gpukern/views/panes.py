@@ -84,10 +84,12 @@ def source_pane(
 
 
 def source_lines(build: Build) -> list[Location]:
-    """Those that `source_pane` shows."""
-    files = _lines_with_code(build).items()
+    """Those that `source_pane` shows, but for its margins, which may be another kernel's."""
     return [
-        Location(file, n) for file, used in files for each in _stretches(file, used) for n in each
+        Location(file, n)
+        for file, used in _lines_with_code(build).items()
+        for each in _stretches(file, used)
+        for n in range(max(each.start, min(used)), min(each.stop, max(used) + 1))
     ]
 
 

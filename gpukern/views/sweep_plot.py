@@ -87,7 +87,13 @@ def _is_scale(labels: list[str]) -> bool:
 
 def _in_order(labels: Iterable[str]) -> list[str]:
     """Words, such as "default", as they came, and then numbers from the least up."""
-    return sorted(dict.fromkeys(labels), key=lambda each: _size(each) or ())
+
+    def key(label: str) -> tuple[str, tuple[float, ...]]:
+        option, _, value = label.rpartition(" ")  # As in "--unroll 8".
+        size = _size(value)
+        return (option, size) if size else ("", ())
+
+    return sorted(dict.fromkeys(labels), key=key)
 
 
 def _style(rank: int, number: int) -> str:

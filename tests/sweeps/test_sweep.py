@@ -250,6 +250,16 @@ def test_the_plot_s_axis_rises():
     assert labels == ["0", "32", "64", "128", "256"]
 
 
+def test_an_axis_of_options_rises_by_their_numbers():
+    rows = gk.sweep(
+        "kernel void k(global float* y) { y[get_global_id(0)] = 1; }",
+        args=(np.zeros(64, np.float32),),
+        options=["--unroll 16", "--unroll 2", "--unroll 8"],
+        global_size=64,
+    )
+    assert re.findall(r"<text[^>]*>--unroll (\d+)<", rows._repr_html_()) == ["2", "8", "16"]
+
+
 def test_pandas_has_the_table_s_columns_and_plain_sizes():
     pytest.importorskip("pandas")
     rows = by_size()

@@ -8,6 +8,8 @@ import pytest
 
 import gpukern as gk
 from gpukern.views import changes
+from gpukern.views.display import view_of
+from gpukern.views.view import Detail
 from tests.support.kernels import only_kernel
 from tests.views.test_static import page_of
 
@@ -89,3 +91,50 @@ def test_an_alignment_keeps_every_line_and_matches_as_many_as_can_be(seed):
     assert [i for i, _ in pairs if i is not None] == list(range(len(old)))
     assert [j for _, j in pairs if j is not None] == list(range(len(new)))
     assert sum(old[i] == new[j] for i, j in pairs if None not in (i, j)) == longest(0, 0)
+
+
+def marks_of(source, first, second, target):
+    a, b = (only_kernel(source, options, target) for options in (first, second))
+    rows = page_of(gk.compare(a, b)).having("data-side")
+    return {"x", "d"} & {name for each in rows for name in each.get("class", "").split()}
+
+
+@pytest.mark.parametrize("target", ["cypress", "tahiti", "gfx1100"])
+@pytest.mark.parametrize("other", ["q[i+2]*p[i]", "-q[i+1]*p[i]"])
+def test_a_diff_marks_another_offset_or_sign(target, other):
+    source = """__kernel void k(__global float* p, __global float* q) {
+        int i = get_global_id(0); p[i] = VALUE; }"""
+    assert marks_of(source, "-DVALUE=q[i+1]*p[i]", f"-DVALUE={other}", target) == {"x", "d"}
+    assert marks_of(source, f"-DVALUE={other}", f"-DVALUE={other}", target) == set()
+
+
+def test_neighbouring_kernels_are_compared_without_each_other():
+    kernel = "__kernel void {}(__global int* p) {{\n int i = get_global_id(0);\n p[i] = {};\n}}\n"
+    program = gk.compile(kernel.format("a", 1) + kernel.format("b", 2))
+    rows = page_of(gk.compare(program["a"], program["b"])).having("data-s")
+    marked = [each for each in rows if each["class"] in ("r x", "r d") and "data-side" not in each]
+    assert [each["data-s"][-1] for each in marked] == list("1357")
+
+
+@pytest.mark.parametrize("target", ["cypress", "tahiti", "gfx1100"])
+@pytest.mark.parametrize("value", ["-123.456f", "1e+06f", "-1e-07f"])
+def test_a_float_that_is_only_moved_is_named_beside_its_bits(target, value):
+    kernel = only_kernel(f"__kernel void k(__global float* p) {{ *p = {value}; }}", "", target)
+    assert any(row.brief.endswith(f" ; {value}") for row in kernel._disassembly.rows)
+
+
+@pytest.mark.parametrize("target", ["cypress", "tahiti", "gfx1100"])
+def test_half_a_double_is_not_taken_for_a_float(target):
+    kernel = only_kernel("__kernel void k(__global double* p) { *p += 100.0; }", "", target)
+    assert [row.brief for row in kernel._disassembly.rows if "3.390625" in row.brief] == []
+
+
+@pytest.mark.slow
+def test_the_menu_of_a_cuda_kernel_has_only_options_that_compile():
+    kernel = gk.compile("__global__ void k(float* p) { *p = 1; }", lang="cuda")["k"]
+    view = view_of(kernel)
+    menu = re.findall("<option>(-[^<]*)</option>", view.render(Detail.FIRST))
+    assert menu
+    for option in menu:
+        rebuilt = view.after({"target": "gfx1100", "options": option}).build
+        assert rebuilt.options.words == (option,)

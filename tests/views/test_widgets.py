@@ -104,11 +104,21 @@ def test_panes_are_resized_by_dragging(page):
     assert after["height"] - before["height"] == pytest.approx(150, abs=10)
 
 
+def test_a_divider_passes_over_a_folded_pane(page):
+    page.set_viewport_size({"width": 1440, "height": 2400})
+    inspector = widget(page, 0)
+    inspector.get_by_role("button", name="AMD IL").click()
+    before = inspector.locator(".gk-isa").bounding_box()["width"]
+    inspector.locator(".gk-isa > .gk-divider").press("ArrowLeft")
+    assert inspector.locator(".gk-isa").bounding_box()["width"] - before == pytest.approx(40, abs=3)
+    inspector.get_by_role("button", name="AMD IL").click()
+
+
 def test_a_search_counts_its_matches_and_scrolls_to_each(page):
     inspector = widget(page, 2)
     expect(inspector.locator(".gk-isa .r").last).to_contain_text("s_endpgm")
     field = inspector.get_by_label("Find in the code")
-    field.fill("V_XOR")
+    field.press_sequentially("V_XOR")
     field.press("Shift+Enter")
     expect(inspector.locator(".gk-find")).to_have_text("400 of 400")
     expect(inspector.locator(".gk-isa .r", has_text="v_xor").last).to_be_in_viewport()

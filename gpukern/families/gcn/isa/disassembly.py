@@ -11,23 +11,40 @@ from gpukern.families.gcn import isa
 from gpukern.families.gcn.isa.counts import ack_waits, counts
 from gpukern.families.gcn.isa.listing import lines_of
 from gpukern.families.gcn.isa.operands import Type
-from gpukern.isa.disassembly import Disassembly, Row, basic_blocks, float_text, stats_of
+from gpukern.isa.disassembly import (
+    Disassembly,
+    Row,
+    basic_blocks,
+    float_remark,
+    float_text,
+    stats_of,
+)
 
 _LITERAL = re.compile(r"\b0x[0-9a-f]+\b")
-_ROUND_FLOAT = re.compile(r"-?[\d.]{3,8}f")
-"""A word that a move holds has no type. One that is such a short float is likely meant as one."""
 
 
 def _rows(lines: list[isa.Line], waits: Collection[int], binary: Binary) -> list[Row]:
-    rows: list[Row] = []
+    rows, in_doubles = list[Row](), _registers_of_doubles(lines)
     for line in lines:
         rows += [Row(f"{line.label}:", brief=f"{line.label}:")] if line.label else []
         row = Row(f"  {line.text}", line.address, line.opcode.meaning, line.address in waits)
-        rows.append(row._replace(brief=_with_floats(line), spill=_spill(line, binary)))
+        rows.append(row._replace(brief=_with_floats(line, in_doubles), spill=_spill(line, binary)))
     return rows
 
 
-def _with_floats(line: isa.Line) -> str:
+def _registers_of_doubles(lines: list[isa.Line]) -> set[isa.Register]:
+    """A word that is moved into one of these may be half a double, and so no float."""
+    return {
+        isa.Register(operand.code + n)
+        for line in lines
+        if "f64" in line.opcode.row
+        for slot, operand in line.instruction.operands()
+        if slot.type is Type.F64 and isinstance(operand, isa.Register)
+        for n in range(operand.count)
+    }
+
+
+def _with_floats(line: isa.Line, in_doubles: Collection[object]) -> str:
     if "0x" not in line.text:
         return line.text
     floats, remark = dict[int | None, str | None](), ""
@@ -39,8 +56,7 @@ def _with_floats(line: isa.Line) -> str:
             if type in (Type.F16, Type.F32, Type.F64):
                 floats[word] = float_text(operand.bits % (1 << type.bits), type.bits)
             elif half.opcode.row.endswith(("mov_b32", "cndmask_b32", "cselect_b32")):
-                text = float_text(word or 0) or ""
-                remark = f" ; {text}" if _ROUND_FLOAT.fullmatch(text) else ""
+                remark = "" if half.dsts[0] in in_doubles else float_remark(word or 0)
     return _LITERAL.sub(lambda word: floats.get(int(word[0], 16)) or word[0], line.text) + remark
 
 

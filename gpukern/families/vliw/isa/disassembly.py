@@ -11,7 +11,14 @@ from gpukern.families.vliw.isa import flow, model
 from gpukern.families.vliw.isa.decoder import decode_start
 from gpukern.families.vliw.isa.listing import lines_of
 from gpukern.families.vliw.isa.spare import mark_spare_bits
-from gpukern.isa.disassembly import Disassembly, Row, basic_blocks, float_text, stats_of
+from gpukern.isa.disassembly import (
+    Disassembly,
+    Row,
+    basic_blocks,
+    float_remark,
+    float_text,
+    stats_of,
+)
 
 _LITERAL = re.compile(r"\(0x0{0,7}(\w+), [^)]*\)\.[xyzw]")
 _NEW_LINE = re.compile(r"\n *")
@@ -67,6 +74,8 @@ def _abbreviated(text: str) -> str:
     name, *operands = _SLOT.sub("", text, count=1).split()
     literal = _as_float if name in _ON_FLOATS else r"0x\1"
     operation = _LITERAL.sub(literal, " ".join([name, *operands]))
+    if name == "MOV" and (moved := _LITERAL.search(" ".join(operands))):
+        operation += float_remark(int(moved[1], 16))
     return operation.replace("UPDATE_EXEC_MASK UPDATE_PRED", "→ mask")
 
 
