@@ -76,7 +76,7 @@ def test_the_first_notebook_runs(page):
 
 
 def test_the_inspector_links_lines_and_compiles_for_another_chip(page):
-    inspector = page.locator(".gk:has([role=tablist])").first
+    inspector = page.locator(".gk-live").first
     inspector.locator(".gk-source .r", has_text="y[i] +=").hover()
     expect(inspector.locator(".gk-isa .gk-near", has_text="buffer_store_dword")).to_have_count(1)
     inspector.get_by_label("Chip").select_option("cypress")
