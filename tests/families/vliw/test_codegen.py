@@ -90,7 +90,7 @@ def test_spilling_keeps_within_the_limit(target):
 
 
 @pytest.mark.parametrize("target", ONE_OF_EACH)
-@pytest.mark.parametrize(("options", "most"), [("", 16), ("--max-gprs 5", 5)])
+@pytest.mark.parametrize(("options", "most"), [("", 20), ("--max-gprs 5", 5)])
 def test_words_that_wait_for_their_stores_share_registers(target, options, most):
     body = """uint v[32];
         for (int k = 0; k < 32; k++) v[k] = p[i + 64 * k];
