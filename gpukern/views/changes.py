@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 from gpukern.families import family_of
 from gpukern.views.view import Build
@@ -95,9 +96,16 @@ def opcodes(build: Build) -> list[str]:
     return [_ENCODING.sub("", name[0]) if name else "" for name in names]
 
 
-def shapes(build: Build) -> list[Hashable]:
-    """Each row without its registers and addresses."""
+class Shape(NamedTuple):
+    """A row without its registers and addresses."""
+
+    opcode: str
+    operands: str
+    spill: str
+
+
+def shapes(build: Build) -> list[Shape]:
     rows = build.disassembly.rows
     texts = (_IGNORED.sub("", _OPCODE.split(row.brief, maxsplit=1)[-1]) for row in rows)
     operands = (_PLACES.sub("_", text) for text in texts)
-    return list(zip(opcodes(build), operands, (row.spill for row in rows), strict=True))
+    return list(map(Shape, opcodes(build), operands, (row.spill for row in rows)))

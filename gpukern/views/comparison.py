@@ -47,6 +47,19 @@ def _halved(detail: Detail) -> Detail:
     return Detail.SAVED_PAIR if detail is Detail.SAVED else detail
 
 
+def _bundles(sides: list[tuple[Inspector, Links]], titles: list[str], detail: Detail) -> Html:
+    """VLIW code as grids. They repeat the diff's instructions, so a saved notebook has none."""
+    if detail.is_saved or not any(view.build.disassembly.stats.bundles for view, _ in sides):
+        return Html()
+    rows = detail if detail is Detail.WHOLE else Detail.SAVED_LEAST
+    listings = (
+        tag("div.gk-stack", view.listing(links, rows, title), data_side=n)
+        for n, ((view, links), title) in enumerate(zip(sides, titles, strict=True))
+    )
+    marked = note("Marked instructions have no counterpart on the other side.")
+    return section("Bundles", panes.side_by_side(*listings), marked)
+
+
 @dataclass(repr=False)
 class KernelComparison(View):
     first: Build
@@ -64,22 +77,13 @@ class KernelComparison(View):
         a, b = enough_of(self.first, detail), enough_of(self.second, detail)
         titles, both = _titles(a, b), _links(a, b)
         sides = list(zip((Inspector(a, b), Inspector(b, a)), both, strict=True))
-        # The bundles repeat the diff's instructions, so a saved notebook is spared them.
-        has_bundles = not detail.is_saved and any(each.disassembly.stats.bundles for each in (a, b))
-        rows = detail if detail is Detail.WHOLE else Detail.SAVED_LEAST
-        listings = [
-            tag("div.gk-stack", view.listing(links, rows, title), data_side=n)
-            for n, ((view, links), title) in enumerate(zip(sides, titles, strict=True))
-        ]
-        marked = note("Marked instructions have no counterpart on the other side.")
-        bundles = section("Bundles", panes.side_by_side(*listings), marked)
         pressures = (registers(view.pressure, links) for view, links in sides)
         remarks = (explanation.cards(view.build, links, detail) for view, links in sides)
         parts = [
             headline(a),
             headline(b, a),
             section("Code", diff((a, b), both, titles, detail), is_open=True),
-            bundles if has_bundles else "",
+            _bundles(sides, titles, detail),
             section("Registers", _sides(titles, *pressures, is_wide=True)),
             section("Remarks", _sides(titles, *remarks)),
         ]

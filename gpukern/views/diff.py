@@ -21,7 +21,7 @@ def diff(
     a, b = builds
     is_comparable = changes.are_comparable(a, b)
     shapes = [changes.shapes(each) for each in builds]
-    keys = (_keys(*side, links, is_comparable) for side in zip(builds, links, strict=True))
+    keys = _keys(builds, links, shapes)
     pairs = list(islice(changes.aligned(*keys), detail.value + 1))
     rows = []
     for pair in pairs[: detail.value]:
@@ -47,16 +47,21 @@ def diff(
 
 
 def _keys(
-    build: Build, own: Links, links: Sequence[Links], is_comparable: bool
-) -> Sequence[Hashable]:
+    builds: Sequence[Build], links: Sequence[Links], shapes: Sequence[list[changes.Shape]]
+) -> Sequence[Sequence[Hashable]]:
     """What two rows must share to be aligned: their opcode, and in one source also their line."""
-    places = [own.origin(row.address).location for row in build.disassembly.rows]
-    lines = [place and place.file.line(place.line).strip() for place in places]
-    if not is_comparable:
+    lines = list(map(_source_texts, builds, links))
+    if not changes.are_comparable(*builds):
         return lines
-    spills = (row.spill for row in build.disassembly.rows)
-    opcodes = list(zip(changes.opcodes(build), spills, strict=True))
-    return list(zip(opcodes, lines, strict=True)) if _share_source(links) else opcodes
+    opcodes = [[(each.opcode, each.spill) for each in side] for side in shapes]
+    if not _share_source(links):
+        return opcodes
+    return [list(zip(*side, strict=True)) for side in zip(opcodes, lines, strict=True)]
+
+
+def _source_texts(build: Build, links: Links) -> list[str | None]:
+    places = (links.origin(row.address).location for row in build.disassembly.rows)
+    return [place.file.line(place.line).strip() if place else None for place in places]
 
 
 def _share_source(links: Sequence[Links]) -> bool:
