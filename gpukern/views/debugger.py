@@ -180,7 +180,9 @@ class _Page:
         rows = []
         for address in (addresses[n] for n in self._around(middle, range(len(addresses)))):
             step = self.scene.steps[address]
-            text = joined((highlight.assembly(row.brief, row.meaning) for row in step), "\n      ")
+            # The brief form lacks the bundle and the slot, which an operand such as PV1.z names.
+            codes = ((row.brief if row.slot is None else row.text, row.meaning) for row in step)
+            text = joined((highlight.assembly(*each) for each in codes), "\n      ")
             if self._keeps_a_variable(address):
                 text = tag("span.gk-faint", text, title="It keeps a variable for the debugger")
             dot = self._dot(address in self.scene.at_addresses, "address", address)

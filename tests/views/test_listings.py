@@ -4,6 +4,7 @@ import random
 import re
 from functools import cache
 
+import numpy as np
 import pytest
 
 import gpukern as gk
@@ -127,6 +128,11 @@ def test_a_float_that_is_only_moved_is_named_beside_its_bits(target, value):
 def test_half_a_double_is_not_taken_for_a_float(target):
     kernel = only_kernel("__kernel void k(__global double* p) { *p += 100.0; }", "", target)
     assert [row.brief for row in kernel._disassembly.rows if "3.390625" in row.brief] == []
+
+
+def test_the_debugger_names_each_operations_bundle_and_slot():
+    debugger = scale("cypress").debug(np.ones(4, "f4"), 4, global_size=1)
+    assert re.search(r" \d+ [xyzwt]: [A-Z]{3}", page_of(debugger).text)
 
 
 @pytest.mark.slow
